@@ -1,11 +1,16 @@
 """The errors that the project raises, and the wording that they share."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class AscendError(Exception):
     """The base of every error raised by tvm-ascend. The message names the cause."""
+
+
+class InternalError(AscendError):
+    """A fault of tvm-ascend, or of TVM under it. Nothing that the user gave is to blame."""
 
 
 class KernelError(AscendError):
@@ -14,6 +19,27 @@ class KernelError(AscendError):
 
 class CapacityError(KernelError):
     """A kernel needs more buffer space or flags than a core has; a smaller tiling may fit."""
+
+
+def internal_error(place: str, error: BaseException) -> InternalError:
+    """`error`, which no check of ours raised, as our fault. `place` says what was being done."""
+    if isinstance(error, InternalError):
+        return error
+    gist = next(iter(str(error).strip().splitlines()), "")[:300]
+    return InternalError(
+        f"{place}: {type(error).__name__}: {gist}\nThis is a fault of tvm-ascend, not of its input."
+    )
+
+
+@contextlib.contextmanager
+def owning_faults(place: str) -> Iterator[None]:
+    """Whatever is raised here, but for our own errors and the host's, becomes `InternalError`."""
+    try:
+        yield
+    except (AscendError, MemoryError, OSError, Warning):
+        raise
+    except Exception as error:
+        raise internal_error(place, error) from error
 
 
 def suggestion(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from op_strategies.errors import AscendError
+from op_strategies.errors import AscendError, InternalError
 
 if TYPE_CHECKING:
     from tvm_ascend.model import Model, compile, load
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AscendError",
+    "InternalError",
     "Model",
     "compile",
     "dumping",

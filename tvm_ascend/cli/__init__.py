@@ -13,7 +13,7 @@ from typing import Annotated
 
 import typer
 
-from op_strategies.errors import AscendError
+from op_strategies.errors import AscendError, InternalError, internal_error
 from tvm_ascend.cli import atc, check, compare, compile, dump_parser, es, op, profile, run, tune
 from tvm_ascend.cli.options import ModelOptions, expand_option_groups, spread_lists
 from tvm_ascend.cli.terminal import complain, remark
@@ -110,11 +110,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except Exception as error:
         if os.environ.get("TVM_BACKTRACE") == "1":
             raise
-        if isinstance(error, AscendError | OSError | MemoryError):
+        is_ours = isinstance(error, InternalError)
+        if not is_ours and isinstance(error, AscendError | OSError | MemoryError):
             complain(str(error) or "The host has too little memory.")
             sys.exit(BAD_INPUT)
-        complain(
-            f"{type(error).__name__}: {error}\n"
-            "This is a fault of tvm-ascend. Set TVM_BACKTRACE=1 to see where."
-        )
+        complain(f"{internal_error('Internal error', error)} Set TVM_BACKTRACE=1 to see where.")
         sys.exit(INTERNAL_ERROR)

@@ -11,7 +11,7 @@ import onnx
 import tvm
 from tvm import relax
 
-from op_strategies.errors import AscendError
+from op_strategies.errors import AscendError, InternalError, owning_faults
 from op_strategies.prototype import find_op, get_op
 from relay_passes.custom.calls import WAITING
 from relay_passes.custom.schemas import schema_of
@@ -98,14 +98,19 @@ class Walk:
             if not isinstance(value, Reference) or value.name in frame.attrs
         }
         opset, kept, cause = frame.opsets.get(node.domain), len(self.builder.steps), ""
+        name = frame.prefix + node.name
         try:
-            if (results := self._convert(node, inputs, attrs, frame)) is not None:
+            with owning_faults(f"Converting {describe_node(name, node.type, node.domain, opset)}"):
+                results = self._convert(node, inputs, attrs, frame)
+            if results is not None:
                 return results
-        except Exception as error:
-            cause = _cause(error)
+        except InternalError:
+            raise
+        except AscendError as error:
+            cause = str(error)
             if frame.is_nested and not (frame.is_users and isinstance(error, Unsupported)):
                 kind = Unsupported if isinstance(error, Unsupported) else AscendError
-                place = repr(frame.prefix + node.name) if frame.is_users else f"its {node.type}"
+                place = repr(name) if frame.is_users else f"its {node.type}"
                 raise kind(f"At {place}: {cause}") from error
         del self.builder.steps[kept:]
         storable = {k: v for k, v in attrs.items() if not isinstance(v, Graph | Unreadable)}
@@ -201,12 +206,6 @@ def refusal(name: str, call: relax.Expr) -> str | None:
     if (parsed := read_opaque(call)) is None or not (node := parsed[0]).cause:
         return None
     return f"{describe_node(name, node.type, node.domain, node.opset)}: {node.cause}"
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, AscendError):
-        return str(error)
-    return f"It could not be converted ({type(error).__name__}: {str(error).strip()[:300]})."
 
 
 def _check(schema: Any, inputs: Sequence[Value], attrs: Mapping[str, Any]) -> None:
