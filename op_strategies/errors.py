@@ -21,6 +21,12 @@ class CapacityError(KernelError):
     """A kernel needs more buffer space or flags than a core has; a smaller tiling may fit."""
 
 
+def reworded(error: BaseException, message: str) -> AscendError:
+    """A new error that is as much our fault, or a kernel's, as `error` was."""
+    kinds = (InternalError, CapacityError, KernelError)
+    return next((kind for kind in kinds if isinstance(error, kind)), AscendError)(message)
+
+
 def internal_error(place: str, error: BaseException) -> InternalError:
     """`error`, which no check of ours raised, as our fault. `place` says what was being done."""
     if isinstance(error, InternalError):

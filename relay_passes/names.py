@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import tvm
 from tvm import relax
 
-from op_strategies.errors import AscendError, KernelError
+from op_strategies.errors import AscendError, InternalError, KernelError, owning_faults
 
 INPUT_NAMES = "ascend.input_names"
 OUTPUT_NAMES = "ascend.output_names"
@@ -53,10 +53,11 @@ def merged_nodes(origins: Iterable[Origin]) -> tuple[str, ...]:
 def blaming(nodes: Sequence[str]) -> Iterator[None]:
     """Begin the message of an error from inside with the first of the user's nodes."""
     try:
-        yield
+        with owning_faults("Generating code"):
+            yield
     except AscendError as error:
-        # A new error: TVM's passes hand on only these two classes, and a native one's first text.
-        kind = KernelError if isinstance(error, KernelError) else AscendError
+        # A new error: TVM's passes hand on only these classes, and a native one's first text.
+        kind = next(k for k in (InternalError, KernelError, AscendError) if isinstance(error, k))
         raise kind(f"Node {nodes[0]!r}: {error}" if nodes else str(error)) from error
 
 

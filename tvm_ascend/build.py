@@ -8,6 +8,7 @@ import tvm
 from tvm import relax
 from tvm.ir.transform import Sequential
 
+from op_strategies.errors import owning_faults
 from relay_passes.report import recording
 from tvm_ascend.codegen.plan import RegionPlan
 from tvm_ascend.driver.ai_cpu import LowerForAiCpu, link, naming_the_node
@@ -20,6 +21,7 @@ from tvm_ascend.runtime.launches import LaunchList
 from tvm_ascend.runtime.variant import Outline, Variant
 
 
+@owning_faults("Compiling")
 def build_variant(
     mod: tvm.IRModule,
     target: tvm.target.Target,
@@ -43,6 +45,7 @@ def build_variant(
     return Variant.of(executable, ENTRY, inputs, values or {}, outputs, outline)
 
 
+@owning_faults("Compiling")
 def plan_model(mod: tvm.IRModule, options: Options) -> tuple[list[RegionPlan], Outline]:
     """The regions, and the steps around them. The AI CPU gets no code."""
     codegen = Codegen(options.soc, options.records)

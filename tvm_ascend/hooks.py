@@ -14,7 +14,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from op_strategies.errors import AscendError
+from op_strategies.errors import AscendError, InternalError
 from op_strategies.platform.soc import DEFAULT_SOC, soc_names
 
 TARGET_KEY = "ascend"
@@ -37,6 +37,7 @@ def install() -> None:
 
     # Or Ctrl-C inside a pass that is written in Python comes out as an empty RuntimeError.
     tvm_ffi.register_error("KeyboardInterrupt", KeyboardInterrupt)
+    tvm_ffi.register_error("AscendInternalError", InternalError)
     if os.environ.get("TVM_ASCEND_RELAY") != "0":
         _supply_relay()
     for kind in _MODULE_KINDS:

@@ -6,6 +6,7 @@ from typing import Any
 import tvm
 from tvm.ir.transform import Pass, Sequential
 
+from op_strategies.errors import owning_faults
 from op_strategies.platform.soc import DEFAULT_SOC, Soc, get_soc
 from relay_passes import FoldConstant
 from relay_passes.passes import EliminateCommonSubexpr
@@ -57,6 +58,7 @@ def target_pipeline(target: tvm.target.Target) -> Pass:
     options = options_of(target)
     assert options is not None
 
+    @owning_faults("Compiling")
     def run(mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tvm.IRModule:
         passes = ai_core_passes(options, Codegen(options.soc, options.records))
         return Sequential([*passes, LowerForAiCpu(), KeepLlvmModule])(mod)
@@ -64,6 +66,7 @@ def target_pipeline(target: tvm.target.Target) -> Pass:
     return tvm.transform.module_pass(run, opt_level=0, name="AscendPipeline")
 
 
+@owning_faults("Partitioning")
 def partition_for_ascend(
     mod: tvm.IRModule, params: Mapping[str, Any] | None = None, *, soc: str = DEFAULT_SOC
 ) -> tvm.IRModule:

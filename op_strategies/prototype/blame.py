@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Iterator
 from contextvars import ContextVar
 
-from op_strategies.errors import AscendError, CapacityError, KernelError
+from op_strategies.errors import AscendError, reworded
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _IN_USERS_CODE = ContextVar("in_users_code", default=False)
@@ -17,7 +17,7 @@ def at(place: str) -> Iterator[None]:
     try:
         yield
     except AscendError as error:
-        raise AscendError(f"{place}: {error}") from None
+        raise reworded(error, f"{place}: {error}") from None
 
 
 def is_ours(file: str) -> bool:
@@ -41,8 +41,7 @@ def users_code(what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        kind = next((k for k in (CapacityError, KernelError) if isinstance(error, k)), AscendError)
-        raise kind(f"{what} failed: {describe_exception(error)}") from error
+        raise reworded(error, f"{what} failed: {describe_exception(error)}") from error
     finally:
         _IN_USERS_CODE.reset(token)
 

@@ -11,7 +11,7 @@ import onnx
 from onnx.backend.test.loader import load_model_tests
 
 from op_strategies.platform.dtypes import FLOATS
-from tvm_ascend import AscendError, onnx_backend
+from tvm_ascend import AscendError, InternalError, onnx_backend
 
 PASSED, NEAR, REFUSED, WRONG, CRASHED = "passed", "near", "refused", "wrong", "crashed"
 _SECONDS_FOR_ONE = 300
@@ -87,7 +87,7 @@ def judge(case):
         ]
         kernels = prepared.model.profile().kernels
     except AscendError as error:
-        return result(REFUSED, detail=str(error))
+        return result(CRASHED if isinstance(error, InternalError) else REFUSED, detail=str(error))
     except Exception as error:
         return result(CRASHED, detail=f"{type(error).__name__}: {error}")
     pairs = [pair for got, wanted in runs for pair in zip(got, map(_array, wanted), strict=True)]

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from op_strategies.errors import AscendError
+from op_strategies.errors import AscendError, InternalError
 from op_strategies.platform.soc import DEFAULT_SOC, soc_names
 from tvm_ascend.atomic import replacing, require_writable
 from tvm_ascend.cli.kernels import print_profile
@@ -107,6 +107,8 @@ def _on_every_chip(
     for name in soc_names():
         try:
             chips[name] = _profile(dataclasses.replace(options, soc=name), given, warm)
+        except InternalError:
+            raise
         except AscendError as error:
             chips[name] = str(error)
     for result in (chips[DEFAULT_SOC], *chips.values()):

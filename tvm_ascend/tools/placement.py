@@ -9,7 +9,7 @@ import tvm
 from tvm import relax
 from tvm.ir.transform import Sequential
 
-from op_strategies.errors import AscendError
+from op_strategies.errors import AscendError, InternalError
 from op_strategies.platform.soc import Soc
 from op_strategies.prototype import read_call
 from op_strategies.prototype.declared import runs_on_ai_cpu
@@ -98,6 +98,8 @@ def _place(value: relax.Expr, soc: Soc) -> Placement:
     try:
         if is_offloaded(value, soc):
             return Placement(Place.AI_CORE)
+    except InternalError:
+        raise
     except AscendError as error:
         reason, _, remedy = str(error).partition("\n")
         return Placement(Place.REFUSED, reason, remedy or _REPLACE)
