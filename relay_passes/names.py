@@ -1,7 +1,8 @@
 """The user's names, carried through Relax.
 
 A call's span says which nodes of the user's model it stands for. A function's attributes hold the
-names of its inputs and outputs, and the nodes that no call stands for any longer.
+names of its inputs and outputs, the nodes that no call stands for any longer, and those whose steps
+need float32.
 """
 
 import contextlib
@@ -17,6 +18,7 @@ from op_strategies.errors import AscendError, InternalError, KernelError, owning
 INPUT_NAMES = "ascend.input_names"
 OUTPUT_NAMES = "ascend.output_names"
 FOLDED = "ascend.folded"
+WIDE = "ascend.wide"
 _MARK = "ascend:"
 
 
@@ -91,3 +93,13 @@ def with_folded(function: relax.Function, reasons: Mapping[str, str]) -> relax.F
     return (
         function.with_attr(FOLDED, {**reasons, **folded_nodes(function)}) if reasons else function
     )
+
+
+def wide_nodes(mod: tvm.IRModule) -> frozenset[str]:
+    """The nodes that were taken apart into steps which float16 may not hold."""
+    return frozenset(str(node) for f in mod.functions.values() for node in f.attrs.get(WIDE) or ())
+
+
+def with_wide_nodes(function: relax.Function, nodes: Iterable[str]) -> relax.Function:
+    merged = {*map(str, function.attrs.get(WIDE) or ()), *nodes}
+    return function.with_attr(WIDE, sorted(merged)) if merged else function

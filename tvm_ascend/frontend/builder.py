@@ -13,7 +13,7 @@ from tvm import relax
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import array_of, constant, read_call
 from op_strategies.prototype.tensors import TensorDesc, describe_type
-from relay_passes.names import Origin, span_of, stamp
+from relay_passes.names import Origin, span_of, stamp, with_wide_nodes
 from relay_passes.opaque import read_opaque
 from tvm_ascend.frontend.weights import check_size
 
@@ -60,6 +60,7 @@ class Builder:
         self.module = relax.BlockBuilder(mod)  # infers types, and holds the other functions
         self.nodes: tuple[str, ...] = ()  # the user's nodes that new calls stand for
         self.computed: set[str] = set()  # the nodes that some kept call stands for
+        self.wide: set[str] = set()  # the nodes whose steps need float32
         self.steps: list[Step] = []  # of the innermost scope
         self.count = 0
         self._memory_bytes = memory_bytes
@@ -150,6 +151,16 @@ class Builder:
         self.computed.update(node for step in steps for node in step.nodes)
         return sequence(steps, result)
 
+    def finished(self) -> tvm.IRModule:
+        """With dataflow variables wherever a value stays in its block, and no unused function."""
+        mod = self.module.get()
+        for name, function in mod.functions_items():
+            if isinstance(function, relax.Function) and "global_symbol" in function.attrs:
+                mod[name] = with_wide_nodes(function, self.wide & self.computed)
+        with tvm.transform.PassContext():
+            mod = relax.transform.CanonicalizeBindings()(mod)
+            return relax.transform.DeadCodeElimination()(mod) if len(mod.functions) > 1 else mod
+
 
 def sequence(steps: Sequence[Step], result: relax.Expr) -> relax.SeqExpr:
     """Control flow stands in plain blocks, and all else in dataflow blocks between them."""
@@ -158,13 +169,6 @@ def sequence(steps: Sequence[Step], result: relax.Expr) -> relax.SeqExpr:
         for is_control, group in itertools.groupby(steps, lambda step: step.is_control)
     ]
     return relax.BlockBuilder().normalize(relax.SeqExpr(blocks, result))
-
-
-def tidied(mod: tvm.IRModule) -> tvm.IRModule:
-    """With dataflow variables wherever a value stays within its block, and no unused function."""
-    with tvm.transform.PassContext():
-        mod = relax.transform.CanonicalizeBindings()(mod)
-        return relax.transform.DeadCodeElimination()(mod) if len(mod.functions) > 1 else mod
 
 
 def _leaves(expr: relax.Expr) -> Iterator[relax.Expr]:

@@ -13,7 +13,7 @@ from tvm import relax
 from op_strategies.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 from relay_passes.names import with_folded, with_names
-from tvm_ascend.frontend.builder import Builder, tidied
+from tvm_ascend.frontend.builder import Builder
 from tvm_ascend.frontend.deciding import shape_inputs
 from tvm_ascend.frontend.graph import (
     GraphReader,
@@ -101,7 +101,7 @@ class OnnxModel:
         reasons = {node.name: "it never runs" for node in self.graph.all_nodes()} | walk.reasons
         folded = {name: why for name, why in reasons.items() if name not in builder.computed}
         builder.module.add_func(with_folded(main, folded), "main")
-        return tidied(builder.module.get())
+        return builder.finished()
 
     def _arrays(self, values: Mapping[str, Any]) -> dict[str, np.ndarray]:
         refuse_unknown_names(values, [spec.name for spec in self.inputs])

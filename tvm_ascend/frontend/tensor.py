@@ -107,7 +107,12 @@ class Tensor:
         return self if dtype == self.dtype else op("Cast", self, to=dtype)
 
     def widened(self) -> "Tensor":
-        """As float32 if it is a narrower float, for a computation of several steps."""
+        """As float32 if it is a narrower float, for steps whose values that might not hold.
+
+        Under `precision="fp16"` too, the node's arithmetic then stays in float32.
+        """
+        if self.is_float:
+            current().wide.update(current().nodes[-1:])
         return self.cast("float32") if self.is_float and itemsize(self.dtype) < 4 else self
 
     def reshape(self, *shape: Size) -> "Tensor":

@@ -11,7 +11,7 @@ from op_strategies.prototype.opdef import Operands
 from op_strategies.prototype.tensors import describe_type
 from relay_passes.names import origin_of, with_folded
 from relay_passes.opaque import Opaque, read_opaque
-from tvm_ascend.frontend.builder import Builder, tidied
+from tvm_ascend.frontend.builder import Builder
 from tvm_ascend.frontend.graph import Node, ValueSpec
 from tvm_ascend.frontend.model import MAX_TRIPS
 from tvm_ascend.frontend.tensor import Tensor, Untyped, fields, tensor, typed
@@ -47,7 +47,7 @@ def convert_opaque(mod: tvm.IRModule) -> tvm.IRModule:
             nodes = (node for value in _values(function.body) for node in origin_of(value).nodes)
             gone = {node: "computed at import" for node in nodes if node not in builder.computed}
             builder.module.update_func(name, with_folded(rebuilt, gone))
-    return tidied(builder.module.get())
+    return builder.finished()
 
 
 @dataclass
