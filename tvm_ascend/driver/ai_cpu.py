@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import tvm
 from tvm import relax, te
+from tvm.ir.transform import Sequential
 
 from op_strategies.errors import AscendError
 from op_strategies.prototype import read_call
@@ -51,8 +52,42 @@ def _lower(mod: tvm.IRModule, prefix: str) -> tvm.IRModule:
     mod = rewrite_blocks(mod, lambda bindings, *_: list(map(_sharing_memory, bindings)))
     mod = relax.transform.LambdaLift()(HideOperands(MendReductions(mod)))
     # AttachGlobalSymbol reads the prefix; LLVM would take it as asking for a system library.
-    mod = relax.pipeline.default_build_pipeline()(mod.with_attr("system_lib_prefix", prefix))
+    mod = Sequential(_vm_passes(mod))(mod.with_attr("system_lib_prefix", prefix))
     return MendFloatCode(mod.without_attr("system_lib_prefix"))
+
+
+def _vm_passes(mod: tvm.IRModule) -> list[tvm.transform.Pass]:
+    """TVM's default pipeline, which cannot be asked to leave out its planning of memory.
+
+    That plan reuses the storage of a branch after it, though the branch may not have run.
+    Without a plan, each tensor comes from the VM's pool and returns to it after its last use.
+    """
+    transform = relax.transform
+    return [
+        relax.backend.DispatchSampling(),
+        relax.backend.DispatchSortScan(),
+        transform.LegalizeOps(),
+        transform.RewriteDataflowReshape(),
+        transform.ToNonDataflow(),
+        transform.RemovePurityChecking(),
+        transform.CallTIRRewrite(),
+        *([] if _has_branches(mod) else [transform.StaticPlanBlockMemory()]),
+        transform.LowerAllocTensor(),
+        transform.KillAfterLastUse(),
+        transform.LowerRuntimeBuiltin(),
+        transform.ComputePrimValue(),
+        transform.VMShapeLower(),
+        transform.AttachGlobalSymbol(),
+    ]
+
+
+def _has_branches(mod: tvm.IRModule) -> bool:
+    """Of a module without local functions."""
+    functions = (f for f in mod.functions.values() if isinstance(f, relax.Function))
+    bindings = (
+        b for function in functions for block in function.body.blocks for b in block.bindings
+    )
+    return any(isinstance(binding.value, relax.If) for binding in bindings)
 
 
 def _sharing_memory(binding: relax.Binding) -> relax.Binding:

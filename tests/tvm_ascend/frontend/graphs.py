@@ -94,5 +94,22 @@ def units(compiled, node):
     return {kernel.unit for kernel in compiled.profile().kernels if node in kernel.nodes}
 
 
+def placement(compiled):
+    """The nodes of the last run that ran on the AI Core, and those with work on the AI CPU."""
+    kernels = compiled.profile().kernels
+    on_ai_cpu = {node for kernel in kernels if kernel.unit == "aicpu" for node in kernel.nodes}
+    return {node for kernel in kernels for node in kernel.nodes} - on_ai_cpu, on_ai_cpu
+
+
+def assert_placed(compiled, *, core="", cpu=""):
+    """The nodes in `core` ran wholly on the AI Core, and only those in `cpu` used the AI CPU.
+
+    Names are separated by spaces. A node without one is called by its type and place, as Relu_0.
+    """
+    on_ai_core, on_ai_cpu = placement(compiled)
+    assert on_ai_cpu == set(cpu.split()), f"on the AI CPU: {sorted(on_ai_cpu)}"
+    assert on_ai_core >= set(core.split()), f"on the AI Core: {sorted(on_ai_core)}"
+
+
 def runs_on_cube(compiled, node):
     return bool(units(compiled, node) & {"cube", "mix"})
