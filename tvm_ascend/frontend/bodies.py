@@ -30,8 +30,8 @@ def body_of(
     else:
         serialized = schema.get_context_dependent_function_with_opset_version(
             version,
-            _node_proto(schema, node, attrs).SerializeToString(),
-            [_type_proto(value).SerializeToString() for value in inputs],
+            node_proto(schema, node, attrs).SerializeToString(),
+            [type_proto(value).SerializeToString() for value in inputs],
         )
     proto = onnx.FunctionProto.FromString(serialized)
     if not proto.node:
@@ -43,7 +43,7 @@ def body_of(
     return Function(function.body, {node.domain: version, **function.opsets}, defaults_of(schema))
 
 
-def _node_proto(schema: Any, node: Node, attrs: Mapping[str, Any]) -> onnx.NodeProto:
+def node_proto(schema: Any, node: Node, attrs: Mapping[str, Any]) -> onnx.NodeProto:
     proto = helper.make_node(node.type, node.inputs, node.outputs, domain=node.domain)
     for name, value in attrs.items():
         if isinstance(value, Graph):
@@ -54,7 +54,7 @@ def _node_proto(schema: Any, node: Node, attrs: Mapping[str, Any]) -> onnx.NodeP
     return proto
 
 
-def _type_proto(value: Any) -> onnx.TypeProto:
+def type_proto(value: Any) -> onnx.TypeProto:
     if not isinstance(value, Tensor):
         return onnx.TypeProto()
     sizes = [size if isinstance(size, int) else None for size in value.shape]

@@ -106,12 +106,13 @@ class Tensor:
     def cast(self, dtype: str) -> "Tensor":
         return self if dtype == self.dtype else op("Cast", self, to=dtype)
 
-    def widened(self) -> "Tensor":
-        """As float32 if it is a narrower float, for steps whose values that might not hold.
+    def widened(self, *, for_range: bool = True) -> "Tensor":
+        """As float32 if it is a narrower float, for a computation of several steps.
 
-        Under `precision="fp16"` too, the node's arithmetic then stays in float32.
+        `for_range`: a step can overflow where the inputs and results do not, so the node's
+        arithmetic stays in float32 under `precision="fp16"` as well.
         """
-        if self.is_float:
+        if for_range and self.is_float:
             current().wide.update(current().nodes[-1:])
         return self.cast("float32") if self.is_float and itemsize(self.dtype) < 4 else self
 

@@ -22,11 +22,11 @@ from tvm_ascend.frontend.custom import converter_for
 from tvm_ascend.frontend.graph import Function, FunctionKey, Graph, Node, Reference, ValueSpec
 from tvm_ascend.frontend.table import Site, defaults_of, has_body
 from tvm_ascend.frontend.tensor import Tensor, Untyped, fields, typed, unpack
+from tvm_ascend.frontend.validation import check_node, unless_invalid
 from tvm_ascend.frontend.weights import DTYPES, Unreadable, Unsupported
 
 OLDEST_OPSET = 7
 NEWEST_OPSET = onnx.defs.onnx_opset_version()
-_ONNX_DTYPES = {"float32": "float", "float64": "double"}
 _UNUSED = "no output needs its values"
 
 Value = Tensor | list[Tensor] | Untyped | Unreadable | None  # a list is an ONNX sequence
@@ -155,21 +155,22 @@ class Walk:
                 raise Unsupported("It needs the type of a value from an unsupported node.")
             return None
         if schema is not None:
-            _check(schema, inputs, attrs)
+            check_node(schema, inputs, attrs)
         elif own is not None and node.domain == "" and own.is_standard:
             raise AscendError("This opset does not have the operator.")
-        if own is not None:
-            run = functools.partial(self._subgraph, frame)
-            site = Site(opset, node.outputs, self.max_trips, run)
-            result = own(site, inputs, attrs, defaults_of(schema))
-            results = list(result) if isinstance(result, tuple) else [result]
-        elif has_body(schema):
-            body = body_of(schema, opset, node, inputs, attrs)
-            inner = Frame({"": NEWEST_OPSET, **frame.opsets, **body.opsets}, is_users=False)
-            results = self._call(body, inputs, attrs, inner, True)
-        else:
-            operands = [value.expr if isinstance(value, Tensor) else None for value in inputs]
-            results = list(unpack(get_op(node.type)(*operands, **attrs)))
+        with unless_invalid(schema, opset, node, inputs, attrs):
+            if own is not None:
+                run = functools.partial(self._subgraph, frame)
+                site = Site(opset, node.outputs, self.max_trips, run)
+                result = own(site, inputs, attrs, defaults_of(schema))
+                results = list(result) if isinstance(result, tuple) else [result]
+            elif has_body(schema):
+                body = body_of(schema, opset, node, inputs, attrs)
+                inner = Frame({"": NEWEST_OPSET, **frame.opsets, **body.opsets}, is_users=False)
+                results = self._call(body, inputs, attrs, inner, True)
+            else:
+                operands = [value.expr if isinstance(value, Tensor) else None for value in inputs]
+                results = list(unpack(get_op(node.type)(*operands, **attrs)))
         if any(node.outputs[len(results) :]):
             raise Unsupported(f"Only {len(results)} of its outputs can be computed.")
         return results
@@ -206,23 +207,3 @@ def refusal(name: str, call: relax.Expr) -> str | None:
     if (parsed := read_opaque(call)) is None or not (node := parsed[0]).cause:
         return None
     return f"{describe_node(name, node.type, node.domain, node.opset)}: {node.cause}"
-
-
-def _check(schema: Any, inputs: Sequence[Value], attrs: Mapping[str, Any]) -> None:
-    """Hold a node to ONNX's declaration of its operator."""
-    names, ports = _declaration(schema)
-    if unknown := sorted(set(attrs) - names):
-        raise AscendError(f"ONNX gives it no attribute {unknown[0]!r} in this opset.")
-    if not schema.min_input <= len(inputs) <= schema.max_input:
-        raise AscendError(f"It cannot have {len(inputs)} inputs.")
-    for index, value in enumerate(inputs):
-        name, types = ports[min(index, len(ports) - 1)]
-        if isinstance(value, Tensor) and (
-            f"tensor({_ONNX_DTYPES.get(value.dtype, value.dtype)})" not in types
-        ):
-            raise AscendError(f"ONNX does not allow {value.dtype} for its input {name!r}.")
-
-
-@functools.cache
-def _declaration(schema: Any) -> tuple[set[str], list[tuple[str, set[str]]]]:
-    return set(schema.attributes), [(port.name, set(port.types)) for port in schema.inputs]

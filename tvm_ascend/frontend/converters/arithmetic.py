@@ -44,8 +44,6 @@ for _type in _BINARY.split():
     _same_name(_type, binary=True)
 converter("Max")(functools.partial(_pairwise, "Max"))
 converter("Min")(functools.partial(_pairwise, "Min"))
-converter("Sum")(functools.partial(_pairwise, "Add"))
-converter("Mean")(lambda *inputs: _pairwise("Add", *inputs) / len(inputs))
 converter("Reciprocal")(lambda x: 1 / x)
 converter("Where")(where)
 converter("LeakyRelu")(lambda x, *, alpha: op("LeakyRelu", x, alpha=alpha))
@@ -53,6 +51,17 @@ converter("Gelu")(lambda x, *, approximate: op("Gelu", x, approximate=approximat
 converter("Gelu", domain=MICROSOFT)(lambda x: op("Gelu", x))
 converter("BiasGelu", domain=MICROSOFT)(lambda x, bias: op("Gelu", x + bias))
 converter("QuickGelu", domain=MICROSOFT)(lambda x, *, alpha=1.702: x * op("Sigmoid", x * alpha))
+
+
+@converter("Sum")
+def sum_(*inputs: Tensor) -> Tensor:
+    parts = [x.widened() for x in inputs] if len(inputs) > 2 else inputs
+    return _pairwise("Add", *parts).cast(inputs[0].dtype)
+
+
+@converter("Mean")
+def mean(*inputs: Tensor) -> Tensor:
+    return (_pairwise("Add", *(x.widened() for x in inputs)) / len(inputs)).cast(inputs[0].dtype)
 
 
 @converter("FastGelu", domain=MICROSOFT)
@@ -82,7 +91,7 @@ def divide(a: Tensor, b: Tensor) -> Tensor:
 def modulo(a: Tensor, b: Tensor, *, fmod: int) -> Tensor:
     if not a.is_float:
         return _divided("TruncateMod" if fmod else "FloorMod", a, b)
-    x, y = a.widened(), b.widened()
+    x, y = a.widened(for_range=False), b.widened(for_range=False)
     rest = elementwise("FloatMod", x, y)
     if not fmod:
         rest = where(~rest.equals(0) & elementwise("Xor", rest < 0, y < 0), rest + y, rest)
@@ -140,7 +149,7 @@ def hard_swish(x: Tensor) -> Tensor:
 
 @converter("Elu")
 def elu(x: Tensor, *, alpha: float) -> Tensor:
-    return where(x < 0, (op("Exp", x) - 1) * alpha, x)
+    return where(x < 0, (op("Exp", minimum(x, 0)) - 1) * alpha, x)
 
 
 @converter("Selu")
@@ -150,7 +159,7 @@ def selu(x: Tensor, *, alpha: float, gamma: float) -> Tensor:
 
 @converter("Celu")
 def celu(x: Tensor, *, alpha: float) -> Tensor:
-    return where(x < 0, (op("Exp", x / alpha) - 1) * alpha, x)
+    return where(x < 0, (op("Exp", minimum(x, 0) / alpha) - 1) * alpha, x)
 
 
 @converter("ThresholdedRelu")
@@ -186,7 +195,7 @@ def expm1(x: Tensor) -> Tensor:
 @converter("Log1p")
 def log1p(x: Tensor) -> Tensor:
     """Near 0, where 1 + x would lose digits, it is the series of 2 atanh(x / (2 + x))."""
-    wide = x.widened()
+    wide = x.widened(for_range=False)
     twice = wide / (wide / 2 + 1)
     near = twice * _series(twice * twice, [1 / (4**n * (2 * n + 1)) for n in range(1, 7)])
     return where(op("Abs", wide) < 0.125, near, op("Log", wide + 1)).cast(x.dtype)

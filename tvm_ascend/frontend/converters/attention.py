@@ -12,6 +12,7 @@ from tvm import relax
 
 from op_strategies.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
+from tvm_ascend.frontend.converters.products import scaled_matmul
 from tvm_ascend.frontend.sizes import ints, known
 from tvm_ascend.frontend.table import MICROSOFT, converter
 from tvm_ascend.frontend.tensor import Tensor, arange, call, concat, full, op, stack, tensor, where
@@ -34,7 +35,7 @@ def _merged(x: Tensor) -> Tensor:
 def _attend(
     q: Tensor, k: Tensor, v: Tensor, masks: Sequence[Tensor | None], scale: float, cap: float = 0
 ) -> Tensor:
-    scores = (q @ k.transpose(0, 1, 3, 2)) * (scale or 1 / math.sqrt(q.shape[3]))
+    scores = scaled_matmul(q, k.transpose(0, 1, 3, 2), scale or 1 / math.sqrt(q.shape[3]))
     if cap:
         scores = op("Tanh", scores / cap) * cap
     if given := [mask for mask in masks if mask is not None]:

@@ -6,7 +6,7 @@ from typing import Any
 from tvm import relax
 
 from tvm_ascend.frontend.converters.norms import rms_norm
-from tvm_ascend.frontend.converters.products import conv, gemm, matmul
+from tvm_ascend.frontend.converters.products import conv, gemm, scaled_matmul
 from tvm_ascend.frontend.converters.reductions import total
 from tvm_ascend.frontend.table import MICROSOFT, Site, converter
 from tvm_ascend.frontend.tensor import Tensor, arange, call, full, maximum, minimum, op
@@ -75,8 +75,7 @@ def fused_matmul(
         x = x.move_axis(0, -2) if batch_is_inside else x
         return x.move_axis(-1, -2) if transposed and x.rank > 1 else x
 
-    y = matmul(arranged(a, transBatchA, transA), arranged(b, transBatchB, transB))
-    return y if alpha == 1 else y * alpha
+    return scaled_matmul(arranged(a, transBatchA, transA), arranged(b, transBatchB, transB), alpha)
 
 
 # ONNX Runtime declares this one in ONNX's own domain.

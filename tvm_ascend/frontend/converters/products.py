@@ -79,6 +79,15 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     return full((*common_shape(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *columns), 0, a.dtype)
 
 
+def scaled_matmul(a: Tensor, b: Tensor, factor: float) -> Tensor:
+    """The factor meets the sums before they are rounded, since only it may bring them in range."""
+    if factor == 1:
+        return matmul(a, b)
+    if min(a.rank, b.rank) < 2 or a.is_empty or b.is_empty:
+        return matmul(a * factor, b) if abs(factor) < 1 else matmul(a, b) * factor
+    return op("Gemm", a, b, None, alpha=factor)
+
+
 @converter("Gemm")
 def _any_gemm(a: Tensor, b: Tensor, c: Tensor | None = None, *, site: Site, **attrs: Any) -> Tensor:
     """From opset 29 on, every axis of A but the summed one counts as a row."""

@@ -35,7 +35,7 @@ def _spread(x: Tensor, parameter: Tensor, axis: int, block_size: int) -> Tensor:
 def _saturated(steps: Tensor, zero: Tensor | None, dtype: str) -> Tensor:
     if "int" not in dtype:
         raise AscendError(f"It cannot quantise to {dtype}.")
-    steps = op("Round", steps.widened())
+    steps = op("Round", steps.widened(for_range=False))
     if zero is not None and (zero.array is None or zero.array.any()):
         steps = steps + zero.cast(steps.dtype)
     bounds = np.iinfo(dtype)
@@ -76,7 +76,8 @@ def dequantize(
     dtype = supported_dtype(output_dtype) if output_dtype else scale.dtype
     zero = None if zero is None or (zero.array is not None and not zero.array.any()) else zero
     scale, zero = _spread(x, scale, axis, block_size), zero and _spread(x, zero, axis, block_size)
-    steps = x.cast("float32") if zero is None else x.cast("float32") - zero.cast("float32")
+    steps = x.cast("float32").widened(for_range=not x.dtype.endswith("int8"))
+    steps = steps if zero is None else steps - zero.cast("float32")
     y = (steps * scale.cast("float32")).cast(dtype)
     return Dequantized(y, x, scale, zero) if x.dtype in ("int8", "uint8") else y
 

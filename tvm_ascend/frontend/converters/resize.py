@@ -12,7 +12,7 @@ from tvm_ascend.frontend.builder import current
 from tvm_ascend.frontend.converters.reductions import total
 from tvm_ascend.frontend.sizes import ints, required
 from tvm_ascend.frontend.table import Site, converter
-from tvm_ascend.frontend.tensor import Tensor, maximum, minimum, op, tensor, where
+from tvm_ascend.frontend.tensor import Tensor, full, maximum, minimum, op, tensor, where
 from tvm_ascend.frontend.weights import Unsupported
 
 _ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -77,16 +77,19 @@ def _axes(
     own = [x.shape[axis] for axis in listed]
     if _given(sizes):
         resized = ints(sizes)
-        factors = [new / old for new, old in zip(resized, own, strict=True)]
+        if len(resized) != len(own) or any(n and not o for n, o in zip(resized, own, strict=True)):
+            raise AscendError(f"{x} cannot be resized to {resized}.")
+        factors = [new / old if old else 1.0 for new, old in zip(resized, own, strict=True)]
         if policy != "stretch":
             factors = [{"not_larger": min, "not_smaller": max}[policy](factors)] * len(own)
             resized = [math.floor(factors[0] * size + 0.5) for size in own]
     elif _given(scales):
-        factors = _floats(scales)
+        if len(factors := _floats(scales)) != len(own):
+            raise AscendError(f"It has {len(factors)} scales for {len(own)} axes.")
         resized = [int(np.float32(f) * np.float32(n)) for f, n in zip(factors, own, strict=True)]
     else:
         raise AscendError("It has neither scales nor sizes.")
-    if min(factors) <= 0:
+    if min(factors) <= 0 and not (_given(sizes) and min(resized) == 0):
         raise AscendError(f"Its scales, {factors}, must be positive.")
     current().check_size(tuple(resized), x.dtype)
     bounds = _floats(region) if _given(region) else [0] * len(own) + [1] * len(own)
@@ -123,6 +126,8 @@ def resize(
     region = region if mapping == _CROP else None
     changes = _axes(x, listed, region, scales, sizes, keep_aspect_ratio_policy)
     every = [changes.get(i, _Axis(size, size, 1)) for i, size in enumerate(x.shape)]
+    if any(axis.resized == 0 for axis in every):
+        return full([axis.resized for axis in every], 0, x.dtype)
     shrinks = any(axis.scale < 1 for axis in every)
     is_plain = not (
         mode == "cubic" or mapping == _CROP or (shrinks and (antialias or site.opset < 11))
