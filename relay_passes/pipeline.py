@@ -24,12 +24,14 @@ from relay_passes.passes import (
     SimplifyInference,
 )
 from relay_passes.precision.float16 import ToFloat16
+from relay_passes.simplify.infinities import TraceInfinities
 
 
 @dataclass(frozen=True)
 class PassOptions:
     precision: str = "origin"
     keep_fp32: frozenset[str] = frozenset()  # names of nodes
+    saturates: bool = False  # the chip has no infinity or NaN
 
     def __post_init__(self) -> None:
         check_precision(self.precision)
@@ -50,6 +52,7 @@ def graph_passes(options: PassOptions, convert: Sequence[Pass] = ()) -> list[Pas
         *_built_in(precision),
         custom[Stage.AFTER_BUILTIN_FUSION],
         *convert,
+        *([TraceInfinities()] if options.saturates else []),
         FoldConstant(),
         FuseResidualNorm(),
         *([ToFloat16(options.keep_fp32)] if precision == "fp16" else []),

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+KEPT_FP32 = "float16"  # the rule whose declines are the calls that stay in float32
+
 
 @dataclass(frozen=True)
 class Rewrite:
@@ -44,6 +46,15 @@ def recording(*, alone: bool = False) -> Iterator[list[PassReport]]:
 def publish(report: PassReport) -> None:
     for reports in _RECORDINGS.get():
         reports.append(report)
+
+
+def kept_fp32(reports: Iterable[PassReport]) -> dict[str, str]:
+    """The nodes that stay in float32 under `precision="fp16"`, each with the reason."""
+    kept: dict[str, str] = {}
+    for decline in (d for report in reports for d in report.declined if d.rule == KEPT_FP32):
+        for node in decline.nodes:
+            kept.setdefault(node, decline.reason)
+    return kept
 
 
 def summary(reports: Iterable[PassReport], examples: int = 3) -> str:

@@ -29,12 +29,13 @@ OPTIONAL_PASSES = ("FuseAttention", "SinkViews")
 
 def ai_core_passes(options: Options, codegen: Codegen) -> list[Pass]:
     """From a model to calls of generated regions, with the AI CPU's operators between them."""
+    rewriting = PassOptions(options.precision, options.keep_fp32, options.soc.saturates)
     return [
         LoadVendorOperators,
         LowerRelay,
         RefuseHugeTensors(options.soc),
         RefuseFloat32Regions(options.precision),
-        GraphPasses(PassOptions(options.precision, options.keep_fp32), [ConvertOpaqueNodes]),
+        GraphPasses(rewriting, [ConvertOpaqueNodes]),
         RefuseUnknownNodes,
         FuseAttention(options.soc),
         *partition_passes(options.soc),

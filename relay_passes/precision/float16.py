@@ -6,16 +6,17 @@ import numpy as np
 import tvm
 from tvm import relax
 
-from op_strategies.errors import AscendError, suggestion
+from op_strategies.errors import AscendError, InternalError, suggestion
 from relay_passes.driver.conversion import read
 from relay_passes.driver.flow import Flow
 from relay_passes.driver.rules import Log, flow_pass, open_functions
 from relay_passes.driver.terms import ITEM, PARAMETER, Term, call, const, flatten, infer
-from relay_passes.names import folded_nodes
-from relay_passes.precision.policy import has_float32, held_in_float32, mask_inputs
-from relay_passes.simplify.rounding import limits
-
-_, _SMALLEST, _LARGEST = limits("float16")
+from relay_passes.names import folded_nodes, wide_nodes
+from relay_passes.precision.coordinates import decompose_transforms
+from relay_passes.precision.kinds import LARGEST, SMALLEST
+from relay_passes.precision.masks import clamping, float32_masks
+from relay_passes.precision.policy import has_float32, held_in_float32
+from relay_passes.report import KEPT_FP32, Decline
 
 
 def ToFloat16(keep_fp32: Iterable[str] = ()) -> tvm.transform.Pass:
@@ -27,7 +28,7 @@ def ToFloat16(keep_fp32: Iterable[str] = ()) -> tvm.transform.Pass:
     return flow_pass(
         "ToFloat16",
         0,
-        lambda flow, log, _: _Conversion(flow, log).run(keep),
+        lambda flow, log, mod: _Conversion(flow, log).run(keep, wide_nodes(mod)),
         lambda mod: _check_names(mod, keep),
     )
 
@@ -55,10 +56,11 @@ class _Conversion:
         self._converted: dict[Term, Term] = {}
         self._masks: set[Term] = set()
 
-    def run(self, keep: Collection[str]) -> None:
+    def run(self, keep: Collection[str], wide: Collection[str]) -> None:
+        decompose_transforms(self._flow)
         terms = self._flow.terms()
-        held = held_in_float32(terms, keep)
-        self._masks = mask_inputs(terms)
+        held = held_in_float32(terms, keep, wide)
+        self._masks = float32_masks(terms, held)
         calls = {term for term in terms if not term.op.startswith("#") and has_float32(term)}
         for term in terms:
             if term.op == ITEM:
@@ -69,7 +71,8 @@ class _Conversion:
             else:
                 if term in calls:
                     reason = held.get(term, "its inputs must be float32")
-                    self._log.decline("float16", reason, term)
+                    nodes = flatten(term.names) or (term.label,)
+                    self._log.declined.append(Decline(KEPT_FP32, nodes, reason))
                 for position, arg in enumerate(term.args):
                     if arg in self._narrowed:
                         self._flow.set_arg(term, position, self._convert(arg, "float32"))
@@ -89,7 +92,9 @@ class _Conversion:
             exprs[position] = relax.Var("x", _as_float16(ty))
         try:
             value = infer(term.current(exprs, typed=False))
-        except (AscendError, RuntimeError, TypeError, ValueError):
+        except InternalError:
+            raise
+        except (AscendError, RuntimeError, TypeError, ValueError):  # TVM's inference says no
             return False
         for position in wide:
             if term.args[position].is_constant and _clamps(term.args[position].array):
@@ -113,12 +118,10 @@ class _Conversion:
                 assert term.scope is not None
                 # Right after the value, where it comes before every reader.
                 place = (term.scope.result if term.op == PARAMETER else term).after
-                source = term
-                if term in self._masks:  # as -inf, it would make NaN of a row that is masked whole
-                    source = call(relax.op.maximum, term, const(-_LARGEST, "float32"))
-                    self._flow.insert(source, place, is_dataflow=True)
-                converted = call(relax.op.astype, source, dtype)
-                self._flow.insert(converted, place, is_dataflow=True)
+                steps = clamping(term) if dtype == "float16" and term in self._masks else []
+                converted = call(relax.op.astype, (term, *steps)[-1], dtype)
+                for step in (*steps, converted):
+                    self._flow.insert(step, place, is_dataflow=True)
             self._converted[term] = converted
         return self._converted[term]
 
@@ -140,14 +143,14 @@ def _dtypes(ty: tvm.ir.Type) -> list[str]:
 
 
 def _clamps(array: np.ndarray) -> bool:
-    if max(array.max(initial=0), -array.min(initial=0)) <= _LARGEST:
+    if max(array.max(initial=0), -array.min(initial=0)) <= LARGEST:
         return False
-    return bool((np.isfinite(array) & (np.abs(array) > _LARGEST)).any())
+    return bool((np.isfinite(array) & (np.abs(array) > LARGEST)).any())
 
 
 def _to_float16(array: np.ndarray) -> np.ndarray:
     if _clamps(array):
-        array = np.where(np.isfinite(array), np.clip(array, -_LARGEST, _LARGEST), array)
-    if array.size == 1 and 0 < abs(array.item()) < _SMALLEST:
-        array = np.sign(array) * _SMALLEST  # an epsilon has to keep a divisor from zero
+        array = np.where(np.isfinite(array), np.clip(array, -LARGEST, LARGEST), array)
+    if array.size == 1 and 0 < abs(array.item()) < SMALLEST:
+        array = np.sign(array) * SMALLEST  # an epsilon has to keep a divisor from zero
     return np.asarray(array).astype(np.float16)

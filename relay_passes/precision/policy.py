@@ -1,34 +1,31 @@
 """Which calls stay in float32, and why."""
 
-import functools
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import tvm
 
-from relay_passes.driver.patterns import number
-from relay_passes.driver.terms import ITEM, PARAMETER, Term, flatten
-from relay_passes.simplify.layout import VIEWS
-from relay_passes.simplify.rounding import is_integer, limits
+from relay_passes.driver.terms import ITEM, PARAMETER, RETURN, Term, flatten
+from relay_passes.precision.coordinates import coordinates
+from relay_passes.precision.excursions import excursions
+from relay_passes.precision.kinds import (
+    ARITHMETIC,
+    COMPARISONS,
+    LARGEST,
+    MASK,
+    MOVES,
+    ROUNDINGS,
+    TINY,
+    finite_constants,
+    is_layer,
+    is_plain,
+    unmoved,
+    upstream,
+)
+from relay_passes.simplify.rounding import is_integer, peak
 
-# These only move or pick values, so any dtype suits them.
-_MOVES = {
-    *VIEWS.split(),
-    *("broadcast_to", "concat", "flip", "permute_dims", "repeat", "split", "stack"),
-    *("strided_slice", "nn.pad", "take", "tile", "tril", "triu", "ascend.gather", ITEM),
-}
-_ROUNDINGS = {"floor", "ceil", "round", "trunc", "mod", "floor_mod", "floor_divide"}
-_ARITHMETIC = {
-    *("add", "subtract", "multiply", "divide", "negative", "abs", "maximum", "minimum", "clip"),
-    *(*_ROUNDINGS, "where", "astype"),
-}
-_SUMS = {"sum", "mean"}
-_EXTREMES = {"max", "min"}
-_COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 _RUNNING = {"cumsum", "cumprod"}
 _QUANTISING = {"quantize", "dequantize"}
-_SPACING, _SMALLEST, _LARGEST = limits("float16")
-_MASK = 1e8  # a factor above this only serves to push values out of a softmax
 
 
 def has_float32(term: Term) -> bool:
@@ -43,36 +40,71 @@ def has_float32(term: Term) -> bool:
     return False
 
 
-def held_in_float32(terms: Sequence[Term], keep: Collection[str]) -> dict[Term, str]:
+def held_in_float32(
+    terms: Sequence[Term], keep: Collection[str], wide_nodes: Collection[str]
+) -> dict[Term, str]:
     """The calls among `terms`, which are in program order, that stay; each with its reason."""
-    held: dict[Term, str] = {}
-
-    def hold(found: Iterable[Term], reason: str) -> None:
-        for term in found:
-            held.setdefault(term, reason)
-
     calls = [term for term in terms if not term.op.startswith("#") and has_float32(term)]
-    if keep:
-        asked = (term for term in calls if any(name in keep for name in flatten(term.names)))
-        hold(asked, "keep_fp32 names it")
+    held = dict.fromkeys(_standing_for(calls, keep), "keep_fp32 names it")
     for term in calls:
-        if reason := _own_reason(term):
-            hold([term], reason)
-        if _is_root(term):
-            hold(_sum_of_squares(term), "a sum of squares would overflow or vanish in float16")
+        if term not in held and (reason := _own_reason(term)):
+            held[term] = reason
+    fragile: dict[Term, str] = {}
+    unrounded = _from_inputs_alone(terms)
+    for reason, found in _fragile(terms, calls, wide_nodes):
+        for term in upstream(found, unrounded.__contains__):
+            fragile.setdefault(term, reason)
+    for term in calls:
+        # Moving values that are float16 already gains nothing from float32.
+        if term in fragile and (term.op not in MOVES or _reads_float32(term, held)):
+            held.setdefault(term, fragile[term])
+    for term in _moves_between(terms, held):
+        held.setdefault(term, "it lies between nodes in float32")
+    for term in calls:
+        if term.op == "astype" and any(reader in held for reader in term.readers):
+            held.setdefault(term, "it converts for a node in float32")
+    return held
+
+
+def _fragile(
+    terms: Sequence[Term], calls: Sequence[Term], wide_nodes: Collection[str]
+) -> list[tuple[str, Iterable[Term]]]:
+    """The arithmetic that float16 can break, under the reason for each kind."""
     wide = [term for term in calls if _is_wide_integer_cast(term)]
     wide += [r for term in wide for r in term.readers if r.op in ("multiply", "divide")]
-    hold(_arithmetic_before(wide), "it scales integers that may be too large for float16")
     to_integer = (t for t in calls if t.op == "astype" and is_integer(t.dtype))
-    hold(_arithmetic_before(to_integer), "its result becomes an integer")
     periodic = (t for t in calls if t.op in ("sin", "cos", "tan"))
-    hold(_arithmetic_before(periodic), "a large angle loses its phase in float16")
-    exact = (t for t in calls if (t.op in _COMPARISONS or t.op in _ROUNDINGS) and _counts(t))
-    hold(_arithmetic_before(exact), "it works on integers that float16 may not tell apart")
-    hold(_moves_between(terms, held), "it lies between nodes in float32")
-    conversions = (t for t in calls if t.op == "astype" and any(r in held for r in t.readers))
-    hold(conversions, "it converts for a node in float32")
-    return held
+    exact = (t for t in calls if (t.op in COMPARISONS or t.op in ROUNDINGS) and _counts(t))
+    hidden = (t for t in _standing_for(calls, wide_nodes) if not is_layer(t))
+    return [
+        ("the values inside the node can exceed its inputs and results", hidden),
+        ("float16 is too coarse for coordinates", coordinates(terms)),
+        ("it scales integers that may be too large for float16", upstream(wide)),
+        ("its result becomes an integer", upstream(to_integer)),
+        ("a large angle loses its phase in float16", upstream(periodic)),
+        ("it works on integers that float16 may not tell apart", upstream(exact)),
+        ("it is part of arithmetic that can leave the range of float16", excursions(terms)),
+        ("it tests for values that float16 would change", upstream(filter(_tests_range, calls))),
+    ]
+
+
+def _from_inputs_alone(terms: Sequence[Term]) -> set[Term]:
+    """The plain arithmetic that no layer precedes, whose operands float16 has not rounded yet."""
+    found: set[Term] = set()
+    for term in filter(is_plain, terms):
+        operands = (arg for arg in term.args if arg.dtype == "float32" or term.op == ITEM)
+        if all(arg in found or arg.is_constant or arg.op == PARAMETER for arg in operands):
+            found.add(term)
+    return found
+
+
+def _standing_for(calls: Iterable[Term], nodes: Collection[str]) -> list[Term]:
+    return [t for t in calls if any(name in nodes for name in flatten(t.names))] if nodes else []
+
+
+def _reads_float32(move: Term, held: Collection[Term]) -> bool:
+    sources = (arg.args[0] if arg.op == ITEM else arg for arg in move.args if has_float32(arg))
+    return any(source in held or source.op.startswith("#") for source in sources)
 
 
 def _own_reason(term: Term) -> str | None:
@@ -82,9 +114,9 @@ def _own_reason(term: Term) -> str | None:
         return "quantisation needs its scale exact"
     if isinstance(term.ty, tvm.ir.TupleType) and any(r.op != ITEM for r in term.readers):
         return "its results are passed on as a tuple"
-    if term.op in ("multiply", "divide") and any(_is_lost(term, arg) for arg in term.args):
+    if term.op in ("multiply", "divide") and _loses_factor(term):
         return "its constant factor is beyond the range of float16"
-    if term.op in _MOVES or term.op in _ARITHMETIC or _has_float16_kernel(term):
+    if term.op in MOVES or term.op in ARITHMETIC or _has_float16_kernel(term):
         return None
     return "it has no float16 kernel"
 
@@ -100,16 +132,30 @@ def _has_float16_kernel(term: Term) -> bool:
     return "float16" in dtypes if dtypes else bool(runs)
 
 
-def _is_lost(scaling: Term, operand: Term) -> bool:
+def _loses_factor(scaling: Term) -> bool:
     """Whether storing a factor in float16 would change a product that float16 could hold."""
-    if not operand.is_constant or operand.dtype != "float32" or not operand.array.size:
+    return any(
+        0 < peak(values) < TINY
+        or (
+            peak(values) > LARGEST
+            if scaling.op == "divide"
+            else ((values > LARGEST) & (values < MASK)).any()
+        )
+        for values in finite_constants(scaling)
+    )
+
+
+def _tests_range(term: Term) -> bool:
+    """A comparison with a threshold beyond float16, or a test of an input for inf or NaN."""
+    if term.op in COMPARISONS:
+        limits = [peak(a.array) for a in term.args if a.is_constant and a.dtype == "float32"]
+        if any(0 < limit < TINY or LARGEST < limit < MASK for limit in limits):
+            return True
+        if np.inf not in limits:
+            return False
+    elif term.op not in ("isnan", "isinf", "isfinite"):
         return False
-    values = operand.array[np.isfinite(operand.array)]
-    if 0 < np.abs(values).max(initial=0) < _SMALLEST / _SPACING / 4:
-        return True
-    if scaling.op == "divide":
-        return bool((np.abs(values) > _LARGEST).any())
-    return bool(((values > _LARGEST) & (values < _MASK)).any())
+    return any(unmoved(arg).op == PARAMETER for arg in term.args)
 
 
 def _is_wide_integer_cast(term: Term) -> bool:
@@ -117,90 +163,21 @@ def _is_wide_integer_cast(term: Term) -> bool:
     source = term.args[0] if term.op == "astype" else term
     if source is term or not is_integer(source.dtype) or source.dtype.endswith("int8"):
         return False
-    while source.op in _MOVES or source.op == "astype":
+    while source.op in MOVES or source.op == "astype":
         source = source.args[0]
     return source.op != PARAMETER and is_integer(source.dtype)
 
 
-def _is_square(term: Term) -> bool:
-    return (
-        term.op == "square"
-        or (term.op == "multiply" and term.args[0] is term.args[1])
-        or (term.op == "power" and number(term.args[1]) == 2)
-    )
-
-
-def _is_root(term: Term) -> bool:
-    exponent = number(term.args[1]) if term.op == "power" else None
-    return term.op in ("sqrt", "rsqrt") or 0 < abs(exponent or 0) < 1
-
-
-def _sum_of_squares(root: Term, reach: int = 24) -> list[Term]:
-    """The calls from each square, through a sum, to the root that shrinks it again."""
-
-    @functools.cache
-    def paths(term: Term, summed: bool, reach: int) -> frozenset[Term]:
-        if _is_square(term):
-            return frozenset([term] if summed else [])
-        if not reach or not (term.op in _SUMS or term.op in _ARITHMETIC or term.op in _MOVES):
-            return frozenset()
-        summed |= term.op in _SUMS or term.op == "add"
-        found = frozenset().union(*(paths(arg, summed, reach - 1) for arg in term.args[:2]))
-        return found | {term} if found else found
-
-    found = paths(root.args[0], False, reach)
-    # What is subtracted from the mean square, the square of the mean, is as large.
-    squares = [arg for term in found for arg in term.args if _is_square(arg)]
-    return [*found, *squares, root] if found else []
-
-
-def _upstream(terms: Iterable[Term], follows: Callable[[Term], bool]) -> Iterator[Term]:
-    pending = list(terms)
-    seen = set(pending)
-    while pending:
-        yield (term := pending.pop())
-        fresh = {arg for arg in term.args if arg not in seen and follows(arg)}
-        seen |= fresh
-        pending += fresh
-
-
-def _is_float_arithmetic(term: Term) -> bool:
-    return term.dtype == "float32" and any(
-        term.op in kind for kind in (_ARITHMETIC, _MOVES, _SUMS, _EXTREMES)
-    )
-
-
-def _arithmetic_before(terms: Iterable[Term]) -> Iterator[Term]:
-    return _upstream(terms, _is_float_arithmetic)
-
-
 def _counts(term: Term) -> bool:
     """Whether the term's argument is made from integers."""
-    return any(is_integer(t.args[0].dtype) for t in _arithmetic_before([term]) if t.op == "astype")
-
-
-def mask_inputs(terms: Sequence[Term]) -> set[Term]:
-    """The parameters that are only ever added to the scores of a softmax."""
-    pending = [term for term in terms if term.op == "nn.softmax"]
-    reads: dict[Term, set[Term]] = {}
-    while pending:
-        term = pending.pop()
-        for arg in term.args[2:] if term.op == "ascend.gemm" else term.args:
-            if arg not in reads and (arg.op in ("add", "ascend.gemm") or arg.op in _MOVES):
-                pending.append(arg)
-            reads.setdefault(arg, set()).add(term)
-    return {
-        term
-        for term, readers in reads.items()
-        if term.op == PARAMETER
-        and readers == set(term.readers)
-        and all(reader.op != "nn.softmax" for reader in readers)
-    }
+    return any(is_integer(t.args[0].dtype) for t in upstream([term]) if t.op == "astype")
 
 
 def _moves_between(terms: Sequence[Term], held: Collection[Term]) -> list[Term]:
+    """From a held call to another, or to an output, which is float32 too."""
     after: set[Term] = set()
     for term in terms:
-        if term.op in _MOVES and any(arg in held or arg in after for arg in term.args):
+        if term.op in MOVES and any(arg in held or arg in after for arg in term.args):
             after.add(term)
-    return [term for term in _upstream(held, after.__contains__) if term in after]
+    ends = [*held, *(term for term in terms if term.op == RETURN)]
+    return [term for term in upstream(ends, after.__contains__) if term in after]

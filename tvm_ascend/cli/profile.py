@@ -127,6 +127,7 @@ def _document(soc: str, profile: Profile | str) -> dict[str, Any]:
         "latency_us": profile.latency_us,
         "kernels": list(map(vars, profile.kernels)),
         "folded": profile.folded,
+        "kept_fp32": profile.kept_fp32,
         "memory": vars(footprint(profile)),
         "advice": list(map(vars, advise(profile))),
     }

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from op_strategies.platform.soc import Soc, get_soc
 from op_strategies.platform.units import FRACTAL_ROWS, REPEAT_BYTES
+from relay_passes.report import kept_fp32
 from tvm_ascend.runtime.l2 import L2
 from tvm_ascend.runtime.launches import Extent, LaunchList, LaunchRecord
 from tvm_ascend.runtime.timing import Event, Residency, estimate_kernel, kernel_timeline
@@ -49,6 +50,11 @@ class Profile:
     def latency_us(self) -> float:
         """Estimated, for the whole model, with its inputs already on the device."""
         return sum(kernel.time_us for kernel in self.kernels)
+
+    @property
+    def kept_fp32(self) -> Mapping[str, str]:
+        """The nodes that `precision="fp16"` left in float32, each with the reason."""
+        return kept_fp32(self.launches.passes)
 
     def timeline(self, kernel: int, limit: int = 20_000) -> Sequence[Event]:
         """The first `limit` instructions of `kernels[kernel]`, on every core and pipe."""

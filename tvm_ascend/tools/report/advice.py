@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
+from relay_passes.report import KEPT_FP32
 from tvm_ascend.runtime.profile import KernelProfile, Profile, memory_rate
 
 MOST = 5
@@ -124,7 +125,7 @@ def _idle_pipes(profile: Profile) -> Iterator[Advice]:
 def _declined(profile: Profile) -> Iterator[Advice]:
     places: dict[tuple[str, str], set[str]] = {}
     for report in profile.launches.passes:
-        for decline in report.declined:
+        for decline in (each for each in report.declined if each.rule != KEPT_FP32):
             places.setdefault((report.name, decline.reason), set()).update(decline.nodes)
     alone = [kernel for kernel in profile.kernels if kernel.unit == "vector" and kernel.nodes]
     for (name, reason), nodes in places.items():

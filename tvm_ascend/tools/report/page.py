@@ -11,11 +11,11 @@ from pathlib import Path
 
 import jinja2
 
-from relay_passes.report import PassReport
+from relay_passes.report import KEPT_FP32, PassReport
 from tvm_ascend.runtime.profile import Profile
 from tvm_ascend.tools.report import memory, roofline, wording
 from tvm_ascend.tools.report.advice import advise
-from tvm_ascend.tools.report.rows import rows_of, slowest, time_by_bound
+from tvm_ascend.tools.report.rows import by_reason, rows_of, slowest, time_by_bound
 
 MAX_ROWS = 3_000
 _FOLDER = Path(__file__).with_name("templates")
@@ -34,9 +34,6 @@ def page(
     """`chips` adds a comparison: the model's profile on each, or why it does not compile there."""
     rows = rows_of(profile)
     shown = sorted(slowest(rows, MAX_ROWS), key=lambda row: row.number)
-    folded: dict[str, list[str]] = {}
-    for node, reason in profile.folded.items():
-        folded.setdefault(reason, []).append(node)
     script = (_FOLDER / "page.js").read_text(encoding="utf-8")
     return _template().render(
         title=title,
@@ -49,7 +46,8 @@ def page(
         footprint=memory.footprint(profile),
         buffers=memory.buffer_peaks(profile),
         passes=_passes(profile.launches.passes),
-        folded=folded,
+        folded=by_reason(profile.folded.items()),
+        kept=by_reason(profile.kept_fp32.items()),
         chips=chips or {},
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -70,7 +68,7 @@ def _passes(reports: Iterable[PassReport]) -> list[_Pass]:
     for report in reports:
         entry = passes.setdefault(report.name, _Pass(report.name, Counter(), {}))
         entry.rules.update(rewrite.rule for rewrite in report.rewrites)
-        for decline in report.declined:
+        for decline in (each for each in report.declined if each.rule != KEPT_FP32):
             nodes = entry.declined.setdefault((decline.rule, decline.reason), [])
             nodes.extend(node for node in decline.nodes[-1:] if node not in nodes)
     return list(passes.values())

@@ -1,5 +1,6 @@
 """The kernels of a profile, with the repeated launches of a loop taken together."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tvm_ascend.runtime.launches import LaunchRecord
@@ -38,3 +39,11 @@ def slowest(rows: list[Row], count: int) -> list[Row]:
 def time_by_bound(profile: Profile) -> dict[str, float]:
     times = {b: sum(k.time_us for k in profile.kernels if k.bound == b) for b in BOUNDS}
     return {bound: time_us for bound, time_us in times.items() if time_us}
+
+
+def by_reason(reasons: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    """The nodes under each reason, from pairs of a node and its reason."""
+    nodes: dict[str, list[str]] = {}
+    for node, reason in dict.fromkeys(reasons):
+        nodes.setdefault(reason, []).append(node)
+    return nodes

@@ -1,0 +1,58 @@
+"""Places in an image. The steps of float16 are half a pixel at 1,000, and 32 pixels at 50,000."""
+
+from collections.abc import Iterator, Sequence
+
+from tvm import relax
+
+from relay_passes.driver.flow import Flow
+from relay_passes.driver.terms import Term, call, const
+from relay_passes.precision.kinds import is_plain, upstream
+from relay_passes.simplify.attention_operands import Product
+
+# The position of the operand that holds them.
+_READERS = {"ascend.grid_sample": 1, "ascend.roi_align": 1, "ascend.padded_non_max_suppression": 0}
+_HOMOGENEOUS = 4  # the most numbers that name one point
+
+
+def coordinates(terms: Sequence[Term]) -> Iterator[Term]:
+    """The calls that take coordinates, and the arithmetic that makes those."""
+    readers = [term for term in terms if term.op in _READERS]
+    operands = [term.args[_READERS[term.op]] for term in readers]
+    yield from (term for term, arg in zip(readers, operands, strict=True) if arg.dtype == "float32")
+    yield from upstream(filter(_transforms, operands), _transforms)
+
+
+def decompose_transforms(flow: Flow) -> None:
+    """Take the matrices that map coordinates off the cube, which may lack float32."""
+    for term in list(coordinates(flow.terms())):
+        if (product := _of_points(term)) is not None:
+            flow.replace({term: _as_sum(product)}, "it is a sum of products")
+
+
+def _transforms(term: Term) -> bool:
+    return is_plain(term) or _of_points(term) is not None
+
+
+def _of_points(term: Term) -> Product | None:
+    product = Product.of(term) if term.dtype == "float32" and term.size else None
+    if product is None or min(product.a.ndim, product.b.ndim) < 2:
+        return None
+    is_short = 0 < (product.a.shape[-1] or 0) <= _HOMOGENEOUS
+    return product if is_short and product.a.dtype == "float32" else None
+
+
+def _as_sum(product: Product) -> Term:
+    """a @ b  →  a[..., :1] * b[..., :1, :] + a[..., 1:2] * b[..., 1:2, :] + …"""
+    a, b = product.a, product.b
+    if product.transposed:
+        b = call(relax.op.permute_dims, b, [*range(b.ndim - 2), b.ndim - 1, b.ndim - 2])
+
+    def part(matrix: Term, axis: int, at: int) -> Term:
+        if matrix.is_constant:
+            return const(matrix.array.take([at], axis))
+        return call(relax.op.strided_slice, matrix, [matrix.ndim + axis], [at], [at + 1])
+
+    first, *rest = (part(a, -1, at) * part(b, -2, at) for at in range(a.shape[-1] or 0))
+    total = sum(rest, first)
+    total = total if product.alpha == 1 else total * const(product.alpha, "float32")
+    return total if product.addend is None else total + product.addend
