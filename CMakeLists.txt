@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.24)
 project(tvm_ascend LANGUAGES CXX)
 
 option(TVM_ASCEND_WERROR "Treat compiler warnings as errors" OFF)
@@ -22,13 +22,15 @@ set(native "${PROJECT_SOURCE_DIR}/tvm_ascend/runtime/native")
 set(platform "${PROJECT_SOURCE_DIR}/op_strategies/platform")
 
 # The script leaves an unchanged header alone, so that nothing is rebuilt without need.
+# Without the "--", a path of Python that holds "=" would be taken for another variable.
 add_custom_command(
   OUTPUT isa_tables.stamp
   BYPRODUCTS isa_tables.h
-  COMMAND "${CMAKE_COMMAND}" -E env "PYTHONPATH=${PROJECT_SOURCE_DIR}"
+  COMMAND "${CMAKE_COMMAND}" -E env "PYTHONPATH=${PROJECT_SOURCE_DIR}" --
           "${Python_EXECUTABLE}" -B "${native}/isa_tables.py" isa_tables.h
   COMMAND "${CMAKE_COMMAND}" -E touch isa_tables.stamp
-  DEPENDS "${native}/isa_tables.py" "${platform}/isa.py" "${platform}/units.py")
+  DEPENDS "${native}/isa_tables.py" "${platform}/isa.py" "${platform}/units.py"
+  VERBATIM)
 add_custom_target(isa_tables DEPENDS isa_tables.stamp)
 
 add_library(settings INTERFACE)
