@@ -2,6 +2,8 @@
 
 import os
 
+from op_strategies.file_use import note_input
+
 _CHUNK_BYTES = 2**20
 
 
@@ -10,6 +12,7 @@ def read_up_to(path: str | os.PathLike[str], limit: int) -> bytes:
 
     `read(limit + 1)` would reserve that much memory, however short the file.
     """
+    note_input(path)
     data = bytearray()
     with open(path, "rb") as file:
         while len(data) <= limit and (chunk := file.read(_CHUNK_BYTES)):

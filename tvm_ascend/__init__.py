@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from op_strategies import forks
 from op_strategies.errors import AscendError, InternalError
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ _HOMES = {
 _SUBMODULES = ("es", "onnx_backend")
 
 
+@forks.held_off()
 def __getattr__(name: str) -> Any:
     if name not in _HOMES and name not in _SUBMODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -3,11 +3,13 @@
 import contextlib
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from op_strategies.errors import AscendError
+from op_strategies.file_use import note_output, refuse_input
 
 
 @contextlib.contextmanager
@@ -16,7 +18,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     destination = Path(os.path.realpath(path))
     is_device = os.path.exists(path) and not os.path.isfile(path)  # such as /dev/null
     try:
-        require_writable(Path(path))
+        _require_place(Path(path))
+        refuse_input(path)
         beside = None if is_device else destination.parent
         with tempfile.TemporaryDirectory(prefix=".tvm-ascend-", dir=beside) as folder:
             draft = Path(folder, f"draft{Path(path).suffix}")
@@ -27,9 +30,23 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
                         shutil.copyfileobj(written, device)
                 else:
                     os.fsync(written.fileno())
+                    keep_permissions(destination, draft)
                     draft.replace(destination)
     except OSError as error:
         raise AscendError(f"Cannot write {os.fspath(path)!r}: {error.strerror or error}.") from None
+
+
+def keep_permissions(earlier: Path, draft: Path) -> None:
+    """Give `draft` the mode of what it is to replace, and the group and owner where allowed."""
+    try:
+        status = earlier.stat()
+    except FileNotFoundError:
+        return
+    with contextlib.suppress(OSError):
+        os.chown(draft, -1, status.st_gid)
+        os.chown(draft, status.st_uid, -1)
+    if draft.stat().st_mode != status.st_mode:  # some file systems have one mode, and refuse chmod
+        draft.chmod(stat.S_IMODE(status.st_mode))
 
 
 def write_all(files: Mapping[Path, bytes]) -> None:
@@ -58,10 +75,15 @@ def make_folder(folder: Path) -> None:
 
 
 def require_writable(path: Path, sparing: Iterable[Path] = ()) -> None:
-    """Refuse a hopeless destination before the long work, and one that is among `sparing`."""
+    """Refuse a hopeless destination before the long work, and one that the command reads."""
+    _require_place(path)
+    if path.exists() and any(other.exists() and path.samefile(other) for other in sparing):
+        raise AscendError(f"Writing {str(path)!r} would replace an input. Choose another name.")
+    note_output(path)
+
+
+def _require_place(path: Path) -> None:
     if path.is_dir():
         raise AscendError(f"Cannot write {str(path)!r}: it is a folder.")
     if not path.parent.is_dir():
         raise AscendError(f"Cannot write {str(path)!r}: there is no folder {str(path.parent)!r}.")
-    if path.exists() and any(other.exists() and path.samefile(other) for other in sparing):
-        raise AscendError(f"Writing {str(path)!r} would replace an input. Choose another name.")

@@ -14,6 +14,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from op_strategies import forks
 from op_strategies.errors import AscendError, InternalError
 from op_strategies.platform.soc import DEFAULT_SOC, soc_names
 
@@ -65,6 +66,7 @@ def _requirements(versions: dict[str, str]) -> str:
     return " ".join(f"apache-{name.replace('_', '-')}=={v}" for name, v in versions.items())
 
 
+@forks.held_off()
 def _use(module: str) -> ModuleType:
     require_tested_tvm()
     return importlib.import_module(module)
@@ -202,5 +204,6 @@ class _AliasImporter:
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
+    @forks.held_off()
     def exec_module(self, module: Any) -> None:
         sys.modules[module.__name__] = importlib.import_module(module.__spec__.origin)

@@ -5,13 +5,13 @@ import importlib
 import os
 import pkgutil
 import sys
-import threading
 from collections import defaultdict
 
 import tvm
 from tvm import relax
 
 import op_strategies.ops
+from op_strategies import forks
 from op_strategies.errors import AscendError, suggestion
 from op_strategies.prototype.binding import relax_name
 from op_strategies.prototype.declared import is_free
@@ -24,7 +24,7 @@ LOAD_VENDORS = "ascend.load_vendor_operators"
 _BY_TYPE: dict[str, OpDef] = {}
 _BY_RELAX_NAME: dict[str, list[OpDef]] = defaultdict(list)
 _SOURCES: dict[str, tuple[str, str]] = {}  # the file and module of each user's operator
-_LOADING = threading.RLock()
+_LOADING = forks.Lock()
 _loaded = False
 
 

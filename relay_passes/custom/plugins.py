@@ -4,14 +4,15 @@ import functools
 import hashlib
 import os
 import sys
-import threading
 import types
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from op_strategies import forks
 from op_strategies.cpu_kernel.native import declare_kernel
-from op_strategies.errors import AscendError
+from op_strategies.errors import AscendError, InternalError
+from op_strategies.file_use import note_input
 from op_strategies.native.library import Library, header_versions
 from relay_passes.custom.native import declare_pass
 from relay_passes.custom.stages import (
@@ -43,7 +44,7 @@ def _run_library(path: Path) -> None:
 LOADERS: dict[str, Callable[[Path], None]] = {".py": _run_python, ".so": _run_library}
 
 _LOADED: dict[tuple[Path, bytes], list[CustomPass]] = {}
-_LOADING = threading.RLock()
+_LOADING = forks.Lock()
 
 
 def load_plugin(path: str | os.PathLike[str]) -> None:
@@ -54,7 +55,8 @@ def load_plugin(path: str | os.PathLike[str]) -> None:
 
 def _load(path: Path) -> list[CustomPass]:
     """The passes of a file. It runs once, and again only when it has changed."""
-    loader = next((load for end, load in LOADERS.items() if path.name.endswith(end)), None)
+    loader = _loader_of(path)
+    note_input(path)
     try:
         if loader is None:
             raise AscendError(f"its name does not end in {' or '.join(LOADERS)}.")
@@ -67,9 +69,15 @@ def _load(path: Path) -> list[CustomPass]:
                     loader(path)
                 _LOADED[key] = passes
             return _LOADED[key]
+    except InternalError:
+        raise
     except (Exception, SystemExit) as error:
         cause = describe_failure(error, str(path))
         raise AscendError(f"The plugin {str(path)!r} failed to load: {cause}") from error
+
+
+def _loader_of(path: Path) -> Callable[[Path], None] | None:
+    return next((load for end, load in LOADERS.items() if path.name.lower().endswith(end)), None)
 
 
 def vendor_files(folder: str) -> Iterator[Path]:
@@ -78,13 +86,13 @@ def vendor_files(folder: str) -> Iterator[Path]:
         return
     for vendor in _entries(Path(root, "vendors")):
         for path in _entries(vendor / folder):
-            if path.name.endswith(tuple(LOADERS)) and not (path.is_dir() or _is_foreign(path)):
+            if _loader_of(path) and not (path.is_dir() or _is_foreign(path)):
                 yield path
 
 
 def _is_foreign(path: Path) -> bool:
     """A CANN installation keeps its own libraries in the same folders."""
-    if not (path.name.endswith(".so") and path.is_file()):
+    if not (_loader_of(path) is _run_library and path.is_file()):
         return False
     status = path.stat()
     return _skips(path, status.st_ino, status.st_size, status.st_mtime_ns)

@@ -159,7 +159,8 @@ def _output(
     command: str, path: str, is_atcs: bool, rest: Sequence[str], notes: list[str]
 ) -> list[str]:
     """ATC's `--output` is the compiled model's name without its suffix; ours is a whole path."""
-    if not is_atcs or PurePath(path).suffix in (".so", ".onnx", ".npz", ".jsonl", ".cfg"):
+    suffix_given = PurePath(path).suffix.lower()
+    if not is_atcs or suffix_given in (".so", ".onnx", ".npz", ".jsonl", ".cfg"):
         return [f"--output={path}"]
     if command != "compile":
         notes.append(f"No .om file is written, and only `compile` saves the model as {path!r}.")
@@ -168,6 +169,6 @@ def _output(
     suffix = (
         ".emitted.onnx" if "--emit onnx" in words else "-pto" if "--emit pto" in words else ".so"
     )
-    path = path.removesuffix(".om") + suffix
+    path = (path[: -len(".om")] if suffix_given == ".om" else path) + suffix
     notes.append(f"No .om file is written: only ATC can make one. The output is {path!r}.")
     return [f"--output={path}"]

@@ -6,6 +6,8 @@ from typing import Annotated
 
 from typer import Option
 
+from op_strategies import file_use
+from tvm_ascend.atomic import require_writable
 from tvm_ascend.build import plan_model
 from tvm_ascend.cli.models import chosen_options, compiling, open_module
 from tvm_ascend.cli.options import Json, ModelOptions
@@ -27,9 +29,11 @@ def command(
     """Search for faster tilings, and write records for --records. Run it again to resume."""
     output = output or options.records or Path(f"{options.path.stem}.records.jsonl")
     options = dataclasses.replace(options, records=None)
+    require_writable(output)
     with compiling(options) as bar:
         plans, _ = plan_model(open_module(options), chosen_options(options))
-        tuned = tune(plans, output, trials, bar.show)
+        with file_use.tracking():  # the records are read to be added to
+            tuned = tune(plans, output, trials, bar.show)
     before, after = (
         sum(getattr(record, time) * count for record, count in tuned.launches)
         for time in ("default_us", "tuned_us")

@@ -7,6 +7,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from op_strategies.errors import AscendError
+from op_strategies.file_use import note_input
 from relay_passes.custom.schemas import schema_of
 from tvm_ascend.frontend.graph import MAX_DEPTH, Function, FunctionKey, Graph
 from tvm_ascend.frontend.walk import NEWEST_OPSET, OLDEST_OPSET
@@ -20,6 +21,7 @@ def parse_model(path: Path) -> onnx.ModelProto:
     name = repr(str(path))
     if not path.is_file():
         raise AscendError(f"{name} is not a file." if path.exists() else f"{name} does not exist.")
+    note_input(path)
     try:
         if path.stat().st_size >= _PROTOBUF_BYTES:
             raise AscendError(

@@ -1,6 +1,7 @@
 """ONNX's element types, and its tensors as Relax constants."""
 
 import math
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,9 +11,11 @@ from onnx import TensorProto, numpy_helper
 from tvm import relax
 
 from op_strategies.errors import AscendError
+from op_strategies.file_use import note_input
 from op_strategies.platform.dtypes import itemsize, numpy_dtype
 from op_strategies.prototype import constant
 from tvm_ascend.runtime.host import host_bytes
+from tvm_ascend.runtime.signature import check_rank
 
 _INTEGERS = {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 DTYPES = frozenset({"bool", "float16", "bfloat16", "float32", "float64", *_INTEGERS})
@@ -45,6 +48,7 @@ def supported_dtype(code: int) -> str:
 
 
 def check_size(what: str, shape: tuple[int, ...], dtype: str, device_bytes: int | None) -> None:
+    check_rank(what, len(shape))
     nbytes = math.prod(shape) * itemsize(dtype)
     for owner, limit in (("the SoC", device_bytes), ("this machine", host_bytes())):
         if limit is not None and nbytes > limit:
@@ -59,6 +63,10 @@ def read_tensor(
 ) -> relax.Expr | Unreadable:
     """External data lies beside `model_file`."""
     stored = proto.values if isinstance(proto, onnx.SparseTensorProto) else proto
+    if model_file is not None:  # also for a tensor that is not read, as its file is the model's
+        for entry in stored.external_data:
+            if entry.key == "location":
+                note_input(model_file.parent / os.fsdecode(entry.value))
     if (dtype := dtype_name(stored.data_type)) not in DTYPES:
         cause = f"The element type {dtype} is not supported."
         if dtype not in _PACKED or proto is not stored:
@@ -126,4 +134,5 @@ def _external_file(tensor: str, location: str, model_file: Path | None) -> Path:
         )
     if not path.is_file():
         raise AscendError(f"The external data file {str(path)!r} of tensor {tensor!r} is missing.")
+    note_input(path)
     return path

@@ -9,6 +9,7 @@ import tvm
 from tvm import relax
 
 import relay_passes
+from op_strategies import forks
 from op_strategies.errors import AscendError
 from relay_passes.names import input_names
 from tvm_ascend.build import build_variant
@@ -77,6 +78,7 @@ def _option(name: str, value: str) -> Any:
     return int(value) if value.isdigit() else value or True
 
 
+@forks.held_off()
 def build(
     ir_mod: tvm.IRModule | relax.Function,
     target: Any = None,

@@ -6,6 +6,7 @@ from typing import Any
 import onnx
 import tvm
 
+from op_strategies import forks
 from tvm_ascend import frontend
 from tvm_ascend.driver.relay_calls import DIALECT, IMPORTED
 from tvm_ascend.relay.missing import explaining
@@ -14,6 +15,7 @@ __all__ = ["from_onnx"]
 __getattr__ = explaining("relay.frontend", globals())
 
 
+@forks.held_off()
 def from_onnx(
     model: onnx.ModelProto,
     shape: Mapping[str, Sequence[int]] | None = None,

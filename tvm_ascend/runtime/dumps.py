@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from op_strategies.errors import AscendError, refuse_newer
+from op_strategies.file_use import note_input
 from tvm_ascend.atomic import make_folder, replacing, write_all
 
 VERSION = 1
@@ -117,6 +118,7 @@ def save_logs(dump_file: Path, folder: Path) -> list[Path]:
 def _read_logs(path: Path) -> list[bytes]:
     if not path.is_file():
         raise AscendError(f"There is no file {str(path)!r}.")
+    note_input(path)
     try:
         with zipfile.ZipFile(path) as archive:
 

@@ -6,11 +6,11 @@ may change all but the last two fields.
 
 import hashlib
 import os
+import reprlib
 import shutil
 import stat
 import struct
 import tempfile
-import threading
 import weakref
 from pathlib import Path
 from typing import IO, Any
@@ -19,7 +19,9 @@ import tvm
 import tvm_ffi
 from tvm.support import cc, tar
 
+from op_strategies import forks
 from op_strategies.errors import AscendError, refuse_newer
+from op_strategies.file_use import note_input
 from tvm_ascend.atomic import replacing
 
 VERSION = 1
@@ -29,9 +31,10 @@ _CHUNK_BYTES = 1 << 20
 _SLACK = 1 << 15  # for the headers and tables of an object file
 
 
+@forks.held_off()
 def export(root: tvm.runtime.Module, path: str | os.PathLike[str], **options: Any) -> None:
     """`options` are those of TVM's `export_library`. A ".tar" holds objects, not yet linked."""
-    is_archive = Path(path).suffix == ".tar"
+    is_archive = Path(_file_name(path)).suffix.lower() == ".tar"
     if not options.get("fcompile"):
         if not shutil.which(os.environ.get("CXX") or cc.get_cc() or ""):
             raise AscendError("Saving a model needs a C++ compiler. Install g++, or set CXX.")
@@ -88,9 +91,10 @@ class SavedLibrary:
     open hands back the old one.
     """
 
+    @forks.held_off()
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        name = os.fspath(path)
-        self._lock = threading.Lock()
+        name = _file_name(path)
+        note_input(name)
         try:
             with tempfile.TemporaryDirectory(prefix="tvm-ascend-") as folder:
                 copy = Path(folder, "model.so")
@@ -104,9 +108,16 @@ class SavedLibrary:
             raise AscendError(f"Cannot load {name!r} on this machine: {error}") from None
 
     def copy_to(self, path: str | os.PathLike[str]) -> None:
-        with self._lock, replacing(path) as draft, draft.open("wb") as copy:
-            self._file.seek(0)
-            shutil.copyfileobj(self._file, copy)
+        with replacing(_file_name(path)) as draft, draft.open("wb") as copy:
+            # Not `read`: other threads and forked processes share the file's position.
+            while chunk := os.pread(self._file.fileno(), _CHUNK_BYTES, copy.tell()):
+                copy.write(chunk)
+
+
+def _file_name(path: str | os.PathLike[str]) -> str:
+    if not isinstance(path, str | bytes | os.PathLike) or "\0" in os.fsdecode(path):
+        raise AscendError(f"A saved model is named by its path, not by {reprlib.repr(path)}.")
+    return os.fsdecode(path)
 
 
 def _copy_checked(name: str, copy: IO[bytes]) -> None:

@@ -11,6 +11,7 @@ from op_strategies.errors import AscendError, suggestion
 from op_strategies.platform.dtypes import numpy_dtype
 
 Size = int | str | None  # a free dimension is its name, or None
+MAX_RANK = 64  # as in NumPy
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,9 @@ class Input:
     shape: tuple[Size, ...] | None  # None if even the rank is free
     decides_shape: bool = False  # its value does, so each value needs a variant of its own
     indexes: int | None = None  # the length of the shortest axis that it is known to index
+
+    def __post_init__(self) -> None:
+        check_rank(f"Input {self.name!r}", len(self.shape or ()))
 
     @property
     def has_fixed_shape(self) -> bool:
@@ -32,6 +36,7 @@ class Input:
         )
 
     def check_shape(self, shape: Sequence[int]) -> None:
+        check_rank(f"Input {self.name!r}", len(shape))
         if self.shape is not None and not self.fits(shape):
             raise AscendError(
                 f"Input {self.name!r} has the shape {show_shape(shape)}, "
@@ -63,6 +68,11 @@ class Input:
         return cls(
             fields["name"], fields["dtype"], shape, fields["decides_shape"], fields["indexes"]
         )
+
+
+def check_rank(what: str, rank: int) -> None:
+    if rank > MAX_RANK:
+        raise AscendError(f"{what} has {rank} dimensions, and a tensor has at most {MAX_RANK}.")
 
 
 def show_shape(shape: Iterable[Size]) -> str:

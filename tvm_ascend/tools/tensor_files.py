@@ -13,6 +13,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from op_strategies.errors import AscendError
+from op_strategies.file_use import note_input
 from op_strategies.platform.dtypes import numpy_dtype
 from tvm_ascend.atomic import replacing
 from tvm_ascend.runtime.signature import Input, show_shape
@@ -56,6 +57,7 @@ def read_arrays(files: str | os.PathLike[str]) -> Arrays:
 def _read(path: Path) -> dict[str, np.ndarray]:
     if not os.path.isfile(path):
         raise AscendError(f"Cannot read inputs from {str(path)!r}: there is no such file.")
+    note_input(path)
     try:
         match path.suffix.lower():
             case ".bin":
