@@ -18,6 +18,7 @@ from tvm import tirx
 from op_strategies.attention.problem import ROW_STEP, AttentionTiling, Guard, Problem
 from op_strategies.attention.products import Products
 from op_strategies.cube import Matrix
+from op_strategies.platform.soc import Soc
 from op_strategies.platform.units import Memory, Pipe, Unit, ceil_div, round_up
 from op_strategies.prototype import Workload
 from op_strategies.tile.builder import KernelBuilder
@@ -43,7 +44,7 @@ class _Step:
     slot: Index  # of the workspaces and of what a step hands to its own second half
 
 
-def _zero_nan_rows(is_online: bool) -> Formula:
+def _zero_nan_rows(soc: Soc, is_online: bool) -> Formula:
     """Of the weights; or of an online softmax's output, given one over each row's sum.
 
     A NaN that the values bring must stay, so an output cannot be its own test.
@@ -51,8 +52,8 @@ def _zero_nan_rows(is_online: bool) -> Formula:
     x, scale = tirx.Var("x", _F32), tirx.Var("scale", _F32)
     zero, bound = tirx.const(0, _F32), tirx.const(2, _F32)  # a sound row sums to 1 or more
     if is_online:
-        return Formula(tirx.Select(scale < bound, x, zero), {x: Span.TILE, scale: Span.ROW})
-    return Formula(tirx.Select(x < bound, x, zero), {x: Span.TILE})
+        return Formula(soc, tirx.Select(scale < bound, x, zero), {x: Span.TILE, scale: Span.ROW})
+    return Formula(soc, tirx.Select(x < bound, x, zero), {x: Span.TILE})
 
 
 def attention(k: KernelBuilder, workload: Workload, tiling: AttentionTiling) -> None:
@@ -81,7 +82,7 @@ class _Attention:
         spare = max(row_spare_bytes(tiling.chunk, self.width), tiling.chunk * self.width * 4)
         self.guard = Guard(workload.attrs["guard"])
         if self.guard is Guard.NAN:
-            self.zeroing = _zero_nan_rows(self.blocks > 1)
+            self.zeroing = _zero_nan_rows(k.soc, self.blocks > 1)
             guarded = self.size if self.blocks > 1 else self.width
             spare = max(spare, self.zeroing.scratch_bytes(tiling.chunk, guarded))
         self.spare = k.tile(Memory.UB, _F32, (1, spare // 4))

@@ -21,6 +21,7 @@ from op_strategies.prototype import Workload
 from op_strategies.tile.builder import KernelBuilder
 from op_strategies.tile.index import Index, piece, select
 from op_strategies.tile.operands import Tile
+from op_strategies.vector import words
 
 _WORDS = BLOCK_BYTES // 4
 
@@ -122,8 +123,11 @@ def _first_row(staging: Staging, g: Lookup, table: Tile, indices: Tile) -> None:
     row = table.window(0, 0, 1, count) if g.inner == 1 else staging.like("first", indices, "int32")
     if indices.dtype == "int32":
         k.tadds(row, indices, scalar=0)
-    else:
+    elif k.soc.converts("int64", "int32"):
         k.tcvt(row, indices)
+    else:
+        spare = staging.take("scratch", "int32", words.SPARE_TILES[words.SPLIT], row.capacity[1])
+        words.split(k, row, indices, spare, high=False)
     wrap = staging.like("scratch", indices, "int32")
     k.tmins(wrap, row, scalar=0)
     k.tmaxs(wrap, wrap, scalar=-1)

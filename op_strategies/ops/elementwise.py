@@ -44,8 +44,8 @@ def _absolute(x: tirx.Expr) -> tirx.Expr:
     return tirx.Max(x, _negate(x)) if str(x.ty).startswith("int") else tirx.abs(x)
 
 
-def _magnitude(compare: Callable[..., tirx.Expr]) -> Callable[[tirx.Expr], tirx.Expr]:
-    return lambda x: compare(_absolute(x), like(x, np.inf))
+def _test(name: str) -> Callable[[tirx.Expr], tirx.Expr]:
+    return lambda x: tirx.call_pure_extern("bool", name, x)
 
 
 _op = relax.op
@@ -98,9 +98,9 @@ _BINARY: Sequence[tuple[Any, ...]] = [
     ("RightShift", _op.right_shift, np.right_shift),
 ]
 _TESTS: Sequence[tuple[Any, ...]] = [
-    ("IsNaN", _op.isnan, np.isnan, lambda x: tirx.Not(tirx.EQ(x, x)), FLOATS),
-    ("IsInf", _op.isinf, np.isinf, _magnitude(tirx.EQ), FLOATS),
-    ("IsFinite", _op.isfinite, np.isfinite, _magnitude(tirx.LT), FLOATS),
+    ("IsNaN", _op.isnan, np.isnan, _test("isnan"), FLOATS),
+    ("IsInf", _op.isinf, np.isinf, _test("isinf"), FLOATS),
+    ("IsFinite", _op.isfinite, np.isfinite, _test("isfinite"), FLOATS),
 ]
 _COMPARISONS: Sequence[tuple[Any, ...]] = [
     ("Equal", _op.equal, np.equal, tirx.EQ),

@@ -51,6 +51,7 @@ BYTES_2_4 = (F16, BF16, F32, I16, "uint16", I32, "uint32")
 BYTES_1_2_4 = (I8, U8, *BYTES_2_4)
 ANY = (*BYTES_1_2_4, I64, "uint64")
 
+# Of any chip. `Soc.converts` says which of them one has, and with which roundings.
 CONVERSIONS = {
     F32: (F16, BF16, F32, I16, I32, I64),
     F16: (F32, I32, I16, I8, U8),
@@ -242,14 +243,15 @@ _VECTOR = [
       for name, dtypes in _ARITHMETIC.items()),
     *(_vector(f"COLEXPAND{name}", (_DST, _SRC, _ub("other", "r", "1c")), dtypes)
       for name, dtypes in _ARITHMETIC.items()),
-    _vector("CVT", (_DST, _SRC), params={"rounding": 0},
+    _vector("CVT", (_DST, _SRC), params={"rounding": 0}, rules=("chip_converts",),
             dtypes=frozenset((to, src) for src, targets in CONVERSIONS.items() for to in targets)),
     _vector("TRANS", (_ub("dst", "w", "cr"), _SRC, _TMP), BYTES_1_2_4,
             rules=("not_in_place", "scratch_like_result")),
     _vector("CMP", (_MASK_OUT, _SRC, _OTHER), frozenset((U8, d, d) for d in (*FLOAT, I32)),
-            params={"mode": None}, rules=("integers_only_equal",)),
+            params={"mode": None}, rules=("chip_compares", "integers_only_equal")),
     _vector("CMPS", (_MASK_OUT, _SRC), frozenset((U8, d) for d in (*FLOAT, I32)),
-            params={"mode": None}, takes_scalar=True, rules=("integers_only_equal",)),
+            params={"mode": None}, takes_scalar=True,
+            rules=("chip_compares", "integers_only_equal")),
     # A set bit picks `src`.
     _vector("SEL", (_DST, _MASK_IN, _SRC, _OTHER, _TMP),
             frozenset((d, U8, d, d) for d in BYTES_2_4), rules=("scratch_of_64_bytes",)),

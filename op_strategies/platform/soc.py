@@ -66,6 +66,14 @@ class Soc:
     def has_bias_table(self) -> bool:
         return self.bt_bytes > 0
 
+    def converts(self, source: str, target: str, rounding: str = "RINT") -> bool:
+        """Whether one TCVT does it."""
+        known = _vector_unit(self.family)["conversions"].get(source, {}).get(target, "")
+        return known == "any" or rounding in known.split()
+
+    def compares(self, dtype: str) -> bool:
+        return dtype in _vector_unit(self.family)["compares"]
+
     def capacity(self, memory: Memory) -> int:
         """The bytes of `memory` that a kernel may use."""
         if memory is Memory.GM:
@@ -98,7 +106,8 @@ def _key(name: str) -> str:
 @functools.cache
 def _known(name: str) -> Soc:
     if (key := _key(name)) in soc_names():
-        return Soc.from_fields(_read(key) | {"name": key})
+        fields = {name: value for name, value in _read(key).items() if name != "vector"}
+        return Soc.from_fields(fields | {"name": key})
     known = f"The known ones are {', '.join(soc_names())}"
     for pattern, nearest in _NEAREST.items():
         if re.fullmatch(pattern, key):
@@ -107,6 +116,14 @@ def _known(name: str) -> Soc:
                 f"--soc {nearest}, or describe the chip in a TOML file. {known}."
             )
     raise AscendError(f"Unknown SoC {name!r}. {known}; a TOML file may describe another.")
+
+
+@functools.cache
+def _vector_unit(family: str) -> Mapping[str, Any]:
+    """It goes by the family, so a user's description and a saved model need not hold it."""
+    chips = (fields for fields in map(_read, soc_names()) if fields["family"] == family)
+    unit: Mapping[str, Any] = next(chips, _read(DEFAULT_SOC))["vector"]
+    return unit
 
 
 def _read(key: str) -> dict[str, Any]:

@@ -89,7 +89,7 @@ class _Matrix:
         spans = {access.var: self.span(access) for access in leaf.reads}
         if spans.get(leaf.value) == Span.TILE and len(spans) == 1 and not self.channels:
             return sources[0]
-        formula = Formula(leaf.value, spans)
+        formula = Formula(k.soc, leaf.value, spans)
         result = k.tile(Memory.UB, formula.dtype, self.capacity, slots=leaf.slots, name="result")
         result = result.sized(*self.valid)
         if self.channels:

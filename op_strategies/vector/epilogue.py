@@ -10,6 +10,7 @@ from tvm import tirx
 
 from op_strategies.platform.dtypes import c0
 from op_strategies.platform.formats import ND
+from op_strategies.platform.soc import Soc
 from op_strategies.platform.units import Memory
 from op_strategies.prototype import Epilogue, TensorDesc, Workload
 from op_strategies.tile.builder import KernelBuilder
@@ -29,12 +30,14 @@ from op_strategies.vector.scalars import scalar_for
 
 
 @functools.lru_cache(maxsize=1024)
-def _formula(epilogue: Epilogue, spans: tuple[Span, ...], held: str) -> Formula | str:
+def _formula(soc: Soc, epilogue: Epilogue, spans: tuple[Span, ...], held: str) -> Formula | str:
     value = tirx.Var("value", epilogue.dtype)
     scalars = [scalar_for(desc) for desc in epilogue.operands]
     loaded = {s: span for s, span in zip(scalars, spans, strict=True) if isinstance(s, tirx.Var)}
     try:
-        return Formula(epilogue.apply(value, scalars), {value: Span.TILE, **loaded}, {value: held})
+        return Formula(
+            soc, epilogue.apply(value, scalars), {value: Span.TILE, **loaded}, {value: held}
+        )
     except Inexpressible as reason:
         return str(reason)
 
@@ -43,7 +46,7 @@ class _TileEpilogue(abc.ABC):
     """The result arrives in tiles of the dtype `held`. With no epilogue it is only converted."""
 
     def __init__(self, workload: Workload, held: str) -> None:
-        self._output, self._held = workload.output, held
+        self._soc, self._output, self._held = workload.soc, workload.output, held
         self._epilogue = workload.epilogue or Epilogue(workload.output.dtype, (), ())
         self.is_empty = not workload.epilogue and held == tile_dtype(workload.output.dtype)
 
@@ -57,7 +60,7 @@ class _TileEpilogue(abc.ABC):
             if (span := self._span(operand)) is None:
                 return f"a tile of the result cannot take the operand {operand}"
             spans.append(span)
-        return _formula(self._epilogue, tuple(spans), self._held)
+        return _formula(self._soc, self._epilogue, tuple(spans), self._held)
 
     @property
     def reason(self) -> str | None:

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from tvm import tirx
 
 from op_strategies.platform.dtypes import itemsize
-from op_strategies.platform.isa import BF16, F16, F32, I8, I64, U8
+from op_strategies.platform.isa import BF16, F16, F32, I8, I32, I64, U8
+from op_strategies.platform.soc import Soc
 from op_strategies.platform.units import BLOCK_BYTES, Layout, Memory, ceil_div, round_up
 from op_strategies.tile.builder import KernelBuilder
 from op_strategies.tile.index import Index
 from op_strategies.tile.operands import Tile
-from op_strategies.vector.trace import MASK, Span, Trace, Value
-from op_strategies.vector.translate import BOOL, Inexpressible, Translator, check_dtype
+from op_strategies.vector import words
+from op_strategies.vector.trace import BITS, MASK, Inexpressible, Span, Trace, Value
+from op_strategies.vector.translate import BOOL, Translator, check_dtype
 
 __all__ = ["Formula", "Inexpressible", "Scratch", "Span", "extent", "tile_bytes", "tile_dtype"]
 
@@ -55,6 +57,7 @@ class Formula:
 
     def __init__(
         self,
+        soc: Soc,
         expr: tirx.Expr,
         spans: Mapping[tirx.Var, Span],
         held: Mapping[tirx.Var, str] | None = None,
@@ -66,7 +69,7 @@ class Formula:
             check_dtype(str(var.ty))
             inputs[var] = Value(tile_dtype((held or {}).get(var, str(var.ty))), span)
         self._inputs = list(inputs.values())
-        trace = Trace()
+        trace = Trace(soc)
         term = Translator(trace, inputs)(expr)
         if not (isinstance(term, Value) and term.span == Span.TILE):
             if self.dtype == I64:
@@ -115,25 +118,44 @@ class Formula:
         cols = dst.valid[1]
         whole = [t for value, t in tiles.items() if value.span == Span.TILE and value.dtype != MASK]
         dense = isinstance(cols, int) and all(tile.capacity[1] == cols for tile in whole)
+        spare = scratch.space.alias(
+            (1, _SELECT_SCRATCH_BYTES // 4), dtype="uint32", offset=starts[-2]
+        )
         for value in self._steps:
             values = (value, *value.sources)
             operands = [tiles[operand] for operand in values]
             if dense and all(operand.span == Span.TILE for operand in values):
                 operands = [_as_one_row(tiles[v], cols, v.dtype == MASK) for v in values]
-            if value.mnemonic.startswith("trowexpand"):
-                operands[-1] = operands[-1].transposed()
-            if value.mnemonic == "tsel":
-                shape = (1, _SELECT_SCRATCH_BYTES // 4)
-                operands.append(scratch.space.alias(shape, dtype="uint32", offset=starts[-2]))
-            k.emit(value.mnemonic, *operands, **dict(value.params))
+            _emit(k, value, operands, spare)
 
     def _sizes(self, rows: int, cols: int) -> list[int]:
         sizes = [
             max(tile_bytes(value.dtype, *extent(value.span, rows, cols)) for value in tenants)
             for tenants in self._registers
         ]
-        selects = any(value.mnemonic == "tsel" for value in self._steps)
-        return [*sizes, _SELECT_SCRATCH_BYTES] if selects else sizes
+        return [*sizes, max(_spare_bytes(value, rows, cols) for value in self._steps)]
+
+
+def _spare_bytes(step: Value, rows: int, cols: int) -> int:
+    """What a step needs only while it runs."""
+    if step.mnemonic in words.SPARE_TILES:
+        return words.SPARE_TILES[step.mnemonic] * tile_bytes(I32, *extent(step.span, rows, cols))
+    return _SELECT_SCRATCH_BYTES if step.mnemonic == "tsel" else 0
+
+
+def _emit(k: KernelBuilder, step: Value, operands: Sequence[Tile], spare: Tile) -> None:
+    (*leading, last), params = operands, dict(step.params)
+    if step.mnemonic == words.SPLIT:
+        words.split(k, leading[0], last, spare, **params)
+    elif step.mnemonic == words.JOIN:
+        words.join(k, leading[0], leading[1], last, spare)
+    elif step.mnemonic == BITS:
+        k.tmov(*leading, last.alias(last.capacity, last.valid, dtype=step.dtype))
+    elif step.mnemonic == "tsel":
+        k.tsel(*operands, spare)
+    else:
+        last = last.transposed() if step.mnemonic.startswith("trowexpand") else last
+        k.emit(step.mnemonic, *leading, last, **params)
 
 
 def _temporary(value: Value, scratch: Scratch, offset: int, valid: tuple[Index, Index]) -> Tile:

@@ -95,7 +95,8 @@ class _Grid:
 @functools.lru_cache(maxsize=256)
 def _formula(workload: Workload, spans: tuple[Span, ...]) -> Formula:
     elements = [tirx.Var("x", desc.dtype) for desc in _loaded(workload)]
-    return Formula(_value(workload, *elements), dict(zip(elements, spans, strict=True)))
+    value = _value(workload, *elements)
+    return Formula(workload.soc, value, dict(zip(elements, spans, strict=True)))
 
 
 def _condition(workload: Workload) -> str | None:

@@ -52,6 +52,7 @@ class _Sweep:
     def __init__(self, workload: Workload, recipe: Recipe) -> None:
         self.workload, self.recipe, self.data = workload, recipe, workload.input(0)
         self.dtype = I32 if self.data.dtype == I32 else F32
+        self._formula = functools.partial(Formula, workload.soc)
         fused = recipe.with_affine_fused(workload)
         for lines in Lines.ways(self.data, recipe):
             self.lines, self.sides = lines, lines.sides(lines.count, lines.length)
@@ -78,7 +79,9 @@ class _Sweep:
     def updates(self) -> list[Formula]:
         x, known = tirx.Var("x", self.dtype), tirx.Var("statistic", self.dtype)
         spans = {x: Span.TILE, known: self.lines.span}
-        return [Formula(s.update(x, known), spans) for s in self.recipe.statistics if s.update]
+        return [
+            self._formula(s.update(x, known), spans) for s in self.recipe.statistics if s.update
+        ]
 
     @functools.cached_property
     def passes(self) -> list[Formula | None]:
@@ -89,7 +92,7 @@ class _Sweep:
 
     def _of_value(self, function: Callable[[tirx.Expr], tirx.Expr]) -> Formula | None:
         x = tirx.Var("x", self.dtype)
-        return None if (value := function(x)).same_as(x) else Formula(value, {x: Span.TILE})
+        return None if (value := function(x)).same_as(x) else self._formula(value, {x: Span.TILE})
 
     def _from_inputs(self, updates: int, last: Callable[[tirx.Expr], tirx.Expr]) -> Formula | None:
         inputs = [tirx.Var("x", self.data.dtype) for _ in range(self.recipe.addends)]
@@ -99,7 +102,7 @@ class _Sweep:
             assert statistic.update is not None
             spans[known := tirx.Var("statistic", self.dtype)] = self.lines.span
             value = statistic.update(value, known)
-        return None if (value := last(value)).same_as(inputs[0]) else Formula(value, spans)
+        return None if (value := last(value)).same_as(inputs[0]) else self._formula(value, spans)
 
     # Sizes
 

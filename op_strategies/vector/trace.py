@@ -8,9 +8,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from op_strategies.platform.isa import BF16, CONVERSIONS, F16, F32, I8, I16, U8
+from op_strategies.errors import KernelError
+from op_strategies.platform.isa import BF16, CONVERSIONS, F16, F32, I8, I16, I32, U8
+from op_strategies.platform.soc import Soc
+from op_strategies.vector.conversions import EMULATED
 
 MASK = "mask"  # the dtype of a comparison's result: one bit for each element
+BITS = "bits"  # the mnemonic of a copy that reads a value as another dtype of its size
+
+
+class Inexpressible(KernelError):
+    """The vector unit cannot compute a formula exactly. The message says why."""
 
 
 class Span(enum.Flag):
@@ -48,7 +56,8 @@ def joint_span(terms: Iterable[Term]) -> Span:
 class Trace:
     """Chooses instructions. Asked twice for the same thing, it gives the same value."""
 
-    def __init__(self) -> None:
+    def __init__(self, soc: Soc) -> None:
+        self.soc = soc
         self._known: dict[object, Value] = {}
 
     def leading_to(self, result: Value) -> list[Value]:
@@ -83,10 +92,21 @@ class Trace:
         if widened and value.sources[0].dtype == dtype:
             return value.sources[0]
         if dtype in CONVERSIONS[value.dtype]:
-            return self.op("tcvt", value, dtype=dtype, rounding=rounding)
+            return self._converted(value, dtype, rounding)
         to_bytes = dtype in (I8, U8) and F16 in CONVERSIONS[value.dtype]
         between = F16 if to_bytes or value.dtype in (I8, U8) else F32
-        return self.convert(self.convert(value, between, rounding), dtype, rounding)
+        # Rounding to odd keeps all that a second rounding, to fewer digits, needs to know.
+        lacks_it = to_bytes and not self.soc.converts(value.dtype, F16, rounding)
+        halfway = self.convert(value, between, "ODD" if lacks_it else rounding)
+        return self.convert(halfway, dtype, rounding)
+
+    def _converted(self, value: Value, dtype: str, rounding: str) -> Value:
+        """What one TCVT does on a chip that has it."""
+        if self.soc.converts(value.dtype, dtype, rounding):
+            return self.op("tcvt", value, dtype=dtype, rounding=rounding)
+        if (value.dtype, dtype) not in EMULATED:
+            raise Inexpressible(f"{self.soc.name} does not convert {value.dtype} to {dtype}")
+        return EMULATED[value.dtype, dtype](self, value, rounding)
 
     def spread(self, term: Term, dtype: str, span: Span) -> Value:
         """`term` as a value of exactly this dtype and span."""
@@ -125,6 +145,9 @@ class Trace:
     def compare(self, mode: str, a: Term, b: Term, dtype: str) -> Value:
         if isinstance(b, Value) and not isinstance(a, Value):
             return self.compare(_MIRRORED[mode], b, a, dtype)
+        if (mode, dtype) == ("EQ", I32) and not self.soc.compares(I32):
+            # A difference may wrap, and may be rounded, but neither to zero.
+            return self.compare(mode, self.arithmetic("sub", a, b, I32), 0, F32)
         span = joint_span((a, b))
         a = self.spread(a, dtype, span)
         if isinstance(b, Value):

@@ -10,12 +10,12 @@ from collections.abc import Mapping
 import numpy as np
 from tvm import ir, tirx
 
-from op_strategies.errors import KernelError
 from op_strategies.platform.dtypes import FLOATS
 from op_strategies.platform.isa import BF16, CONVERSIONS, F16, F32, I8, I16, I32, I64, U8
+from op_strategies.vector.conversions import to_whole
 from op_strategies.vector.functions import FUNCTIONS
-from op_strategies.vector.scalars import literal
-from op_strategies.vector.trace import Term, Trace, Value, joint_span
+from op_strategies.vector.scalars import like, literal
+from op_strategies.vector.trace import BITS, Inexpressible, Term, Trace, Value, joint_span
 
 BOOL = "bool"
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Max", "Min")
@@ -24,10 +24,13 @@ _LOGIC = {"And": "min", "Or": "max"}
 _ROUNDINGS = {"floor": "FLOOR", "ceil": "CEIL", "trunc": "TRUNC", "nearbyint": "RINT"}
 _HELD_IN = {BOOL: F16, I8: F16, U8: F16, BF16: F32}
 _EXACT_IN_FLOAT32 = 2**24
-
-
-class Inexpressible(KernelError):
-    """The vector unit cannot compute a formula exactly. The message says why."""
+_BF16_INFINITY = 2 * 0x7F80 - 2**15  # as `_classify` orders the bits
+# The test of x between the two infinities, and how the bits of a bfloat16 compare with infinity's.
+_CLASSES = {
+    "isnan": (lambda x, low, high: tirx.Not(tirx.EQ(x, x)), "GT"),
+    "isinf": (lambda x, low, high: tirx.Or(tirx.EQ(x, low), tirx.EQ(x, high)), "EQ"),
+    "isfinite": (lambda x, low, high: tirx.And(tirx.GT(x, low), tirx.LT(x, high)), "LT"),
+}
 
 
 def check_dtype(dtype: str) -> None:
@@ -62,7 +65,7 @@ class Translator:
         if isinstance(expr, tirx.Cast):
             return self._cast(expr.value, str(expr.value.ty), dtype)
         if isinstance(expr, ir.Call):
-            name, arguments = expr.op.name.rpartition(".")[2], list(expr.args)
+            name, arguments = _name_of(expr), list(expr.args)
             if name == "call_pure_extern":
                 name = arguments.pop(0).value
             return self._call(name, arguments, dtype)
@@ -98,18 +101,19 @@ class Translator:
         if name == "div":
             # Too little to reach the next whole quotient, but enough to outweigh rounding.
             nudge = trace.arithmetic("mul", self._value(a, F32), 1 + 2**-18, F32)
-            exact = trace.op("tcvt", trace.arithmetic(name, nudge, b, F32), rounding="TRUNC")
+            exact = self._whole(trace.arithmetic(name, nudge, b, F32), "TRUNC")
         else:
             exact = trace.arithmetic(name, a, b, F32)
         return self._wrap(exact, dtype)
+
+    def _whole(self, small: Value, rounding: str) -> Value:
+        return to_whole(self._trace, small, rounding, small=True, signed=False)
 
     def _wrap(self, value: Value, dtype: str) -> Value:
         """A whole float32 number modulo the range of a small integer type."""
         trace, limits = self._trace, np.iinfo(dtype)
         above = trace.arithmetic("sub", value, limits.min, F32) if limits.min else value
-        turns = trace.op(
-            "tcvt", trace.arithmetic("mul", above, 2.0**-limits.bits, F32), rounding="FLOOR"
-        )
+        turns = self._whole(trace.arithmetic("mul", above, 2.0**-limits.bits, F32), "FLOOR")
         return trace.arithmetic(
             "sub", value, trace.arithmetic("mul", turns, 2**limits.bits, F32), F32
         )
@@ -144,7 +148,7 @@ class Translator:
             if not isinstance(term := self(expr), Value):
                 return float(literal(term, target).value)
             return self._trace.convert(term, target)
-        term = self._rounded(expr)
+        term = self._signless(expr) if source == F32 else self._rounded(expr)
         if target == BOOL:
             zero = self._compare("EQ", term, 0, source)
             return self._trace.select(zero, 0, 1, F16)
@@ -152,23 +156,43 @@ class Translator:
             raise Inexpressible(f"the vector unit saturates where {source} to {target} must wrap")
         if not isinstance(term, Value):
             return literal(np.nan_to_num(term), target).value
-        return self._trace.convert(term, target, "TRUNC")
+        return self._trace.convert(term, target, "TRUNC" if source in FLOATS else "RINT")
+
+    def _signless(self, expr: tirx.Expr) -> Term:
+        """A float32 on its way to an integer, as in quantising: a zero's sign does not matter."""
+        if (kind := type(expr).__name__) in ("Add", "Sub", "Max", "Min"):
+            return self._arithmetic(kind.lower(), self._signless(expr.a), self(expr.b), F32)
+        if isinstance(expr, ir.Call) and (rounding := _ROUNDINGS.get(_name_of(expr))):
+            x = self._value(self(expr.args[0]), F32)
+            return to_whole(self._trace, x, rounding, signed=False)
+        return self._rounded(expr)
 
     def _call(self, name: str, arguments: list[tirx.Expr], dtype: str) -> Term:
         trace, x = self._trace, arguments[0]
         if name == "if_then_else":
             return self._select(*arguments)
-        if name == "isnan":
-            return self(tirx.Not(tirx.EQ(x, x)))
+        if name in _CLASSES:
+            return self._classify(name, x)
         if dtype in FLOATS and name == "fabs":
             return trace.op("tabs", self._value(self(x), self._working_dtype(dtype, self(x))))
         if dtype in FLOATS and name in _ROUNDINGS:
-            return trace.op("tcvt", self._value(self._rounded(x), F32), rounding=_ROUNDINGS[name])
+            return to_whole(trace, self._value(self._rounded(x), F32), _ROUNDINGS[name])
         if dtype in FLOATS and name in ("exp", "log", "sqrt"):
             return trace.op(f"t{name}", self._value(self(x), F32))
         if dtype in FLOATS and name in FUNCTIONS:
             return self(FUNCTIONS[name](*map(self._widened, arguments), coarse=dtype != F32))
         raise Inexpressible(f"the vector unit has no {name} for {dtype}")
+
+    def _classify(self, name: str, x: tirx.Expr) -> Term:
+        """By comparisons alone: on a chip that saturates, any arithmetic hides what is sought."""
+        term, trace = self._rounded(x), self._trace
+        test, mode = _CLASSES[name]
+        if not (trace.soc.saturates and isinstance(term, Value) and term.dtype == BF16):
+            return self(test(x, like(x, -np.inf), like(x, np.inf)))
+        # So does the widening that a comparison needs. Doubled, the bits lose their sign.
+        size = trace.arithmetic("mul", trace.op(BITS, term, dtype=I16), 2, I16)
+        ordered = trace.arithmetic("add", size, -(2**15), I16)
+        return trace.compare(mode, ordered, _BF16_INFINITY, F32)
 
     def _widened(self, expr: tirx.Expr) -> tirx.Expr:
         if not isinstance(term := self(expr), Value):
@@ -176,6 +200,10 @@ class Translator:
         stand_in = tirx.Var("wide", F32)
         self._terms[stand_in] = self._trace.convert(term, F32)
         return stand_in
+
+
+def _name_of(call: ir.Call) -> str:
+    return str(call.op.name).rpartition(".")[2]
 
 
 def _slope(condition: tirx.Expr, a: tirx.Expr, x: tirx.Expr) -> float | None:

@@ -255,6 +255,20 @@ def _per_row_operand(use: _Use) -> Faults:
 
 
 @_rule
+def _chip_converts(use: _Use) -> Faults:
+    source, target = use.tile("src").dtype, use.tile("dst").dtype
+    if not use.soc.converts(source, target, rounding := isa.ROUNDINGS[use.params["rounding"]]):
+        how = f" with the rounding {rounding}" if use.soc.converts(source, target) else ""
+        yield f"{use.soc.name} does not convert {source} to {target}{how}"
+
+
+@_rule
+def _chip_compares(use: _Use) -> Faults:
+    if not use.soc.compares(dtype := use.tile("src").dtype):
+        yield f"{use.soc.name} does not compare {dtype}"
+
+
+@_rule
 def _integers_only_equal(use: _Use) -> Faults:
     if use.tile("src").dtype == "int32" and isa.COMPARISONS[use.params["mode"]] != "EQ":
         yield "integers can be compared for equality alone"

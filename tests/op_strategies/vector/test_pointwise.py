@@ -89,6 +89,17 @@ def test_exact_functions_treat_halves_infinity_and_nan_as_numpy_does(name):
         np.testing.assert_array_equal(result.astype("float64"), reference(function, SPECIAL))
 
 
+@pytest.mark.parametrize(
+    ("dtype", "soc"), [("float16", "310p3"), ("float32", "310p3"), (BF16, "310b1"), (BF16, "910b2")]
+)
+@pytest.mark.parametrize("name", ["isnan", "isinf", "isfinite"])
+def test_nan_and_infinity_in_an_input_are_found_on_every_chip(name, dtype, soc):
+    largest = float(ml_dtypes.finfo(dtype).max)
+    x = np.array([*SPECIAL, -np.nan, largest, -largest]).astype(dtype)
+    found = run_call(getattr(R, name), x, soc=soc)
+    np.testing.assert_array_equal(found, reference(getattr(np, name), x))
+
+
 def test_power_has_the_special_cases_of_c():
     x, y = SPECIAL.astype("float32")[:, None], SPECIAL.astype("float32")
     np.testing.assert_allclose(run_call(R.power, x, y), reference(np.power, x, y), rtol=1e-6)
@@ -109,8 +120,9 @@ def integers(dtype):
     return np.array([value for value in values if low <= value <= high], dtype)
 
 
+@pytest.mark.parametrize("soc", ["910b2", "310p3"])
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "int32"])
-def test_integer_arithmetic_and_comparisons_are_exact(dtype):
+def test_integer_arithmetic_and_comparisons_are_exact(dtype, soc):
     a, b = integers(dtype)[:, None], integers(dtype)
     for name in [
         "add",
@@ -124,20 +136,22 @@ def test_integer_arithmetic_and_comparisons_are_exact(dtype):
         "not_equal",
     ]:
         np.testing.assert_array_equal(
-            run_call(getattr(R, name), a, b), getattr(np, name)(a, b), name
+            run_call(getattr(R, name), a, b, soc=soc), getattr(np, name)(a, b), name
         )
 
 
+@pytest.mark.parametrize("soc", ["910b2", "310p3"])
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
-def test_integer_division_rounds_towards_zero(dtype):
+def test_integer_division_rounds_towards_zero(dtype, soc):
     a, b = integers(dtype)[:, None], integers(dtype)[integers(dtype) != 0]
     expected = np.trunc(a / b).astype("int64").astype(dtype)
-    np.testing.assert_array_equal(run_call(R.divide, a, b), expected)
+    np.testing.assert_array_equal(run_call(R.divide, a, b, soc=soc), expected)
 
 
-def test_int64_compares_exactly_with_a_small_constant():
+@pytest.mark.parametrize("soc", ["910b2", "310p3"])
+def test_int64_compares_exactly_with_a_small_constant(soc):
     x, bound = integers("int64"), np.array(2**24 - 1)
-    np.testing.assert_array_equal(run_call(R.greater, x, bound, constants={1}), x > bound)
+    np.testing.assert_array_equal(run_call(R.greater, x, bound, constants={1}, soc=soc), x > bound)
 
 
 @pytest.mark.parametrize(
@@ -158,14 +172,19 @@ def test_what_cannot_be_exact_is_declined(build, dtype, cause):
 TYPES = ["bool", "int8", "uint8", "int16", "int32", "int64", "float16", "bfloat16", "float32"]
 
 
-@pytest.mark.parametrize("source", TYPES)
-def test_casts(source):
+@pytest.mark.parametrize(
+    ("source", "soc"),
+    [*((t, "910b2") for t in TYPES), *((t, "310p3") for t in TYPES if t != "bfloat16")],
+)
+def test_casts(source, soc):
     x = np.array([0, 0.25, 0.99, 1, 2.5, 3.5, 99.99, 127, -0.5, -1.5, -100], "float32")
     x = (abs(x) if source == "uint8" else x).astype(source)
     for target in TYPES:
+        if (target, soc) == ("bfloat16", "310p3"):
+            continue
         if "float" in source or "int" not in target or np.can_cast(source, target):
             fitting = x[x >= 0] if target == "uint8" else x
-            result = run_call(lambda x, to=target: R.astype(x, to), fitting)
+            result = run_call(lambda x, to=target: R.astype(x, to), fitting, soc=soc)
             assert result.tobytes() == fitting.astype(target).tobytes(), target
 
 

@@ -121,6 +121,25 @@ def test_a_chip_has_only_its_own_instructions():
         lowered(lambda k: k.tload(l1(k), gm(k, 64, 64, dtype="float16")), "310p3")
 
 
+@pytest.mark.parametrize(
+    ("message", "write"),
+    [
+        ("convert float32 to float32", lambda k: k.tcvt(ub(k), ub(k), rounding="FLOOR")),
+        ("convert int64 to float32", lambda k: k.tcvt(ub(k), ub(k, "int64"))),
+        ("convert int16 to float32", lambda k: k.tcvt(ub(k), ub(k, "int16"))),
+        ("with the rounding TRUNC", lambda k: k.tcvt(ub(k, "float16"), ub(k), rounding="TRUNC")),
+        ("compare int32", lambda k: k.tcmps(ub(k, "uint8"), ub(k, "int32"), mode="EQ", scalar=1)),
+    ],
+)
+def test_a_chip_has_only_its_own_conversions_and_comparisons(message, write, tmp_path):
+    (own := tmp_path / "own.toml").write_text('version = 1\nlike = "310p3"')
+    for soc in ("910b2", "310b1"):
+        lowered(write, soc)
+    for soc in ("310p3", own):
+        with pytest.raises(KernelError, match=message):
+            lowered(write, soc)
+
+
 def test_the_top_of_ub_stays_free():
     def fill(kib):
         return lambda k: k.texpands(ub(k, shape=(kib, 256)), scalar=0.0)
