@@ -1,14 +1,15 @@
 """Arithmetic that leaves the range of float16 on the way to a result within it.
 
-An excursion begins at a value that can be far larger or smaller than its operands, such as an area
-or a square. It ends where a quotient, a root, a logarithm or a comparison brings that back. A value
-that a layer reads is an ordinary activation, which has to fit float16 anyway, so no excursion
-passes through it; that keeps them short, and off a network's backbone.
-
-An exponential begins none. It overflows float32 as well, so its argument is the model's to bound.
+The data is unknown, so an activation or an input is taken to reach 4,096, as a pixel's place does.
+From there each value gets the sizes that it may take: an area or a square can be too large, and a
+floor of 1e-10 or a probability too small. The excursion ends where a quotient, a root, a logarithm
+or a comparison brings that back. A value that a layer reads has to fit float16 anyway, so no
+excursion passes through it; that keeps them short, and off a network's backbone.
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,9 +19,7 @@ from relay_passes.precision.kinds import (
     COMPARISONS,
     LARGEST,
     MASK,
-    MOVES,
     TINY,
-    finite_constants,
     is_layer,
     is_plain,
     unmoved,
@@ -28,86 +27,130 @@ from relay_passes.precision.kinds import (
 )
 from relay_passes.simplify.rounding import is_integer, peak
 
-_GROWTH = 256  # the root of float16's range: two such factors use all of it
 _PROBABILITIES = {"sigmoid", "nn.softmax"}
-_BOUNDED = {*_PROBABILITIES, "tanh", "erf", "sin", "cos", "sign"}
-_POWERS = {"square", "power", "prod", "sqrt", "rsqrt"}
+# An exponential overflows float32 as well, so a model has to bound its argument itself.
+_BOUNDED = {"tanh", "erf", "sin", "cos", "sign", "exp"}
 _RANKINGS = {*COMPARISONS, "argmax", "argmin", "topk", "ascend.top_k"}
+_EXPONENTS = {"square": 2, "sqrt": 0.5, "rsqrt": -0.5}
+
+
+class _Sizes(NamedTuple):
+    """The smallest size that matters and the largest, as powers of two."""
+
+    low: float = 0
+    high: float = 12
+
+    @property
+    def vanishes(self) -> bool:
+        return self.low < math.log2(TINY)
+
+    @property
+    def overflows(self) -> bool:
+        return self.high > math.log2(LARGEST)
+
+
+_USUAL = _Sizes()
 
 
 def excursions(terms: Sequence[Term]) -> list[Term]:
-    """The calls on an excursion. A probability vanishes in float16 long before its logarithm."""
-    vanishing = _between(terms, lambda t: t.op in _PROBABILITIES, lambda t, _: t.op == "log")
-    return _between(terms, _leaves_range, _returns) + vanishing
-
-
-def _between(
-    terms: Sequence[Term], begins: Callable[[Term], bool], ends: Callable[[Term, Term], bool]
-) -> list[Term]:
-    """`ends(term, operand)` is asked of each reader of a value on an excursion."""
-    outside: set[Term] = set()
-    last = []
+    """The calls on an excursion, among `terms` in program order."""
+    known: dict[Term, _Sizes] = {}
+    ends = []
     for term in terms:
-        strained = [arg for arg in term.args if arg in outside]
-        is_end = any(ends(term, arg) for arg in strained)
-        if is_end:
-            last.append(term)
-        if is_end and not _is_divisor(term):
-            continue
-        carries = strained and (is_plain(term) or term.op in _POWERS)
-        if (carries or (term.dtype == "float32" and begins(term))) and not any(
-            map(is_layer, term.readers)
-        ):
-            outside.add(term)
-    return list(upstream(last, outside.__contains__))
+        operands = [known.get(arg) or _of_constant(arg) for arg in term.args]
+        sizes = _derived(term, operands)
+        if _ends_excursion(term, operands, sizes):
+            ends.append(term)
+        known[term] = _USUAL if any(map(is_layer, term.readers)) else sizes
+    outside = {term for term, sizes in known.items() if sizes.vanishes or sizes.overflows}
+    return list(upstream(ends, outside.__contains__))
 
 
-def _leaves_range(term: Term) -> bool:
+def _of_constant(term: Term) -> _Sizes:
+    """Masks, and the bounds that stand for "none", say nothing about the data."""
+    if term.is_constant and term.dtype == "float32":
+        size = peak(term.array)
+    elif isinstance(bound := getattr(term.expr, "value", None), float):  # of a clip
+        size = abs(bound)
+    else:
+        return _USUAL
+    return _Sizes(math.log2(size), math.log2(size)) if 0 < size < MASK else _Sizes(0, 0)
+
+
+def _derived(term: Term, operands: Sequence[_Sizes]) -> _Sizes:
+    if term.dtype != "float32" and not is_plain(term):
+        return _USUAL
+    if term.op in _PROBABILITIES or term.op in _BOUNDED:
+        return _Sizes(-math.inf if term.op in _PROBABILITIES else 0, 0)
     if term.op == "astype":
-        return is_integer(term.args[0].dtype) and not term.args[0].dtype.endswith("int8")
-    if term.op == "sum":
-        return (term.args[0].size or _GROWTH) >= _GROWTH * (term.size or 1)
-    if term.op == "power":
-        return (exponent := number(term.args[1])) is None or abs(exponent) > 1
-    if term.op == "multiply" and not any(arg.is_constant for arg in term.args):
-        return not any(unmoved(arg).op in _BOUNDED for arg in term.args)
-    if term.op in ("multiply", "divide") and _GROWTH <= _factor(term) < MASK:
-        return True
-    sizes = map(peak, finite_constants(term)) if is_plain(term) and term.op not in MOVES else ()
-    return term.op in _POWERS - {"sqrt", "rsqrt"} or any(
-        0 < size < TINY or LARGEST < size < MASK for size in sizes
-    )
+        source = term.args[0].dtype
+        bits = np.iinfo(source).bits if is_integer(source) else 0 if source == "bool" else 12
+        return _Sizes(0, min(bits, 32))
+    if (exponent := _exponent(term)) is not None:
+        low, high = operands[term.op == "divide"]
+        if exponent >= 0:
+            return _Sizes(exponent and low * exponent, high * exponent)
+        return _Sizes(high * exponent, max(low * exponent, _USUAL.high))
+    if term.op in ("multiply", "divide"):
+        return _of_product(term, *operands)
+    if not is_plain(term):
+        return _USUAL
+    floats = [s for arg, s in zip(term.args, operands, strict=True) if not is_integer(arg.dtype)]
+    low, high = min(s.low for s in floats), max(s.high for s in floats)
+    if term.op == "sum" and not _is_mean(term):
+        high += math.log2(_terms_in(term))
+    return _Sizes(low, high)
 
 
-def _returns(term: Term, operand: Term) -> bool:
-    if term.op == "multiply":
-        return _is_inverse(operand) or _factor(term) <= 1 / _GROWTH
-    if term.op == "divide":
-        return not term.args[1].is_constant or _factor(term) <= 1 / _GROWTH
-    return term.op == "log" or term.op in _RANKINGS or _is_divisor(term)
+def _of_product(term: Term, first: _Sizes, second: _Sizes) -> _Sizes:
+    if _is_scaling(term):
+        x, factor = (second, first) if term.args[0].is_constant else (first, second)
+        shift = factor.high if term.op == "multiply" else -factor.high
+        return x if any(map(_is_mean, term.args)) else _Sizes(x.low + shift, x.high + shift)
+    if term.op == "divide" or any(map(_is_inverse, term.args)):
+        return _USUAL
+    return _Sizes(0, first.high + second.high)
 
 
-def _factor(scaling: Term) -> float:
-    """The most by which a constant operand scales the other; 1 if there is none."""
-    if scaling.op == "multiply":
-        return max(map(peak, finite_constants(scaling)), default=1)
-    divisor = scaling.args[1]
-    return peak(1 / divisor.array.astype(np.float64)) if divisor.is_constant else 1
+def _ends_excursion(term: Term, operands: Sequence[_Sizes], own: _Sizes) -> bool:
+    is_power = _exponent(term) is not None
+    for position, (arg, sizes) in enumerate(zip(term.args, operands, strict=True)):
+        if arg.is_constant or not (sizes.overflows or sizes.vanishes):
+            continue
+        divides = (
+            _is_inverse(arg) if term.op == "multiply" else (term.op, position) == ("divide", 1)
+        )
+        if term.op == "log" or divides or (is_power and not (own.overflows or own.vanishes)):
+            return True
+        is_shrunk = term.op in ("multiply", "divide") and not own.overflows
+        if sizes.overflows and (is_shrunk or term.op in _RANKINGS):
+            return True
+    return False
 
 
-def _exponent(term: Term) -> float:
-    """The power of its operand that the term is; 1 if it is none."""
-    if term.op == "power":
-        return number(term.args[1]) or 1
+def _terms_in(fold: Term) -> int:
+    """How many elements meet in each of its results."""
+    return max((fold.args[0].size or 1 << 16) // (fold.size or 1), 1)
+
+
+def _is_mean(term: Term) -> bool:
+    """A sum that is only scaled: its kernel does that before it rounds."""
+    return term.op == "sum" and len(term.readers) == 1 and all(map(_is_scaling, term.readers))
+
+
+def _is_scaling(term: Term) -> bool:
+    constants = term.args if term.op == "multiply" else term.args[1:] if term.op == "divide" else ()
+    return any(arg.is_constant for arg in constants)
+
+
+def _exponent(term: Term) -> float | None:
+    """The power of one operand that the term is, if any."""
+    if term.op == "power" and not term.args[0].is_constant:
+        return 2 if (exponent := number(term.args[1])) is None else exponent
     if term.op == "divide" and term.args[0].is_constant:
         return -1
-    return {"sqrt": 0.5, "rsqrt": -0.5}.get(term.op, 1)
+    return _terms_in(term) if term.op == "prod" else _EXPONENTS.get(term.op)
 
 
 def _is_inverse(term: Term) -> bool:
-    return _exponent(unmoved(term)) < 0
-
-
-def _is_divisor(term: Term) -> bool:
-    """A root or a reciprocal may be the result, or may only be on its way to a quotient."""
-    return _exponent(term) < 1
+    return (_exponent(unmoved(term)) or 0) < 0

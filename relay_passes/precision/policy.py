@@ -49,15 +49,10 @@ def held_in_float32(
     for term in calls:
         if term not in held and (reason := _own_reason(term)):
             held[term] = reason
-    fragile: dict[Term, str] = {}
     unrounded = _from_inputs_alone(terms)
     for reason, found in _fragile(terms, calls, wide_nodes):
         for term in upstream(found, unrounded.__contains__):
-            fragile.setdefault(term, reason)
-    for term in calls:
-        # Moving values that are float16 already gains nothing from float32.
-        if term in fragile and (term.op not in MOVES or _reads_float32(term, held)):
-            held.setdefault(term, fragile[term])
+            held.setdefault(term, reason)
     for term in _moves_between(terms, held):
         held.setdefault(term, "it lies between nodes in float32")
     for term in calls:
@@ -100,11 +95,6 @@ def _from_inputs_alone(terms: Sequence[Term]) -> set[Term]:
 
 def _standing_for(calls: Iterable[Term], nodes: Collection[str]) -> list[Term]:
     return [t for t in calls if any(name in nodes for name in flatten(t.names))] if nodes else []
-
-
-def _reads_float32(move: Term, held: Collection[Term]) -> bool:
-    sources = (arg.args[0] if arg.op == ITEM else arg for arg in move.args if has_float32(arg))
-    return any(source in held or source.op.startswith("#") for source in sources)
 
 
 def _own_reason(term: Term) -> str | None:
