@@ -8,6 +8,7 @@ import tvm
 from tvm import relax
 from tvm.ir.transform import Sequential
 
+from op_strategies import forks
 from op_strategies.errors import owning_faults
 from relay_passes.report import recording
 from tvm_ascend.codegen.plan import RegionPlan
@@ -21,6 +22,7 @@ from tvm_ascend.runtime.launches import LaunchList
 from tvm_ascend.runtime.variant import Outline, Variant
 
 
+@forks.held_off()
 @owning_faults("Compiling")
 def build_variant(
     mod: tvm.IRModule,

@@ -6,6 +6,7 @@ from typing import Any
 import tvm
 from tvm.ir.transform import Pass, Sequential
 
+from op_strategies import forks
 from op_strategies.errors import owning_faults
 from op_strategies.platform.soc import DEFAULT_SOC, Soc, get_soc
 from relay_passes import FoldConstant
@@ -59,6 +60,7 @@ def target_pipeline(target: tvm.target.Target) -> Pass:
     options = options_of(target)
     assert options is not None
 
+    @forks.held_off()
     @owning_faults("Compiling")
     def run(mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tvm.IRModule:
         passes = ai_core_passes(options, Codegen(options.soc, options.records))

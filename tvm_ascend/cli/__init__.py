@@ -13,6 +13,7 @@ from typing import Annotated
 
 import typer
 
+from op_strategies import file_use
 from op_strategies.errors import AscendError, InternalError, internal_error
 from tvm_ascend.cli import atc, check, compare, compile, dump_parser, es, op, profile, run, tune
 from tvm_ascend.cli.options import ModelOptions, expand_option_groups, spread_lists
@@ -105,7 +106,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             group.command(word)(expand_option_groups(command))
         app.add_typer(group, name=name)
     try:
-        with _cleaning_up_when_terminated():
+        with _cleaning_up_when_terminated(), file_use.tracking():
             app(_spelled(sys.argv[1:] if arguments is None else arguments), prog_name="tvm-ascend")
     except Exception as error:
         if os.environ.get("TVM_BACKTRACE") == "1":

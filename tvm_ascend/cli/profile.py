@@ -22,7 +22,7 @@ from tvm_ascend.tools.report.memory import footprint
 from tvm_ascend.tools.report.rows import BOUNDS, time_by_bound
 from tvm_ascend.tools.report.trace import DEFAULT_LIMIT, write_trace
 from tvm_ascend.tools.report.wording import BOUND_NAMES, few, size
-from tvm_ascend.tools.tensor_files import Arrays, input_files, read_arrays
+from tvm_ascend.tools.tensor_files import Arrays, read_arrays
 
 _Chips = Mapping[str, Profile | str]  # a text says why the model does not compile for the chip
 
@@ -44,9 +44,8 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Estimate where a model's time goes, and what would help. --soc all compares the chips."""
-    read = [options.path, *input_files(inputs), *filter(None, [options.records])]
     for written in filter(None, (html, trace)):
-        require_writable(written, sparing=read)
+        require_writable(written)
     if html and trace and html.resolve() == trace.resolve():
         raise AscendError("--html and --trace name the same file. Give each its own.")
     given = None if inputs is None else read_arrays(inputs)
