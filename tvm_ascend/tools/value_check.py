@@ -1,5 +1,7 @@
 """Running a model before and after each graph pass, to name the pass that changes its values."""
 
+import dataclasses
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,16 +11,26 @@ from tvm import relax
 from tvm.ir.instrument import pass_instrument
 from tvm.ir.transform import PassContext, PassInfo
 
-from op_strategies.errors import AscendError
+from op_strategies.errors import AscendError, InternalError, reworded
+from op_strategies.platform.soc import DEFAULT_SOC, Soc, get_soc
+from op_strategies.prototype import Workload, read_call, select_implementation
+from op_strategies.prototype.declared import runs_on_ai_cpu
 from relay_passes.pipeline import optional_pass_names
 from relay_passes.report import Decline, PassReport, publish, recording
 from tvm_ascend import frontend
+from tvm_ascend.codegen.blocks import reads, rewrite_blocks, substitute
 from tvm_ascend.driver.ai_cpu import LowerForAiCpu, link
+from tvm_ascend.driver.byoc import Codegen, PartitionForAscend, RunCodegen
 from tvm_ascend.driver.entry import ENTRY, inputs_of, outputs_of
+from tvm_ascend.options import options_of
 from tvm_ascend.tools.seeded import seeded_inputs
 
 _Arrays = Mapping[str, np.ndarray]
 _HALF_TOLERANCE = 1e-2  # for outputs of 16-bit floats
+
+
+class _NoKernel(AscendError):
+    """No fault of a pass: a later one may supply the code, or the graph is meant for export."""
 
 
 @pass_instrument
@@ -26,7 +38,8 @@ class ValueCheck:
     """A `PassInstrument` that raises when a pass moves an output by more than `tolerance`.
 
     The tolerance is relative to the output's largest value. The inputs are seeded unless given.
-    Both sides run as TVM's code for the host, so that no kernel has a part in the verdict.
+    Both sides run as TVM's code for the host, so that no kernel has a part in the verdict, but for
+    that of a custom operator which has only an AI Core kernel.
     """
 
     def __init__(self, inputs: _Arrays | None = None, tolerance: float = 1e-3) -> None:
@@ -47,14 +60,19 @@ class ValueCheck:
         try:
             examples = [self._inputs] if self._inputs else _examples(before)
             expected = self._outputs(before, examples)
+        except InternalError:
+            raise
         except AscendError as error:
-            reason = f"the model does not run before the pass: {str(error).splitlines()[0]}"
-            publish(PassReport("ValueCheck", declined=(Decline("check", (info.name,), reason),)))
+            _leave_unchecked(info, "the model does not run before the pass", error)
             return
         try:
             found = self._outputs(mod, examples)
+        except _NoKernel as error:
+            _leave_unchecked(info, "nothing here can run what the pass leaves", error)
+            return
         except AscendError as error:
-            raise AscendError(f"The model no longer runs after {info.name!r}: {error}") from error
+            message = f"The model no longer runs after {info.name!r}: {error}"
+            raise reworded(error, message) from error
         for old, new in zip(expected, found, strict=True):
             for name in old:
                 if change := _difference(old[name], new.get(name), self._tolerance):
@@ -66,6 +84,11 @@ class ValueCheck:
         if self._last is None or not _is_same(self._last[0], mod):
             self._last = mod, _run(mod, examples)
         return self._last[1]
+
+
+def _leave_unchecked(info: PassInfo, reason: str, error: AscendError) -> None:
+    decline = Decline("check", (info.name,), f"{reason}: {str(error).splitlines()[0]}")
+    publish(PassReport("ValueCheck", declined=(decline,)))
 
 
 def _is_same(first: tvm.IRModule, second: tvm.IRModule) -> bool:
@@ -83,10 +106,17 @@ def _examples(mod: tvm.IRModule) -> list[_Arrays]:
 
 
 def _run(mod: tvm.IRModule, examples: Sequence[_Arrays]) -> list[_Arrays]:
+    options = options_of(tvm.target.Target.current(allow_none=True))
     target = tvm.target.Target("llvm")
     with PassContext(), target, recording(alone=True):
         mod = frontend.convert_opaque(mod)
-        frontend.refuse_unknown(mod)
+        try:
+            frontend.refuse_unknown(mod)
+        except InternalError:
+            raise
+        except AscendError as error:
+            raise _NoKernel(error) from error
+        mod = _with_ai_core_kernels(mod, options.soc if options else get_soc(DEFAULT_SOC))
         machine = relax.VirtualMachine(link(LowerForAiCpu()(mod), target), tvm.cpu())
     names, results = [spec.name for spec in inputs_of(mod[ENTRY])], []
     for example in examples:
@@ -95,9 +125,30 @@ def _run(mod: tvm.IRModule, examples: Sequence[_Arrays]) -> list[_Arrays]:
         try:
             result = machine[ENTRY](*(tvm.runtime.tensor(example[name]) for name in names))
         except Exception as error:  # the VM raises many kinds
-            raise AscendError(str(error).strip()) from error
+            raise reworded(error, str(error).strip()) from error
         results.append(dict(zip(outputs_of(mod[ENTRY]), _arrays(result), strict=True)))
     return list(results)
+
+
+def _with_ai_core_kernels(mod: tvm.IRModule, soc: Soc) -> tvm.IRModule:
+    """Each call that the host has no code for moves into a function that the simulator runs."""
+    soc = dataclasses.replace(soc, saturates=False)  # as the host does not
+    builder, numbers = relax.BlockBuilder(), itertools.count()
+
+    def outlined(binding: relax.Binding) -> relax.Binding:
+        read = read_call(call := binding.value)
+        if read is None or not read[0].op.is_custom or runs_on_ai_cpu(read[0]):
+            return binding
+        if isinstance(reason := select_implementation(Workload.of(read[0], soc)), str):
+            raise _NoKernel(f"{read[0].op.name} has no AI CPU kernel, and {reason}.")
+        params = {var: relax.Var(var.name, var.ty) for var in reads(call)}
+        with builder.function(f"ai_core_only_{next(numbers)}", list(params.values()), private=True):
+            function = builder.emit_func_output(builder.emit(substitute(call, params)))
+        return relax.VarBinding(binding.var, builder.normalize(function(*params)))
+
+    mod = rewrite_blocks(mod, lambda bindings, *_: list(map(outlined, bindings)))
+    mod.update(PartitionForAscend(soc)(builder.get()))
+    return RunCodegen(Codegen(soc))(mod)
 
 
 def _arrays(result: Any) -> Iterator[np.ndarray]:

@@ -3,9 +3,11 @@ import onnx
 import pytest
 import tvm
 
+import tvm_ascend
 from relay_passes import Stage, custom_pass
 from relay_passes.pipeline import GraphPasses, PassOptions
 from relay_passes.report import recording, summary
+from tests.custom_ops import model_of, own_registry, scaling, unary  # noqa: F401
 from tests.relay_passes.custom.conftest import no_custom_passes  # noqa: F401
 from tests.relay_passes.custom.models import unknown
 from tests.small_models import dense
@@ -58,3 +60,37 @@ def test_given_inputs_are_used():
 def test_a_model_that_does_not_run_before_the_pass_is_reported_as_unchecked():
     custom_pass("DropTwice")(bypass("Twice"))
     assert "declined check at 'DropTwice': the model does not run before" in checked(unknown())
+
+
+DOUBLING = ("(float[4] x) => (float[4] y)", "a = Add(x, x) b = Sin(a) c = Add(b, b) y = Cos(c)")
+
+
+def insert(op_type):
+    def function(graph, context):
+        for node in graph.nodes("Add"):
+            graph.replace_uses(node.outputs[0], graph.add_node(op_type, node.inputs[:1]).outputs[0])
+            graph.remove_node(node)
+
+    custom_pass("Insert")(function)
+
+
+def test_an_operator_with_only_an_ai_core_kernel_is_checked_on_the_simulator():
+    unary("Twice").ai_core_kernel()(scaling(2))
+    insert("Twice")
+    with tvm.transform.PassContext(instruments=[ValueCheck()]), recording() as reports:
+        model = tvm_ascend.compile(model_of(*DOUBLING), soc="310p3")
+    assert "declined check" not in summary(reports)
+    assert [kernel.bound != "aicpu" for kernel in model.profile().kernels] == [True, False] * 2
+
+
+def test_a_pass_that_inserts_a_wrong_ai_core_kernel_is_named():
+    unary("Thrice").ai_core_kernel()(scaling(3))
+    insert("Thrice")
+    with pytest.raises(AscendError, match="'Insert' changed the values"):
+        checked(model_of(*DOUBLING))
+
+
+def test_an_operator_without_any_kernel_leaves_the_pass_unchecked():
+    unary("ForExport")
+    insert("ForExport")
+    assert "declined check at 'Insert': nothing here can run" in checked(model_of(*DOUBLING))
