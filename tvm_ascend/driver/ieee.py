@@ -21,6 +21,8 @@ _SUMMING = (
     *(f"conv{rank}d{kind}" for rank in (1, 2, 3) for kind in ("", "_transpose")),
     *(f"{kind}avg_pool{rank}d" for rank in (1, 2, 3) for kind in ("", "adaptive_")),
 )
+# TVM cannot build these for bfloat16.
+_NO_BFLOAT16 = ("power", "mod", "log_add_exp", "isnan", "isinf", "isfinite")
 
 
 @tvm.transform.module_pass(opt_level=0, name="MendReductions")
@@ -51,7 +53,9 @@ def _reduction(call: relax.Expr) -> relax.Expr | None:
         at_extreme = relax.op.equal(x, extreme(x, call.attrs.axis, keepdims=True))
         found = relax.op.logical_or(at_extreme, relax.op.isnan(x)).astype("int32")
         return relax.op.argmax(found, call.attrs.axis, call.attrs.keepdims)
-    if call.op.name.rpartition(".")[2] in _SUMMING and _is_half(call):
+    name = call.op.name.rpartition(".")[2]
+    lacks_dtype = name in _NO_BFLOAT16 and str(call.args[0].ty.dtype) == "bfloat16"
+    if lacks_dtype or (name in _SUMMING and _is_half(call)):
         wide = relax.Call(call.op, list(map(_widened, call.args)), call.attrs)
         return relax.op.astype(wide, call.ty.dtype)
     return None
