@@ -18,6 +18,8 @@ from op_strategies import forks
 from op_strategies.errors import AscendError, InternalError
 from op_strategies.platform.soc import DEFAULT_SOC, soc_names
 
+# At 3, LLVM can spend minutes on a loop of unknown length around fixed ones, and gains nothing.
+LLVM_OPT_LEVEL = 2
 TARGET_KEY = "ascend"
 TESTED_VERSIONS = {"tvm": "0.27.0.post1", "tvm_ffi": "0.1.14.post1"}
 
@@ -78,7 +80,8 @@ def _register_targets() -> None:
 
     tags = {TARGET_KEY: DEFAULT_SOC} | {f"{TARGET_KEY}/{soc}": soc for soc in soc_names()}
     for tag, soc in tags.items():
-        config = {"kind": "llvm", "keys": [TARGET_KEY, "cpu"], "feature.soc": soc}
+        config: dict[str, Any] = {"kind": "llvm", "keys": [TARGET_KEY, "cpu"], "feature.soc": soc}
+        config["opt-level"] = LLVM_OPT_LEVEL
         register_tag(tag, config, override=True)
 
 

@@ -1,12 +1,13 @@
 """From a workload to a compiled kernel: build candidate tilings, time them, keep the best."""
 
+import contextlib
 import functools
 import itertools
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from op_strategies.errors import AscendError, CapacityError, KernelError
+from op_strategies.errors import AscendError, CapacityError, KernelError, internal_error
 from op_strategies.platform.formats import ND
 from op_strategies.prototype import Implementation, Workload, select_implementation
 from op_strategies.prototype.strategy import Tiling
@@ -45,11 +46,22 @@ def compile_workload(
         # A file chooses among the strategy's own tilings, so it cannot make a kernel wrong.
         for number, tiling in enumerate(implementation.tiling(workload)):
             if as_recorded(tiling) == record.tiling:
-                return _numbered(request, number)
+                with blaming_its_author(workload, implementation):
+                    return _numbered(request, number)
         warnings.warn(f"The record of {record.kernel} is out of date. Tune again.", stacklevel=2)
-    try:
+    with blaming_its_author(workload, implementation):
         return _best_of_the_first(request)
+
+
+@contextlib.contextmanager
+def blaming_its_author(workload: Workload, implementation: Implementation) -> Iterator[None]:
+    """A built-in kernel that has accepted a workload, and then breaks a rule, is our fault."""
+    try:
+        yield
     except AscendError as error:
+        if not (implementation.revision or workload.op.is_custom):
+            place = f"Building the kernel {summary(workload)} for {workload.soc.name}"
+            raise internal_error(place, error) from error
         if implementation.source.rpartition(":")[0] not in str(error):
             error.args = (f"{error} (the kernel is at {implementation.source})",)
         raise

@@ -7,14 +7,18 @@ import tvm
 from tvm import relax, te
 from tvm.ir.transform import Sequential
 
-from op_strategies.errors import AscendError
+from op_strategies.errors import AscendError, internal_error
 from op_strategies.prototype import read_call
+from op_strategies.prototype.spellings import RUNNABLE_DTYPES
 from relay_passes.names import origin_of
 from tvm_ascend.codegen.blocks import reads, rewrite_blocks, substitute
 from tvm_ascend.driver.ieee import HideOperands, MendFloatCode, MendReductions
+from tvm_ascend.driver.legalizations import LEGALIZATIONS
+from tvm_ascend.hooks import LLVM_OPT_LEVEL
 from tvm_ascend.runtime.regions import name_nodes
 
 _CALLEES = relax.GlobalVar | relax.ExternFunc
+_OF_INTEGERS = ("relax.logical_", "relax.bitwise_", "relax.left_shift", "relax.right_shift")
 
 
 def is_operator(value: relax.Expr) -> bool:
@@ -66,7 +70,7 @@ def _vm_passes(mod: tvm.IRModule) -> list[tvm.transform.Pass]:
     return [
         relax.backend.DispatchSampling(),
         relax.backend.DispatchSortScan(),
-        transform.LegalizeOps(),
+        transform.LegalizeOps(LEGALIZATIONS),
         transform.RewriteDataflowReshape(),
         transform.ToNonDataflow(),
         transform.RemovePurityChecking(),
@@ -112,6 +116,8 @@ def KeepLlvmModule(mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tv
 
 def link(lowered: tvm.IRModule, target: tvm.target.Target) -> tvm.runtime.Module:
     """The VM executable. It runs as it is, with no help from the system's compiler."""
+    if target.kind.name == "llvm":
+        target = tvm.target.Target({"opt-level": LLVM_OPT_LEVEL, **target.export()})
     executable = relax.build(lowered, target, relax_pipeline=None).mod
     needed = [m for m in executable.imports if m.kind != "c" or m.inspect_source().strip(";\n ")]
     executable.clear_imports()
@@ -125,17 +131,38 @@ def naming_the_node(mod: tvm.IRModule) -> Iterator[None]:
     """If TVM fails to build `mod`, finds the call that it cannot build alone."""
     try:
         yield
-    except AscendError:
+    except (AscendError, MemoryError):
         raise
     except Exception as error:
         for call in _operator_calls(mod):
-            if (cause := _failure_alone(call, mod)) is not None:
-                types = ", ".join(str(var.ty) for var in reads(call))
-                raise AscendError(
-                    f"{name_nodes(origin_of(call).nodes)}: neither the AI Core nor the AI CPU can "
-                    f"run {callee_of(call)} on {types or 'constants'}: {_gist(cause)}"
-                ) from cause
-        raise AscendError(f"TVM cannot build the code for the AI CPU: {_gist(error)}") from error
+            alone = _alone(call, mod)
+            if alone is None or (cause := _failure(alone)) is None:
+                continue
+            nodes = name_nodes(origin_of(call).nodes)
+            types = ", ".join(str(var.ty) for var in reads(call))
+            work = f"{callee_of(call)} on {types or 'constants'}"
+            if reason := _why_unsupported(call, alone, cause):
+                message = f"{nodes}: neither the AI Core nor the AI CPU can run {work}: {reason}"
+                raise AscendError(message) from cause
+            raise internal_error(f"{nodes}: building {work} for the AI CPU", cause) from cause
+        raise internal_error("Building the code for the AI CPU", error) from error
+
+
+def _why_unsupported(call: relax.Call, alone: tvm.IRModule, cause: Exception) -> str | None:
+    """None if the call should have built."""
+    if isinstance(call.args[0] if call.args else None, relax.GlobalVar):
+        return f"its TIR does not build for the host: {_gist(cause)}"
+    tensors = (v.ty for v in (*call.args, call) if isinstance(v.ty, relax.TensorType))
+    dtypes = {str(ty.dtype) for ty in tensors}
+    if foreign := sorted(dtypes - {"None", *RUNNABLE_DTYPES}):
+        return f"the element type {foreign[0]} is not supported."
+    if call.op.name.startswith(_OF_INTEGERS) and any("float" in dtype for dtype in dtypes):
+        return "it takes no floats."
+    with contextlib.suppress(Exception):  # then it has code, which is at fault
+        left = _operator_calls(relax.transform.LegalizeOps(LEGALIZATIONS)(alone))
+        if any(other.op.same_as(call.op) for other in left):
+            return "TVM has no code for it with these shapes and attributes."
+    return None
 
 
 def _operator_calls(mod: tvm.IRModule) -> list[relax.Call]:
@@ -150,17 +177,20 @@ def _operator_calls(mod: tvm.IRModule) -> list[relax.Call]:
     return [call for call in calls if call.op.name != "relax.call_dps_packed"]
 
 
-def _failure_alone(call: relax.Call, mod: tvm.IRModule) -> Exception | None:
+def _alone(call: relax.Call, mod: tvm.IRModule) -> tvm.IRModule | None:
+    """A module of this one call; None if it needs sizes that are defined around it."""
     params = {var: relax.Var(var.name, var.ty) for var in reads(call)}
     callees = {name: mod[name] for name in call.args[:1] if isinstance(name, relax.GlobalVar)}
     builder = relax.BlockBuilder(tvm.IRModule(callees))
     with builder.function("main", list(params.values()), pure=False):
         builder.emit_func_output(builder.emit(substitute(call, params)))
-    if not relax.analysis.check_well_formed(builder.get()):
-        return None  # it needs sizes that are defined around it
+    return builder.get() if relax.analysis.check_well_formed(builder.get()) else None
+
+
+def _failure(mod: tvm.IRModule) -> Exception | None:
     try:
         with tvm.target.Target("llvm") as target:
-            link(_lower(builder.get(), ""), target)
+            link(_lower(mod, ""), target)
     except Exception as error:
         return error
     return None

@@ -6,7 +6,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tvm_ascend.codegen.kernels import candidates, compile_workload, estimates, summary
+from tvm_ascend.codegen.kernels import (
+    blaming_its_author,
+    candidates,
+    compile_workload,
+    estimates,
+    summary,
+)
 from tvm_ascend.codegen.plan import CompiledKernel, RegionPlan
 from tvm_ascend.codegen.records import Record, append_record, as_recorded, key_of, read_records
 from tvm_ascend.runtime.timing import check_kernel
@@ -31,7 +37,8 @@ def tune(plans: Iterable[RegionPlan], path: Path, trials: int, progress: Progres
     pending = [key for key in kernels if key not in records or records[key].trials < trials]
     for done, key in enumerate(pending, start=len(kernels) - len(pending)):
         progress(f"Tuning {kernels[key].program.name}", done, len(kernels))
-        records[key] = search(kernels[key], trials)
+        with blaming_its_author(kernels[key].workload, kernels[key].chosen):
+            records[key] = search(kernels[key], trials)
         append_record(path, records[key])
     launches = [(records[key], count) for key, count in Counter(keys).items()]
     return Tuned(launches, len(kernels) - len(pending))
