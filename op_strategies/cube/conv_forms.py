@@ -1,7 +1,7 @@
 """Convolutions that img2col cannot take as they are, as convolutions that it can."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,33 +15,54 @@ from op_strategies.cube.conv import (
     sweeps,
 )
 from op_strategies.cube.expansion import Expansion, shape_of
-from op_strategies.platform.dtypes import numpy_dtype
+from op_strategies.cube.matrices import square_side
+from op_strategies.cube.patches import Sweep
+from op_strategies.platform.dtypes import c0, numpy_dtype
 from op_strategies.platform.units import ceil_div
-from op_strategies.prototype import Workload, constant
+from op_strategies.prototype import Workload, constant, select_implementation
 
 SIDES = {1: "W", 2: "HW", 3: "DHW"}
+
+
+_Form = Callable[[Expansion, Workload, relax.Expr, relax.Expr], relax.Expr]
 
 
 def expand_conv(
     bb: relax.BlockBuilder, conv: Workload, operands: Sequence[Any]
 ) -> relax.Expr | None:
+    form = _usual_form(conv)
+    return form(Expansion(bb), conv, *operands[:2]) if form else None
+
+
+def exact_expansion(conv: Workload) -> Callable[..., relax.Expr] | None:
+    """A slower one, if the usual code has weights of zero that would turn an infinity into NaN."""
+    if conv.op.type != "Conv" or conv.soc.saturates:
+        return None
+    chosen = select_implementation(conv)
+    usual = _usual_form(conv) if isinstance(chosen, str) else chosen.name
+    if usual is _strides_in_channels and any(map(_is_ragged, sweeps(conv))):
+        form = _whole_strides_first
+    elif usual in (_merged_groups, "img2col") and groups_to_merge(conv) > 1:
+        form = _separate_groups
+    else:
+        return None
+    return lambda bb, conv, operands: form(Expansion(bb), conv, *operands)
+
+
+def _usual_form(conv: Workload) -> _Form | None:
     if conv.op.dtype_mismatch(conv):
         return None
     if conv.attrs.get("layouts"):
-        rewrite = _channels_first
-    elif len(conv.output.shape) == 5:
-        rewrite = _depth_in_channels
-    elif prefers_strides_in_channels(conv):
-        rewrite = _strides_in_channels
-    elif prefers_dilation_as_lines(conv):
-        rewrite = _dilation_as_lines
-    elif any(map(has_wide_padding, sweeps(conv))):
-        rewrite = _padded_first
-    elif groups_to_merge(conv) > 1 and not conv.input(1).constant:
-        rewrite = _merged_groups
-    else:
-        return None
-    return rewrite(Expansion(bb), conv, *operands[:2])
+        return _channels_first
+    if len(conv.output.shape) == 5:
+        return _depth_in_channels
+    if prefers_strides_in_channels(conv):
+        return _strides_in_channels
+    if prefers_dilation_as_lines(conv):
+        return _dilation_as_lines
+    if any(map(has_wide_padding, sweeps(conv))):
+        return _padded_first
+    return _merged_groups if groups_to_merge(conv) > 1 and not conv.input(1).constant else None
 
 
 def _again(
@@ -83,6 +104,19 @@ def _merged_groups(e: Expansion, conv: Workload, x: relax.Expr, w: relax.Expr) -
     )
 
 
+def _separate_groups(e: Expansion, conv: Workload, x: relax.Expr, w: relax.Expr) -> relax.Expr:
+    """Each group gets whole blocks of channels, so that none is merged with another."""
+    (filters, channels, *kernel), groups = shape_of(w), conv.attrs["group"]
+    (images, _, *sizes), dtype = shape_of(x), conv.input(0).dtype
+    more_filters, more_channels = -(filters // groups) % square_side(dtype), -channels % c0(dtype)
+    x = e.pad(e.reshape(x, images * groups, channels, -1), [], [more_channels, 0])
+    w = e.reshape(w, groups, filters // groups, channels, -1)
+    w = e.pad(w, [], [more_filters, more_channels, 0])
+    x, w = e.reshape(x, images, -1, *sizes), e.reshape(w, -1, channels + more_channels, *kernel)
+    y = e.reshape(_again(e, conv, x, w), images * groups, filters // groups + more_filters, -1)
+    return e.reshape(e.pad(y, [], [-more_filters, 0]), *conv.output.shape)
+
+
 def _depth_in_channels(e: Expansion, conv: Workload, x: relax.Expr, w: relax.Expr) -> relax.Expr:
     """Each plane of the output is an image, with the channels of all the planes that it reads."""
     (images, _, _, *plane), (filters, channels, _, *kernel) = shape_of(x), shape_of(w)
@@ -108,11 +142,13 @@ def _strides_in_channels(e: Expansion, conv: Workload, x: relax.Expr, w: relax.E
     sides = sweeps(conv)
     rank, strides = len(sides), conv.attrs["strides"]
     taps = [ceil_div(side.kernel, side.stride) for side in sides]
+    unread = [n for side in sides for n in (0, min(side.kernel - side.stride, 0))]
 
     def folded(tensor: relax.Expr) -> relax.Expr:
         first, channels, *sizes = shape_of(tensor)
         pairs = [(size // stride, stride) for size, stride in zip(sizes, strides, strict=True)]
         tensor = e.reshape(tensor, first, channels, *(n for pair in pairs for n in pair))
+        tensor = e.pad(tensor, [], unread)
         tensor = e.transpose(tensor, 0, 1, *range(3, 2 * rank + 2, 2), *range(2, 2 * rank + 2, 2))
         return e.reshape(tensor, first, -1, *(size for size, _ in pairs))
 
@@ -123,6 +159,24 @@ def _strides_in_channels(e: Expansion, conv: Workload, x: relax.Expr, w: relax.E
     return _again(e, conv, x, w, strides=(1,) * rank, pads=(0, 0) * rank)
 
 
+def _is_ragged(side: Sweep) -> bool:
+    return side.kernel > side.stride and side.kernel % side.stride > 0
+
+
+def _whole_strides_first(e: Expansion, conv: Workload, x: relax.Expr, w: relax.Expr) -> relax.Expr:
+    """The sum of two convolutions: with the taps that fill whole strides, and with the rest."""
+    sides = sweeps(conv)
+    axis, side = next(item for item in enumerate(sides, 2) if _is_ragged(item[1]))
+    x = _padded(e, conv, x, [side.before for side in sides], [side.after for side in sides])
+
+    def part(first: int, taps: int) -> relax.Expr:
+        read = e.every(x, axis, first, (side.outputs - 1) * side.stride + taps, 1)
+        return _again(e, conv, read, e.every(w, axis, first, taps, 1), pads=(0, 0) * len(sides))
+
+    rest = side.kernel % side.stride
+    return e("Add", part(0, side.kernel - rest), part(side.kernel - rest, rest))
+
+
 def _dilation_as_lines(e: Expansion, conv: Workload, x: relax.Expr, w: relax.Expr) -> relax.Expr:
     """Cut into lines as long as the dilation, the taps lie one below the other."""
     (side,), (images, filters, _) = sweeps(conv), conv.output.shape
@@ -131,37 +185,3 @@ def _dilation_as_lines(e: Expansion, conv: Workload, x: relax.Expr, w: relax.Exp
     plain = {"strides": (1, 1), "dilations": (1, 1), "pads": (0, 0, 0, 0)}
     y = _again(e, conv, x, e.reshape(w, *shape_of(w), 1), **plain)
     return e.pad(e.reshape(y, images, filters, -1), [], [side.after - after])
-
-
-def expand_transposed(
-    bb: relax.BlockBuilder, conv: Workload, operands: Sequence[Any]
-) -> relax.Expr | None:
-    """Each place within a stride of the output has a plain convolution with every stride-th tap."""
-    if conv.op.dtype_mismatch(conv) or set(conv.attrs["dilations"]) != {1}:
-        return None
-    e, (x, w), groups = Expansion(bb), operands, conv.attrs["group"]
-    (channels, filters, *kernel), strides = shape_of(w), conv.attrs["strides"]
-    rank, (images, outputs, *wanted) = len(kernel), conv.output.shape
-    taps = [ceil_div(size, stride) for size, stride in zip(kernel, strides, strict=True)]
-    w = e.pad(w, [], [n * s - size for n, s, size in zip(taps, strides, kernel, strict=True)])
-    pairs = (size for pair in zip(taps, strides, strict=True) for size in pair)
-    w = e.reshape(w, groups, channels // groups, filters, *pairs)
-    w = e.transpose(w, 0, 2, *range(4, 2 * rank + 3, 2), 1, *range(3, 2 * rank + 3, 2))
-    w = e.reshape(w, -1, channels // groups, math.prod(taps))
-    w = e.reshape(e.every(w, 2, math.prod(taps) - 1, math.prod(taps), -1), *shape_of(w)[:2], *taps)
-
-    before, after, cuts = [], [], []
-    for size, n, stride, cut, out in zip(
-        shape_of(x)[2:], taps, strides, conv.attrs["pads"], wanted, strict=False
-    ):
-        skipped = min(cut // stride, n - 1)
-        before.append(n - 1 - skipped)
-        after.append(max(ceil_div(cut + out, stride) - size, n - size - before[-1], 0))
-        cuts.append(skipped * stride - cut)
-    y = e("Conv", x, w, pads=before + after, group=groups)
-    sizes = shape_of(y)[2:]
-    order = (axis for side in range(rank) for axis in (2 + rank + side, 2 + side))
-    y = e.transpose(e.reshape(y, images, outputs, *strides, *sizes), 0, 1, *order)
-    sizes = tuple(size * stride for size, stride in zip(sizes, strides, strict=True))
-    ends = [out - size - cut for out, size, cut in zip(wanted, sizes, cuts, strict=True)]
-    return e.pad(e.reshape(y, images, outputs, *sizes), cuts, ends)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from tvm import relax
 
+from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import array_of, constant, get_op, read_call
 
 
@@ -26,6 +27,11 @@ class Expansion:
         if op.evaluate and all(array is not None for array in arrays) and (read := read_call(call)):
             return constant(np.asarray(op.evaluate(read[0], arrays)))
         return self._builder.emit(call)
+
+    def zeros(self, shape: Sequence[int], dtype: str) -> relax.Expr:
+        """Not as a constant, which might be large."""
+        zero = constant(np.zeros((), numpy_dtype(dtype)))
+        return self._builder.emit(relax.op.broadcast_to(zero, shape))
 
     def cast(self, x: relax.Expr, dtype: str) -> relax.Expr:
         return x if str(x.ty.dtype) == dtype else self("Cast", x, to=dtype)

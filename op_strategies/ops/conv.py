@@ -6,7 +6,8 @@ from typing import Any
 from tvm import relax
 
 from op_strategies.cube.conv import add_img2col
-from op_strategies.cube.conv_forms import SIDES, expand_conv, expand_transposed
+from op_strategies.cube.conv_forms import SIDES, expand_conv
+from op_strategies.cube.conv_transpose import expand_transposed
 from op_strategies.movement.depthwise import add_depthwise
 from op_strategies.platform.dtypes import FLOATS
 from op_strategies.prototype import Attr, Node, OpDef, OpStrategy, Port, Stock, Workload, register
@@ -112,6 +113,6 @@ register(
         ),
         expand=expand_transposed,
         flops=_transposed_flops,
-        limits="No dilation; otherwise as Conv.",
+        limits="As Conv.",
     )
 )

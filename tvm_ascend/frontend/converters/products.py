@@ -6,7 +6,7 @@ from tvm import relax
 
 from op_strategies.errors import AscendError
 from tvm_ascend.frontend.builder import current
-from tvm_ascend.frontend.converters.shapes import pad, padded
+from tvm_ascend.frontend.converters.shapes import pad
 from tvm_ascend.frontend.converters.windows import (
     RANKS,
     Ints,
@@ -180,17 +180,6 @@ def conv(x: Tensor, w: Tensor, bias: Tensor | None = None, *, group: int, **rest
     return _biased(y, bias)
 
 
-def _dilated(w: Tensor, dilations: list[int]) -> Tensor:
-    """The filter with zeros between its taps."""
-    for axis, dilation in enumerate(dilations, 2):
-        if dilation > 1:
-            amounts = [(0, (dilation - 1) * (i == axis + 1)) for i in range(w.rank + 1)]
-            spread = padded(w.unsqueeze(axis + 1), amounts, 0)
-            span = (w.shape[axis] - 1) * dilation + 1
-            w = spread.reshape(*w.shape[:axis], -1, *w.shape[axis + 1 :]).slice(axis, 0, span)
-    return w
-
-
 @converter("ConvTranspose", limits=RANKS)
 def conv_transpose(
     x: Tensor,
@@ -208,20 +197,22 @@ def conv_transpose(
 ) -> Tensor:
     _check_filter(x, w, kernel_shape)
     rank = x.rank - 2
-    w = _dilated(w, per_axis("dilations", dilations, rank, 1))
+    dilations = per_axis("dilations", dilations, rank, 1)
+    spans = [(size - 1) * step + 1 for size, step in zip(w.shape[2:], dilations, strict=True)]
     strides = per_axis("strides", strides, rank, 1)
     extras = per_axis("output_padding", output_padding, rank, 0)
     cuts = per_axis("pads", None if auto_pad == "VALID" else pads, 2 * rank, 0)
-    for axis, (size, span) in enumerate(zip(x.shape[2:], w.shape[2:], strict=True)):
+    for axis, (size, span) in enumerate(zip(x.shape[2:], spans, strict=True)):
         if output_shape or auto_pad.startswith("SAME"):
             wanted = output_shape[axis - rank] if output_shape else size * strides[axis]
             excess = (size - 1) * strides[axis] + span + extras[axis] - wanted
-            cut = same_padding(excess, auto_pad) if excess >= 0 else (0, excess)
+            # An output_shape beyond what the filters reach adds to the end, as in ONNX's tests.
+            cut = (0, excess) if output_shape and excess < 0 else same_padding(excess, auto_pad)
             cuts[axis], cuts[rank + axis] = cut
         cuts[rank + axis] -= extras[axis]
     # TVM cuts less than a filter's span from each end, and adds nothing; Pad does the rest.
-    inner = [min(max(cut, 0), span - 1) for cut, span in zip(cuts, w.shape[2:] * 2, strict=True)]
+    inner = [min(max(cut, 0), span - 1) for cut, span in zip(cuts, spans * 2, strict=True)]
     make = getattr(relax.op.nn, f"conv{rank}d_transpose")
-    y = call(make, x, w, strides=strides, padding=inner, groups=group)
+    y = call(make, x, w, strides=strides, padding=inner, dilation=dilations, groups=group)
     rest = [done - cut for cut, done in zip(cuts, inner, strict=True)]
     return _biased(pad(y, [0, 0, *rest[:rank], 0, 0, *rest[rank:]], mode="constant"), bias)
