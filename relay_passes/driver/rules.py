@@ -13,13 +13,10 @@ from relay_passes.driver.conversion import read, write
 from relay_passes.driver.flow import Flow
 from relay_passes.driver.patterns import Bindings, Pattern
 from relay_passes.driver.terms import RETURN, Term
+from relay_passes.driver.terms import Declined as Declined
 from relay_passes.report import Decline, PassReport, Rewrite, publish
 
 PRECISIONS = ("origin", "fp16")
-
-
-class Declined(Exception):
-    """Raised by a rule whose pattern is there but must stay. The message tells the user why."""
 
 
 @dataclass(frozen=True)

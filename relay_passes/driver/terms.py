@@ -29,6 +29,10 @@ Names = tuple[Any, ...]
 Nesting = int | tuple[Any, ...]
 
 
+class Declined(Exception):
+    """Raised by a rule whose pattern is there but must stay. The message tells the user why."""
+
+
 class Term:
     """One value. Tuples among its arguments are spread out; `nesting` puts them back."""
 
@@ -193,6 +197,8 @@ def const(array: Any, dtype: np.dtype | str | None = None) -> Term:
 
 def call(make: Callable[..., relax.Expr], *args: Any, **attrs: Any) -> Term:
     """A new term for `make(*args, **attrs)`, which must give one call of an operator."""
+    if any(size is None for arg in args if isinstance(arg, tuple) for size in arg):
+        raise Declined("a size is known only at run time")  # TVM would crash on it
     terms = {arg.expr: arg for arg in args if isinstance(arg, Term)}
     value = infer(make(*(arg.expr if isinstance(arg, Term) else arg for arg in args), **attrs))
     operands = [terms.get(expr) or leaf(expr) for expr in value.args]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.small_models import parse
-from tests.tvm_ascend.frontend.graphs import check, f32, i64, rand, runs_on_cube, units
+from tests.tvm_ascend.frontend.graphs import build, check, f32, i64, op, rand, runs_on_cube, units
 from tvm_ascend import AscendError, compile
 from tvm_ascend.frontend import OnnxModel
 
@@ -120,3 +120,15 @@ def test_a_bad_value_at_run_time_is_an_error(call, indices, cause):
     model = parse(f"g (int64[2, 3] x, int64[1, n] i) => (int64[] y) {{ y = {call} }}", one=i64([1]))
     with pytest.raises(AscendError, match=cause):
         compile(model).run({"x": np.ones((2, 3), "int64"), "i": i64(indices)})
+
+
+def test_attention_on_keys_that_the_data_selects_is_not_fused():
+    nodes = [
+        op("Compress", "x keep", "values", axis=0),
+        op("Transpose", "values", "keys"),
+        op("MatMul", "x keys", "s"),
+        op("Softmax", "s", "p"),
+        op("MatMul", "p values", "y"),
+    ]
+    feeds = {"x": rand(0, 3, 16), "keep": np.array([True, False, True])}
+    check(*build(nodes, feeds, {}))
