@@ -44,9 +44,8 @@ def free_vars(expr: Any) -> list[Var]:
 
 
 def check_constant(expr: Any) -> bool:
-    if isinstance(expr, Tuple):
-        return all(map(check_constant, expr.fields))
-    return isinstance(expr, Constant)
+    parts = post_order(expr, lambda part: part.fields if isinstance(part, Tuple) else ())
+    return all(isinstance(part, Tuple | Constant) for part in parts)
 
 
 def list_op_freqs(mod: tvm.IRModule) -> dict[str, int]:

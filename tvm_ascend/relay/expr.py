@@ -4,7 +4,7 @@ They become Relax, with types, when they enter a module.
 """
 
 import importlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from tvm.ir import GlobalVar
 from op_strategies.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import constant
+from tvm_ascend.relay.depth import MAX_SCRIPT_DEPTH, depth_of, nodes_inside
 from tvm_ascend.relay.ty import IncompleteType, TensorType, relay_type
 from tvm_ascend.relay.views import attach, node_of, stored
 
@@ -78,6 +79,11 @@ class RelayExpr:
     def __str__(self) -> str:
         return str(sibling("printer").pretty_print(self))
 
+    def script(self, *args: Any, **options: Any) -> str:
+        """An expression that is too deep for TVM's own printer is shown as Relay's text."""
+        is_deep = depth_of(self) > MAX_SCRIPT_DEPTH
+        return str(self if is_deep else self.node.script(*args, **options))
+
     def astype(self, dtype: str) -> "Call":
         return Call(sibling("table").get("cast"), [self], {"dtype": str(dtype)})
 
@@ -110,10 +116,6 @@ def as_expr(value: Any) -> Any:
     raise AscendError(
         f"A Relay expression is needed, not {type(value).__name__}. relay.const makes one."
     )
-
-
-def _nodes(exprs: Iterable[Any]) -> list[Any]:
-    return [node_of(expr) for expr in exprs]
 
 
 class Var(RelayExpr, tvm.ir.Var):
@@ -189,8 +191,9 @@ class Call(RelayExpr, tvm.ir.Call):
             node_attrs = attrs and tvm.ir.DictAttrs(dict(attrs))
         is_relax = isinstance(op, tvm.ir.Op) and op.name.startswith("relax.")
         types = type_args if is_relax else None
-        attach(self, tvm.ir.Call(node_of(op), _nodes(args), node_attrs, types, span))
         self.__dict__.update(op=op, args=args, attrs=attrs)
+        callee, *operands = nodes_inside(self, [op, *args])
+        attach(self, tvm.ir.Call(callee, operands, node_attrs, types, span))
 
     @property
     def type_args(self) -> list[Any]:
@@ -212,7 +215,7 @@ class Tuple(RelayExpr, tvm.ir.Tuple):
 
     def __init__(self, fields: Iterable[Any], span: Any = None) -> None:
         self.__dict__["fields"] = [as_expr(field) for field in fields]
-        attach(self, tvm.ir.Tuple(_nodes(self.fields), span))
+        attach(self, tvm.ir.Tuple(nodes_inside(self, self.fields), span))
 
     def with_parts(self, parts: Sequence[Any]) -> "Tuple":
         return Tuple(parts, self.span)
@@ -225,7 +228,7 @@ class TupleGetItem(RelayExpr, tvm.ir.TupleGetItem):
         whole = self.__dict__["tuple_value"] = as_expr(tuple_value)
         if isinstance(whole, Tuple) and not 0 <= index < len(whole):
             raise AscendError(f"A tuple of {len(whole)} has no item {index}.")
-        attach(self, tvm.ir.TupleGetItem(node_of(whole), index, span))
+        attach(self, tvm.ir.TupleGetItem(*nodes_inside(self, [whole]), index, span))
 
     @property
     def parts(self) -> Sequence[Any]:
@@ -241,7 +244,7 @@ class If(RelayExpr, relax.If):
     def __init__(self, cond: Any, true_branch: Any, false_branch: Any, span: Any = None) -> None:
         parts = map(as_expr, (cond, true_branch, false_branch))
         self.__dict__.update(zip(("cond", "true_branch", "false_branch"), parts, strict=True))
-        attach(self, relax.If(*_nodes(self.parts), span))
+        attach(self, relax.If(*nodes_inside(self, self.parts, (1, 5, 5)), span))
 
     @property
     def parts(self) -> Sequence[Any]:
@@ -256,8 +259,9 @@ class Let(RelayExpr, relax.SeqExpr):
 
     def __init__(self, variable: Var, value: Any, body: Any, span: Any = None) -> None:
         self.__dict__.update(var=as_expr(variable), value=as_expr(value), body=as_expr(body))
-        block = relax.BindingBlock([relax.VarBinding(node_of(self.var), node_of(self.value))])
-        attach(self, relax.SeqExpr([block], node_of(self.body), span))
+        value, variable, body = nodes_inside(self, self.parts, (10, 1, 5))
+        block = relax.BindingBlock([relax.VarBinding(variable, value)])
+        attach(self, relax.SeqExpr([block], body, span))
 
     @property
     def parts(self) -> Sequence[Any]:
@@ -324,15 +328,15 @@ def parts_of(expr: Any) -> Sequence[Any]:
     return expr.parts if isinstance(expr, RelayExpr) else ()
 
 
-def post_order(root: Any) -> Iterator[Any]:
+def post_order(root: Any, parts: Callable[[Any], Sequence[Any]] = parts_of) -> Iterator[Any]:
     """Each expression once, after its parts. A loop, since programs nest thousands deep."""
     seen = {root}
-    pending = [(root, iter(parts_of(root)))]
+    pending = [(root, iter(parts(root)))]
     while pending:
         for part in pending[-1][1]:
             if part not in seen:
                 seen.add(part)
-                pending.append((part, iter(parts_of(part))))
+                pending.append((part, iter(parts(part))))
                 break
         else:
             yield pending.pop()[0]

@@ -4,6 +4,7 @@ from typing import Any
 
 import tvm
 
+from tvm_ascend.relay.depth import TooDeep
 from tvm_ascend.relay.expr import (
     Call,
     Constant,
@@ -33,6 +34,10 @@ _METHODS = {
     Let: "visit_let",
     GlobalVar: "visit_global_var",
 }
+_TOO_DEEP = (
+    "The visitor has recursed deeper than Python allows. Raise the limit with "
+    "sys.setrecursionlimit, or use relay.analysis.post_order_visit, which has none."
+)
 
 
 class ExprFunctor:
@@ -43,7 +48,10 @@ class ExprFunctor:
         if expr not in self.memo_map:
             node = as_expr(expr)
             method = _METHODS.get(type(node))
-            self.memo_map[expr] = getattr(self, method)(node) if method else node
+            try:
+                self.memo_map[expr] = getattr(self, method)(node) if method else node
+            except RecursionError:
+                raise TooDeep(_TOO_DEEP) from None
         return self.memo_map[expr]
 
     def _visit_parts(self, expr: Any) -> Any:

@@ -1,6 +1,6 @@
 """From Relax to Relay's expressions. A call that Relay has no operator for stays as it is."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import tvm
@@ -19,6 +19,7 @@ from tvm_ascend.relay.expr import (
     Tuple,
     TupleGetItem,
     Var,
+    post_order,
 )
 from tvm_ascend.relay.function import Blocks, Function
 from tvm_ascend.relay.table import OPERATORS, READERS, plain_attrs
@@ -35,13 +36,26 @@ class _Raising:
     def __init__(self, known: dict[relax.Expr, Any]) -> None:
         self._known = known
 
-    def expr(self, node: relax.Expr) -> Any:
-        if node not in self._known:
-            expr = self._known[node] = self._raised(node)
-            is_typed = not node.ty.is_missing() and not isinstance(node.ty, relax.AnyType)
-            if is_typed and isinstance(expr, RelayExpr) and expr.known_type is None:
-                expr.known_type = node.ty
-        return self._known[node]
+    def expr(self, root: relax.Expr) -> Any:
+        if root not in self._known:
+            for node in post_order(root, self._operands):
+                if node not in self._known:
+                    self._add(node)
+        return self._known[root]
+
+    def _add(self, node: relax.Expr) -> None:
+        expr = self._known[node] = self._raised(node)
+        is_typed = not node.ty.is_missing() and not isinstance(node.ty, relax.AnyType)
+        if is_typed and isinstance(expr, RelayExpr) and expr.known_type is None:
+            expr.known_type = node.ty
+
+    def _operands(self, node: relax.Expr) -> Sequence[relax.Expr]:
+        """Those that may be nested deep, as in a function that is stored as it was written."""
+        if node in self._known or isinstance(node, RelayExpr):
+            return ()
+        if isinstance(node, relax.Call | relax.Tuple):
+            return list(node.args if isinstance(node, relax.Call) else node.fields)
+        return [node.tuple_value] if isinstance(node, relax.TupleGetItem) else ()
 
     def _raised(self, node: relax.Expr) -> Any:
         if isinstance(node, RelayExpr | tvm.ir.Op | GlobalVar):

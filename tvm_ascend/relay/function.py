@@ -8,6 +8,7 @@ import tvm
 from tvm import relax
 
 from tvm_ascend.driver.relay_calls import DIALECT, IMPORTED, WRITTEN
+from tvm_ascend.relay.depth import nodes_inside
 from tvm_ascend.relay.expr import RelayExpr, Var, as_expr, sibling
 from tvm_ascend.relay.ty import FuncType, relay_type
 from tvm_ascend.relay.views import attach, node_of, view_of
@@ -33,10 +34,10 @@ class Function(RelayExpr, relax.Function):
         if given.get(DIALECT) == WRITTEN:
             del given[DIALECT]
         attrs = tvm.ir.DictAttrs(given)
-        sequence = relax.SeqExpr([], node_of(body))
+        sequence = relax.SeqExpr([], *nodes_inside(self, [body], [8]))
         node = relax.Function(list(map(node_of, params)), sequence, ret_ty, True, attrs, span)
-        attach(self, node)
         self.__dict__.update(params=params, result=body)
+        attach(self, node)
 
     @property
     def is_lowered(self) -> bool:
@@ -84,7 +85,7 @@ class Function(RelayExpr, relax.Function):
         return self._like(self.node.without_attr(key))
 
     def _like(self, node: relax.Function) -> "Function":
-        known = {name: v for name, v in vars(self).items() if name in ("params", "result")}
+        known = {k: v for k, v in vars(self).items() if k in ("params", "result", "depth")}
         function: Function = view_of(Function, node, **known)
         return function
 

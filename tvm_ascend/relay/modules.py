@@ -5,9 +5,10 @@ from typing import Any
 import tvm
 from tvm import relax
 
-from op_strategies.errors import AscendError
+from op_strategies.errors import AscendError, InternalError
 from tvm_ascend.driver.relay_calls import DIALECT, WRITTEN
 from tvm_ascend.relay.analysis import free_vars
+from tvm_ascend.relay.depth import MAX_SCRIPT_DEPTH, TooDeep, depth_of
 from tvm_ascend.relay.expr import RelayExpr, TupleWrapper, as_expr
 from tvm_ascend.relay.function import Function
 from tvm_ascend.relay.to_relax import lower_function
@@ -36,7 +37,14 @@ def entering(value: Any) -> Any:
         return function.node
     try:
         return lower_function(function)
-    except AscendError:
+    except (InternalError, TooDeep):
+        raise
+    except AscendError as error:
+        if depth_of(function) > MAX_SCRIPT_DEPTH:  # printing the module would crash
+            raise TooDeep(
+                f"A function more than {MAX_SCRIPT_DEPTH:,} calls deep is typed at once, without "
+                f"the module's other functions. {error}"
+            ) from None
         return function.node.with_attr(DIALECT, WRITTEN)
 
 

@@ -7,8 +7,9 @@ from typing import Any
 import tvm
 from tvm import relax
 
-from op_strategies.errors import AscendError
+from op_strategies.errors import AscendError, InternalError
 from tvm_ascend.relay.analysis import free_vars
+from tvm_ascend.relay.depth import TooDeep, check_nesting
 from tvm_ascend.relay.expr import (
     Call,
     Constant,
@@ -21,6 +22,7 @@ from tvm_ascend.relay.expr import (
     as_expr,
 )
 from tvm_ascend.relay.function import Function
+from tvm_ascend.relay.scopes import read_from_outside
 from tvm_ascend.relay.table import OPERATORS
 from tvm_ascend.relay.ty import relay_type
 from tvm_ascend.relay.views import node_of
@@ -34,6 +36,8 @@ def astext(value: Any, show_meta_data: bool = True, annotate: Any = None) -> str
 def pretty_print(value: Any, annotate: Callable[[Any], str] | None = None) -> str:
     try:
         return _relay_text(value, _Printer(annotate))
+    except (InternalError, TooDeep):
+        raise
     except AscendError:  # an imported model with sizes that depend on its data
         return str(node_of(value).script())
 
@@ -47,7 +51,7 @@ def _relay_text(value: Any, printer: "_Printer") -> str:
         )
     expr = as_expr(value)
     free = [f"free_var {printer.declaration(var)};" for var in free_vars(expr)]
-    return "\n".join([*free, *printer.scope(expr)])
+    return "\n".join([*free, *printer.body(expr)])
 
 
 def _attribute(value: Any) -> str:
@@ -77,7 +81,10 @@ class _Printer:
     def __init__(self, annotate: Callable[[Any], str] | None) -> None:
         self._annotate = annotate
         self._names: dict[Any, str] = {}
-        self._taken: set[str] = set()
+        self._atoms: dict[Any, str] = {}  # these names outlive their scope
+        self._taken: dict[str, int] = {}  # with the last number that was put behind each
+        self._outside: dict[If, list[Any]] = {}
+        self._level = 0
         self._temporaries = self._constants = 0
 
     def declaration(self, var: Var) -> str:
@@ -87,18 +94,27 @@ class _Printer:
     def function(self, function: Function, head: str = "fn ") -> str:
         params = ", ".join(map(self.declaration, function.params))
         result = "" if function.ret_type is None else f" -> {function.ret_type}"
-        return f"{head}({params}){result} {{\n{_indented(self.scope(function.result))}\n}}"
+        return f"{head}({params}){result} {{\n{_indented(self.body(function.result))}\n}}"
+
+    def body(self, root: Any) -> list[str]:
+        outer, self._outside = self._outside, read_from_outside(root)
+        lines = self.scope(root)
+        self._outside = outer
+        return lines
 
     def scope(self, root: Any) -> list[str]:
-        outer = dict(self._names)
+        check_nesting(self._level - 1, "scopes")
+        known, self._level = len(self._names), self._level + 1
         lines: list[str] = []
         while isinstance(root, Let):
             value = self._statement(root.value, lines)
             lines.append(f"let {self.declaration(root.var)} = {value};")
-            self._names[root.value] = self._atom(root.var)
+            self._names.setdefault(root.value, self._atom(root.var))
             root = root.body
         lines.append(self._statement(root, lines))
-        self._names = {e: name for e, name in self._names.items() if e in outer or _is_atom(e)}
+        self._level -= 1
+        while len(self._names) > known:
+            self._names.popitem()
         return lines
 
     def _statement(self, root: Any, lines: list[str]) -> str:
@@ -106,7 +122,8 @@ class _Printer:
         pending = [root]
         while True:
             expr = pending[-1]
-            if waiting := [p for p in _operands(expr) if p not in self._names and not _is_atom(p)]:
+            needed = [*_operands(expr), *self._outside.get(expr, ())]
+            if waiting := [p for p in needed if p not in self._names and not _is_atom(p)]:
                 pending.append(waiting[0])
             elif len(pending) == 1:
                 return self._text(root)
@@ -138,18 +155,20 @@ class _Printer:
         return text if expr.known_type is None else f"{text} /* ty={relay_type(expr.known_type)} */"
 
     def _atom(self, expr: Any) -> str:
-        if expr not in self._names:
-            self._names[expr] = self._new_name(expr)
-        return self._names[expr]
+        if not _is_atom(expr):
+            return self._names[expr]
+        if expr not in self._atoms:
+            self._atoms[expr] = self._new_name(expr)
+        return self._atoms[expr]
 
     def _new_name(self, expr: Any) -> str:
         if isinstance(expr, Var):
             stem = f"%v{expr.name}" if expr.name[:1].isdigit() else f"%{expr.name}"
-            name, count = stem, 0
+            name = stem
             while name in self._taken:
-                count += 1
-                name = f"{stem}{count}"
-            self._taken.add(name)
+                self._taken[stem] += 1
+                name = f"{stem}{self._taken[stem]}"
+            self._taken[name] = 0
             return name
         if isinstance(expr, Constant) and not expr.data.shape:
             suffix = {"float32": "f", "int32": "", "bool": ""}.get(dtype := str(expr.data.dtype))

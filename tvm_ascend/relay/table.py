@@ -10,7 +10,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import tvm
@@ -27,6 +27,7 @@ OPERATORS: dict[str, "Operator"] = {}
 # For a Relax operator: read(typed call, *its arguments in Relay) gives the same in Relay, or None.
 READERS: dict[str, Callable[..., Any]] = {}
 
+_Chosen = TypeVar("_Chosen")
 _BUILDER: contextvars.ContextVar[relax.BlockBuilder] = contextvars.ContextVar("builder")
 
 
@@ -96,7 +97,7 @@ class Operator:
         attrs = {name: _plain(value) for name, value in given.items()}
         try:
             attrs |= {name: form(attrs[name]) for name, form in self.forms.items() if name in attrs}
-        except ValueError as error:
+        except AscendError as error:
             raise AscendError(f"{self.name}: {error}.") from None
         return Call(self.op, operands, attrs)
 
@@ -216,6 +217,12 @@ def position(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
         raise AscendError(f"the axis {axis} is out of range for {rank} dimensions")
     return axis % rank
+
+
+def choice(name: str, value: Any, choices: Mapping[str, _Chosen]) -> _Chosen:
+    if not isinstance(value, str) or value not in choices:
+        raise AscendError(f"{name} is one of {', '.join(choices)}, not {value!r}")
+    return choices[value]
 
 
 def along(vector: relax.Expr, axis: int, rank: int) -> relax.Expr:

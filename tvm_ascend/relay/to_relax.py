@@ -1,5 +1,6 @@
 """From Relay's expressions to typed Relax. Lets and calls of functions are inlined."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -7,12 +8,15 @@ from typing import Any
 import tvm
 from tvm import relax
 
-from op_strategies.errors import AscendError
+from op_strategies.errors import AscendError, InternalError, internal_error
 from relay_passes.driver.conversion import read, typed, write
 from relay_passes.driver.terms import infer
 from tvm_ascend.driver.relay_calls import DIALECT, WRITTEN
+from tvm_ascend.relay.depth import check_nesting
 from tvm_ascend.relay.expr import Call, GlobalVar, If, Let, Tuple, TupleGetItem, Var, as_expr
 from tvm_ascend.relay.function import Function
+from tvm_ascend.relay.mistakes import cause_of
+from tvm_ascend.relay.scopes import read_from_outside
 from tvm_ascend.relay.table import OPERATORS, READERS, Operator, dtype_of, plain_attrs
 from tvm_ascend.relay.ty import TensorType, relay_type
 from tvm_ascend.relay.views import node_of
@@ -22,7 +26,7 @@ def lower_function(function: Function, mod: tvm.IRModule | None = None) -> relax
     """`mod` has the global functions that it calls."""
     if function.is_lowered:
         return function.node.with_attr(DIALECT, function.attrs.get(DIALECT, WRITTEN))
-    lowering = _Lowering(mod)
+    lowering = _Lowering(function.result, mod)
     body = lowering.scope(function.result)
     declared = set(function.params)
     if unbound := [var for var in lowering.free if var not in declared]:
@@ -39,16 +43,25 @@ def lower_function(function: Function, mod: tvm.IRModule | None = None) -> relax
 
 
 def infer_type(expr: Any) -> tvm.ir.Type:
-    lowering = _Lowering(None, trusts_types=True)
+    lowering = _Lowering(expr, None, trusts_types=True)
     return lowering.typed_var(expr).ty if isinstance(expr, Var) else lowering.scope(expr).ty
 
 
+class _Fields(tuple[Any, ...]):
+    """The value of a tuple."""
+
+    @functools.cached_property
+    def nesting(self) -> int:
+        return 1 + max((field.nesting for field in self if isinstance(field, _Fields)), default=0)
+
+
 class _Lowering:
-    def __init__(
-        self, mod: tvm.IRModule | None, *, trusts_types: bool = False, callers: Sequence[Any] = ()
-    ) -> None:
+    def __init__(self, root: Any, mod: tvm.IRModule | None, *, trusts_types: bool = False) -> None:
         self.free: list[Var] = []
-        self._mod, self._trusts_types, self._callers = mod, trusts_types, callers
+        self._root, self._mod, self._trusts_types = root, mod, trusts_types
+        self._callers: list[tuple[_Lowering, Any]] = []  # each with what it has called
+        self._level = 0
+        self._outside: dict[If, list[Any]] | None = None
         self._values: dict[Any, Any] = {}
         self._inferred: dict[Any, relax.Var] = {}
         self._bindings: list[relax.Binding] = []
@@ -63,8 +76,9 @@ class _Lowering:
         return self._inferred[var]
 
     def scope(self, expr: Any) -> relax.SeqExpr:
-        outer = self._bindings, self._values
-        self._bindings, self._values = [], dict(self._values)
+        check_nesting(self._level, "branches and calls of functions")
+        outer, known = self._bindings, len(self._values)
+        self._bindings, self._level = [], self._level + 1
         result = self._typed(self._value(expr))
         blocks = [
             (relax.BindingBlock if is_if else relax.DataflowBlock)(list(bindings))
@@ -72,7 +86,9 @@ class _Lowering:
                 self._bindings, lambda binding: isinstance(binding.value, relax.If)
             )
         ]
-        self._bindings, self._values = outer
+        self._bindings, self._level = outer, self._level - 1
+        while len(self._values) > known:
+            self._values.popitem()
         return typed(relax.SeqExpr(blocks, result), result.ty)
 
     def _typed(self, value: Any) -> relax.Expr:
@@ -94,13 +110,16 @@ class _Lowering:
             expr = pending[-1]
             if expr in self._values:
                 pending.pop()
-            elif self._trusts_types and isinstance(expr, Call) and expr.known_type is not None:
+            elif self._is_given(expr):
                 self._values[expr] = relax.Var("known", expr.known_type)
             elif waiting := self._waiting(expr):
                 pending += reversed(waiting)
             else:
                 self._values[expr] = self._lowered(expr)
         return self._values[root]
+
+    def _is_given(self, expr: Any) -> bool:
+        return self._trusts_types and isinstance(expr, Call | If) and expr.known_type is not None
 
     def _waiting(self, expr: Any) -> list[Any]:
         parts: Sequence[Any] = ()
@@ -109,7 +128,9 @@ class _Lowering:
                 self._values[expr.var] = self._values[expr.value]
             parts = [expr.body] if expr.value in self._values else [expr.value]
         elif isinstance(expr, If):
-            parts = [expr.cond]
+            if self._outside is None:
+                self._outside = read_from_outside(self._root, self._is_given)
+            parts = [expr.cond, *self._outside[expr]]
         elif isinstance(expr, Call | Tuple | TupleGetItem):
             parts = expr.parts
         return [part for part in parts if part not in self._values]
@@ -119,7 +140,9 @@ class _Lowering:
         if isinstance(expr, Call):
             return self._call(expr, values[expr.op], [values[arg] for arg in expr.args])
         if isinstance(expr, Tuple):
-            return tuple(values[field] for field in expr.fields)
+            fields = _Fields(values[field] for field in expr.fields)
+            check_nesting(fields.nesting, "tuples")
+            return fields
         if isinstance(expr, TupleGetItem):
             return self._item(values[expr.tuple_value], expr.index)
         if isinstance(expr, Let):
@@ -127,6 +150,9 @@ class _Lowering:
         if isinstance(expr, If):
             return self._if(expr)
         if isinstance(expr, Var):
+            for caller, _ in reversed(self._callers):
+                if expr in caller._values:
+                    return caller._values[expr]
             self.free.append(expr)
         return expr if isinstance(expr, Function) else node_of(expr)
 
@@ -158,12 +184,18 @@ class _Lowering:
                 infer(relax.Call(callee, operands, call.attrs, call.ty_args, call.span))
             )
         attrs = plain_attrs(call.attrs)
+        operands = []
         try:
+            operands += map(self._typed, values[:1])
             self._infer_weights(operator, values, attrs)
-            return self._bind(_as_relax(operator, call, list(map(self._typed, values)), attrs))
-        except Exception as error:  # TVM's inference raises many kinds
+            operands += map(self._typed, values[1:])
+            return self._bind(_as_relax(operator, call, operands, attrs))
+        except (MemoryError, InternalError):
+            raise
+        except Exception as error:
             types = ", ".join(_show(self._inferred.get(value, value)) for value in values)
-            cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
+            if (cause := cause_of(error, operator.name, operands, attrs)) is None:
+                raise internal_error(f"{operator.name} of ({types})", error) from error
             raise AscendError(f"{operator.name} cannot take ({types}): {cause}") from error
 
     def _infer_weights(self, operator: Operator, values: list[Any], attrs: dict[str, Any]) -> None:
@@ -182,7 +214,7 @@ class _Lowering:
                 self._inferred[values[index]] = relax.Var(values[index].name, ty)
 
     def _inline(self, callee: Any, values: list[Any]) -> Any:
-        if callee in self._callers:
+        if any(earlier.same_as(callee) for _, earlier in self._callers):
             raise AscendError("Recursive Relay functions are not supported. Unroll the loop.")
         function = callee
         if isinstance(callee, GlobalVar):
@@ -191,9 +223,10 @@ class _Lowering:
             function = as_expr(self._mod[callee.name_hint])
         if not isinstance(function, Function) or len(function.params) != len(values):
             raise AscendError(f"What is called is not a function of {len(values)} parameters.")
-        inner = _Lowering(self._mod, callers=[*self._callers, callee])
+        check_nesting(self._level, "branches and calls of functions")
+        inner = _Lowering(function.result, self._mod)
+        inner._callers, inner._level = [*self._callers, (self, callee)], self._level + 1
         inner.free, inner._inferred, inner._bindings = self.free, self._inferred, self._bindings
-        inner._values = {var: value for var, value in self._values.items() if isinstance(var, Var)}
         inner._values.update(zip(function.params, values, strict=True))
         return inner._value(function.result)
 

@@ -10,7 +10,7 @@ _ITEM = tvm.get_global_func("ffi.ArrayGetItem")
 def attach(view: Any, node: Any) -> None:
     """TVM hands back the first wrapper that a node had. Holding on to it keeps views out of TVM."""
     view.__init_handle_by_constructor__(_ITEM, [node], 0)
-    view.node = node
+    view.node = node  # set last, it is freed first, while views still hold its parts
 
 
 def view_of(cls: type, node: Any, **fields: Any) -> Any:

@@ -8,6 +8,7 @@ from tvm import relax
 from tvm.relax import Expr
 from tvm.relax import op as rx
 
+from op_strategies.errors import AscendError
 from tvm_ascend.relay.layouts import laid_out, logical_sizes, relayout
 from tvm_ascend.relay.table import cast, dtype_of, make, operator, reader, shape
 
@@ -17,7 +18,7 @@ SIDES = {1: "W", 2: "HW", 3: "DHW"}
 def per_side(value: Any, rank: int) -> list[int]:
     values = [value] if isinstance(value, int) else list(value)
     if len(values) not in (1, rank):
-        raise ValueError(f"{value} is not one number for each of {rank} sides")
+        raise AscendError(f"{value} is not one number for each of {rank} sides")
     return values * (rank // len(values))
 
 

@@ -8,8 +8,9 @@ from tvm.relax import op as rx
 from op_strategies.prototype import get_op
 from tvm_ascend.relay.layouts import relayout
 from tvm_ascend.relay.operators.convolutions import SIDES, per_side
-from tvm_ascend.relay.table import cast, dtype_of, emit, is_static, operator, shape
+from tvm_ascend.relay.table import cast, choice, dtype_of, emit, is_static, operator, shape
 
+_METHODS = {"linear": "linear", "nearest_neighbor": "nearest", "cubic": "cubic"}
 _ROUNDINGS = {"round": "round_prefer_ceil"}
 
 
@@ -39,7 +40,7 @@ def _declare_resize(rank: int) -> Any:
             result = get_op("Resize")(
                 data,
                 sizes=[*shape(data)[:2], *size],
-                mode={"linear": "linear", "nearest_neighbor": "nearest"}[method],
+                mode=choice("method", method, _METHODS),
                 coordinate_transformation_mode=mode,
                 nearest_mode=_ROUNDINGS.get(rounding, rounding),
             )
@@ -117,6 +118,8 @@ def _grid_sample(
     return relayout(result, usual, layout)
 
 
-operator("image.affine_grid")(
-    lambda data, target_shape=None: rx.image.affine_grid(data, target_shape)
-)
+@operator("image.affine_grid")
+def _affine_grid(data: Expr, target_shape: Any = None) -> Expr:
+    if target_shape is None:
+        raise ValueError("it needs target_shape")
+    return rx.image.affine_grid(data, target_shape)

@@ -9,7 +9,7 @@ from tvm.relax import op as rx
 
 from op_strategies.prototype import constant, get_op
 from tvm_ascend.relay.operators.shapes import reshaped
-from tvm_ascend.relay.table import cast, emit, operator, position, scalar, shape
+from tvm_ascend.relay.table import cast, choice, emit, operator, position, scalar, shape
 
 _FAR = 2**31 - 1
 
@@ -81,12 +81,12 @@ def _take(
     if not isinstance(size, int):
         return rx.take(data, indices, axis, mode)
     indices = cast(indices, dtype)
-    bounded = {
+    bounds = {
         "clip": lambda: rx.minimum(rx.maximum(indices, scalar(0, dtype)), scalar(size - 1, dtype)),
         "wrap": lambda: rx.floor_mod(indices, scalar(size, dtype)),
         "fast": lambda: indices,
-    }[mode]()
-    return get_op("Gather")(data, bounded, axis=axis)
+    }
+    return get_op("Gather")(data, choice("mode", mode, bounds)(), axis=axis)
 
 
 @operator("gather", "data indices")

@@ -11,6 +11,7 @@ from tvm.relax import op as rx
 from op_strategies.prototype import get_op
 from tvm_ascend.relay.table import (
     cast,
+    choice,
     dtype_of,
     emit,
     make,
@@ -171,7 +172,8 @@ def _topk(
 ) -> Expr:
     both = _sorted(data, axis, is_ascend, k)
     values, indices = both[0], cast(both[1], dtype)
-    return {"both": relax.Tuple([values, indices]), "values": values, "indices": indices}[ret_type]
+    results = {"both": relax.Tuple([values, indices]), "values": values, "indices": indices}
+    return choice("ret_type", ret_type, results)
 
 
 def _running(name: str, op_type: str) -> None:

@@ -12,6 +12,7 @@ from op_strategies.prototype import array_of
 from tvm_ascend.relay.expr import Constant, const
 from tvm_ascend.relay.layouts import relayout
 from tvm_ascend.relay.table import (
+    choice,
     dtype_of,
     emit,
     fields,
@@ -37,6 +38,8 @@ def _new_shape(old: Sequence[Any], codes: Sequence[Any], allowzero: bool = False
         taken = 1
         if not isinstance(code, int) or code > 0 or (code == 0 and allowzero):
             new.append(code)
+        elif at + {0: 1, -3: 2, -4: 1}.get(code, -at) > len(old):
+            raise ValueError(f"the new shape {list(codes)} copies an axis that the data lacks")
         elif code == 0:
             new.append(old[at])
         elif code == -1 and inferred is None:
@@ -49,13 +52,17 @@ def _new_shape(old: Sequence[Any], codes: Sequence[Any], allowzero: bool = False
             new.append(old[at] * old[at + 1])
             taken = 2
         elif code == -4:
-            first, second = next(remaining), next(remaining)
+            first, second = next(remaining, 0), next(remaining, 0)
+            if not (first and second):
+                raise ValueError(f"the new shape {list(codes)} needs two sizes after -4")
             new.append(old[at] // second if first == -1 else first)
             new.append(old[at] // first if second == -1 else second)
         else:
             raise ValueError(f"the new shape {list(codes)} cannot have {code} there")
         at += taken
     if inferred is not None:
+        if any(isinstance(size, int) and size == 0 for size in new):
+            raise ValueError(f"the new shape {list(codes)} is empty, so leaves its -1 open")
         new[inferred] = math.prod(old) // math.prod(new)
     return [dimension(size) for size in new]
 
@@ -211,7 +218,7 @@ def _pad(data: Expr, pad_width: Any, pad_value: Any = 0, pad_mode: str = "consta
         ends = [sizes[axis] + min(pad_width[axis][1], 0) for axis in cut]
         data = rx.strided_slice(data, cut, starts, ends)
     widths = [max(width, 0) for pair in pad_width for width in pair]
-    return rx.nn.pad(data, widths, _PAD_MODES[pad_mode], float(value.item()))
+    return rx.nn.pad(data, widths, choice("pad_mode", pad_mode, _PAD_MODES), float(value.item()))
 
 
 @reader("nn.pad")
@@ -226,7 +233,7 @@ def _read_pad(call: relax.Call, data: Any, *_: Any) -> Any:
 
 @operator("nn.mirror_pad")
 def _mirror_pad(data: Expr, pad_width: Any, mode: str = "SYMMETRIC") -> Expr:
-    skip = {"SYMMETRIC": 0, "REFLECT": 1}[mode]
+    skip = choice("mode", mode, {"SYMMETRIC": 0, "REFLECT": 1})
     for axis, ((before, after), size) in enumerate(zip(pad_width, shape(data), strict=True)):
         if max(before, after) > size - skip:
             raise ValueError(f"axis {axis} is too short to mirror")
@@ -238,14 +245,22 @@ def _mirror_pad(data: Expr, pad_width: Any, mode: str = "SYMMETRIC") -> Expr:
     return data
 
 
+def _require_multiples(block: int, *sizes: Any) -> None:
+    for size in sizes:
+        if isinstance(size, int) and size % block:
+            raise ValueError(f"{size} does not divide into blocks of {block}")
+
+
 @operator("nn.depth_to_space")
 def _depth_to_space(data: Expr, block_size: int, layout: str = "NCHW", mode: str = "DCR") -> Expr:
     data, b = emit(relayout(data, layout, "NCHW")), block_size
     n, c, h, w = shape(data)
-    split, order = {
+    _require_multiples(b * b, c)
+    modes = {
         "DCR": ([n, b, b, c // b**2, h, w], [0, 3, 4, 1, 5, 2]),
         "CRD": ([n, c // b**2, b, b, h, w], [0, 1, 4, 2, 5, 3]),
-    }[mode]
+    }
+    split, order = choice("mode", mode, modes)
     moved = rx.permute_dims(reshaped(data, split), order)
     return relayout(reshaped(moved, [n, c // b**2, h * b, w * b]), "NCHW", layout)
 
@@ -254,5 +269,6 @@ def _depth_to_space(data: Expr, block_size: int, layout: str = "NCHW", mode: str
 def _space_to_depth(data: Expr, block_size: int, layout: str = "NCHW") -> Expr:
     data, b = emit(relayout(data, layout, "NCHW")), block_size
     n, c, h, w = shape(data)
+    _require_multiples(b, h, w)
     moved = rx.permute_dims(reshaped(data, [n, c, h // b, b, w // b, b]), [0, 3, 5, 1, 2, 4])
     return relayout(reshaped(moved, [n, c * b * b, h // b, w // b]), "NCHW", layout)
