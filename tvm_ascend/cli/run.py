@@ -22,7 +22,7 @@ from tvm_ascend.cli.terminal import print_json, print_table, say
 from tvm_ascend.runtime.signature import show_shape
 from tvm_ascend.tools.cluster import Cluster, run_on_cluster
 from tvm_ascend.tools.dataset import open_job, run_here
-from tvm_ascend.tools.tensor_files import input_files, read_arrays, write_arrays
+from tvm_ascend.tools.tensor_files import read_arrays, write_arrays
 
 
 def command(
@@ -64,7 +64,7 @@ def _run_once(
     options: ModelOptions, inputs: Path | None, output: Path | None, top: int, as_json: bool
 ) -> None:
     if output is not None:
-        require_writable(output, sparing=[options.path, *input_files(inputs)])
+        require_writable(output)
     given = None if inputs is None else read_arrays(inputs)
     with compiling(options) as bar:
         model = open_model(options)

@@ -90,7 +90,7 @@ def _unpacked(proto: onnx.TensorProto, dtype: str, model_file: Path | None) -> n
     check_size(f"Tensor {proto.name!r}", tuple(proto.dims), "int8", None)
     if proto.data_location == TensorProto.EXTERNAL:
         nbytes = -(-math.prod(proto.dims) * int(dtype[-1]) // 8)
-        data = _external_bytes(proto, nbytes, model_file).tobytes()
+        data = external_bytes(proto, nbytes, model_file).tobytes()
         proto = TensorProto(dims=proto.dims, data_type=proto.data_type, raw_data=data)
     return numpy_helper.to_array(proto).astype(f"{dtype[:-1]}8")
 
@@ -102,11 +102,11 @@ def _array(proto: onnx.TensorProto, model_file: Path | None) -> np.ndarray:
     check_size(f"Tensor {proto.name!r}", shape, dtype, None)
     if proto.data_location != TensorProto.EXTERNAL:
         return numpy_helper.to_array(proto)
-    data = _external_bytes(proto, math.prod(shape) * itemsize(dtype), model_file)
+    data = external_bytes(proto, math.prod(shape) * itemsize(dtype), model_file)
     return data.view(numpy_dtype(dtype)).reshape(shape)
 
 
-def _external_bytes(proto: onnx.TensorProto, nbytes: int, model_file: Path | None) -> np.ndarray:
+def external_bytes(proto: onnx.TensorProto, nbytes: int, model_file: Path | None) -> np.ndarray:
     entries = {entry.key: entry.value for entry in proto.external_data}
     path = _external_file(proto.name, entries.get("location", ""), model_file)
     offset = int(entries.get("offset", 0))

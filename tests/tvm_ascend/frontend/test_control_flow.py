@@ -86,7 +86,8 @@ def test_a_loop_makes_as_many_trips_as_its_limit_allows_without_recursing():
 def test_ctrl_c_stops_a_loop_that_never_reaches_the_ai_core():
     falling = COUNTING.replace("float", "double").replace("Add (v, one)", "Sub (v, bound)")
     code = f"""
-import numpy as np, onnx, tvm_ascend
+import signal, numpy as np, onnx, tvm_ascend
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 text = {falling!r}
 model = onnx.parser.parse_model('<ir_version: 8, opset_import: ["" : 17]>' + text)
 compiled = tvm_ascend.compile(model, max_trips=2**30)

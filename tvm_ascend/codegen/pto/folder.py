@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from op_strategies.errors import AscendError
+from op_strategies.file_use import note_output
 from op_strategies.platform.soc import Soc
 from op_strategies.prototype import TensorDesc
+from tvm_ascend.atomic import keep_permissions
 from tvm_ascend.codegen.plan import CompiledKernel, RegionPlan
 from tvm_ascend.codegen.pto.printer import HEADER, print_kernel, symbol_of
 from tvm_ascend.runtime.launches import Extent, LaunchList, LaunchRecord
@@ -37,6 +39,8 @@ def require_pto_target(folder: str | os.PathLike[str], soc: Soc) -> None:
                 f"Cannot replace {str(folder)!r}: it holds {min(others)!r}, which is not from an "
                 "earlier output. Choose a new or empty folder."
             )
+        for name in _earlier_files(folder):
+            note_output(folder / name)
 
 
 def write_folder(
@@ -127,6 +131,8 @@ def _replacing(folder: Path) -> Iterator[Path]:
         draft, earlier = Path(room, "draft"), Path(room, "earlier")
         draft.mkdir()
         yield draft
+        for path in (*draft.iterdir(), draft):
+            keep_permissions(folder / path.relative_to(draft), path)
         try:
             if folder.exists():
                 folder.rename(earlier)
