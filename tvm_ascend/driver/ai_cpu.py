@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 import tvm
+import tvm_ffi
 from tvm import relax, te
 from tvm.ir.transform import Sequential
 
@@ -55,9 +56,26 @@ def LowerForAiCpu(prefix: str = "") -> tvm.transform.Pass:
 def _lower(mod: tvm.IRModule, prefix: str) -> tvm.IRModule:
     mod = rewrite_blocks(mod, lambda bindings, *_: list(map(_sharing_memory, bindings)))
     mod = relax.transform.LambdaLift()(HideOperands(MendReductions(mod)))
-    # AttachGlobalSymbol reads the prefix; LLVM would take it as asking for a system library.
-    mod = Sequential(_vm_passes(mod))(mod.with_attr("system_lib_prefix", prefix))
-    return MendFloatCode(mod.without_attr("system_lib_prefix"))
+    return MendFloatCode(_prefixed(Sequential(_vm_passes(mod))(mod), prefix))
+
+
+def _prefixed(mod: tvm.IRModule, prefix: str) -> tvm.IRModule:
+    """Renames the TIR functions. TVM's own renaming fails on those that call a library, as sort."""
+    renamed = {
+        name: tvm.ir.GlobalVar(prefix + name.name_hint)
+        for name, function in mod.functions_items()
+        if prefix and isinstance(function, tvm.tirx.PrimFunc)
+    }
+    if not renamed:
+        return mod
+    functions = {}
+    for name, function in mod.functions_items():
+        function = tvm_ffi.structural_map(function, (tvm.ir.GlobalVar, lambda v: renamed.get(v, v)))
+        if name in renamed:
+            name = renamed[name]
+            function = function.with_attr("global_symbol", name.name_hint)
+        functions[name] = function
+    return tvm.IRModule(functions, mod.attrs, mod.global_infos)
 
 
 def _vm_passes(mod: tvm.IRModule) -> list[tvm.transform.Pass]:

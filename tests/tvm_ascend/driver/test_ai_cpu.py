@@ -89,3 +89,8 @@ def test_a_built_in_kernel_that_breaks_a_rule_is_our_fault(monkeypatch):
     monkeypatch.setattr("tvm_ascend.codegen.lower.insert_flags", lambda kernel: kernel)
     with pytest.raises(InternalError, match=r"Building the kernel relu.*KernelError"):
         tvm_ascend.compile(module_of(nn.relu, rand(0, 7, 1237)))
+
+
+def test_an_operator_that_calls_tvms_library_runs():
+    model = tvm_ascend.compile(module_of(relax.op.sort, x := rand(0, 3, 4)))
+    np.testing.assert_array_equal(model.run({"x0": x})["output0"], np.sort(x))
