@@ -5,7 +5,7 @@ import onnx
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.tvm_ascend.frontend.graphs import build, check, i64, rand
+from tests.tvm_ascend.frontend.graphs import assert_placed, build, check, i64, rand
 
 
 class Growing:
@@ -32,7 +32,7 @@ class Growing:
 
     def add(self, kind, inputs, shape, **attrs):
         self.shapes[name := f"t{len(self.nodes)}"] = tuple(shape)
-        self.nodes.append(onnx.helper.make_node(kind, inputs, [name], **attrs))
+        self.nodes.append(onnx.helper.make_node(kind, inputs, [name], name, **attrs))
         return name
 
     def unary(self, x, shape):
@@ -124,4 +124,8 @@ def graphs(draw):
 @settings(max_examples=15)
 @given(graphs())
 def test_random_graphs_match_onnx_runtime(case):
-    check(*case, tolerance=2e-4)
+    compiled = check(*case, tolerance=2e-4)
+    folded = compiled.profile().folded
+    running = {node.name: node.op_type for node in case[0].graph.node if node.name not in folded}
+    cpu = {name for name, kind in running.items() if kind in ("Sin", "Atan", "CumSum")}
+    assert_placed(compiled, core=" ".join(running.keys() - cpu), cpu=" ".join(cpu))
