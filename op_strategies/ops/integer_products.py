@@ -29,6 +29,7 @@ from op_strategies.prototype import (
     get_op,
     register,
 )
+from op_strategies.prototype.tensors import broadcast_shapes
 
 _Definition = Callable[[relax.BlockBuilder, Sequence[Any], Attrs], relax.Expr]
 
@@ -37,16 +38,31 @@ def _centred(
     bb: relax.BlockBuilder, x: relax.Expr, zero: relax.Expr | None, axes_after: int
 ) -> relax.Expr:
     """x - zero in int32. A vector of zero points has so many axes of `x` after its own."""
-    x = bb.emit(relax.op.astype(x, "int32"))
+    wide = bb.emit(relax.op.astype(x, "int32"))
     if zero is None:
-        return x
+        return wide
+    points = zero
     if zero.ty.ndim == 1 and 0 < axes_after < x.ty.ndim:
-        zero = relax.op.expand_dims(zero, list(range(1, axes_after + 1)))
-    return bb.emit(relax.op.subtract(x, relax.op.astype(zero, "int32")))
+        points = bb.emit(relax.op.expand_dims(zero, list(range(1, axes_after + 1))))
+    pairs = zip(_sizes(points)[::-1], _sizes(x)[::-1], strict=False)
+    if any(_differ(own, full) and own != 1 for own, full in pairs):
+        raise AscendError(f"The zero point {describe(zero)} does not fit {describe(x)}.")
+    return bb.emit(relax.op.subtract(wide, relax.op.astype(points, "int32")))
+
+
+def _sizes(value: relax.Expr) -> tuple[Any, ...]:
+    return desc.shape if (desc := describe(value)) else ()
+
+
+def _differ(first: Any, second: Any) -> bool:
+    return isinstance(first, int) and isinstance(second, int) and first != second
 
 
 def _define_matmul(bb: relax.BlockBuilder, inputs: Sequence[Any], attrs: Attrs) -> relax.Expr:
     a, b, a_zero, b_zero = inputs
+    if not (a.ty.ndim and b.ty.ndim) or _differ(_sizes(a)[-1], _sizes(b)[-2:][0]):
+        raise AscendError(f"The inner sizes of {describe(a)} and {describe(b)} differ.")
+    broadcast_shapes("MatMulInteger", _sizes(a)[:-2], _sizes(b)[:-2])
     return bb.emit(relax.op.matmul(_centred(bb, a, a_zero, 1), _centred(bb, b, b_zero, 0)))
 
 
@@ -70,8 +86,10 @@ def _binding(op_type: str, define: _Definition) -> Defined:
         bb = relax.BlockBuilder()
         bb._begin_binding_block()
         values = [d and relax.Var("x", relax.TensorType(d.shape, d.dtype)) for d in inputs]
-        desc = describe(define(bb, values, attrs))
-        bb._end_block()
+        try:
+            desc = describe(define(bb, values, attrs))
+        finally:
+            bb._end_block()
         assert desc is not None
         return desc
 

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tvm import relax
 
+from op_strategies.errors import AscendError
 from op_strategies.prototype import get_op
 from tests.kernel_harness import Offloaded, module_of, run_call
 from tests.op_strategies.cube.reference import assert_close, convolved, values, wide
@@ -77,3 +78,13 @@ def test_requantising_runs_in_the_convolution(soc):
     expected = np.clip(np.round((convolved(x, w) + bias) * scale + residual), -128, 127)
     np.testing.assert_array_equal(model.run(), expected)
     assert {kernel.workload.op.type for kernel in model.kernels} == {"ConvInteger", "TransData"}
+
+
+@pytest.mark.parametrize(
+    ("shapes", "message"),
+    [([(2, 3), (3, 4), (5,)], "zero point int8.* does not fit"), ([(2, 3), (4, 4)], "inner sizes")],
+)
+def test_operands_that_do_not_fit_are_refused(shapes, message):
+    operands = (relax.Var("x", relax.TensorType(shape, "int8")) for shape in shapes)
+    with pytest.raises(AscendError, match=message):
+        relax.BlockBuilder().normalize(get_op("MatMulInteger")(*operands))

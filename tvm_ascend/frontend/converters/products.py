@@ -16,7 +16,7 @@ from tvm_ascend.frontend.converters.windows import (
     window,
 )
 from tvm_ascend.frontend.table import Site, converter
-from tvm_ascend.frontend.tensor import Tensor, call, common_shape, full, op, product
+from tvm_ascend.frontend.tensor import Tensor, call, common_shape, full, is_static, op, product
 from tvm_ascend.frontend.weights import Unsupported
 
 
@@ -73,6 +73,11 @@ def _integer_matmul(a: Tensor, b: Tensor) -> Tensor | None:
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype != b.dtype:
         raise AscendError(f"Its inputs differ in type: {a} and {b}.")
+    if not (a.rank and b.rank):
+        raise AscendError(f"It multiplies no scalars, such as {a} and {b}.")
+    inner = a.shape[-1], b.shape[-min(b.rank, 2)]
+    if is_static(inner) and inner[0] != inner[1]:
+        raise AscendError(f"The inner sizes of {a} and {b} differ.")
     if not (a.is_empty or b.is_empty):
         return _integer_matmul(a, b) or a @ b
     columns = b.shape[-1:] if b.rank > 1 else ()
@@ -129,7 +134,7 @@ def gemm(
 
 def conv_window(x: Tensor, w: Tensor, group: int, kernel_shape: Ints = None, **rest: Any) -> Window:
     _check_filter(x, w, kernel_shape)
-    if x.shape[1] != w.shape[1] * group or w.shape[0] % group:
+    if group < 1 or x.shape[1] != w.shape[1] * group or w.shape[0] % group:
         raise AscendError(f"The channels of {x} and {w} do not make {group} groups.")
     return window(x.shape[2:], w.shape[2:], **rest)
 
@@ -156,6 +161,8 @@ def integer_conv(
 ) -> Tensor:
     sliding = conv_window(x, w, group, **rest)
     steps = {"strides": sliding.each("stride"), "dilations": sliding.each("dilation")}
+    if x_zero is not None and x_zero.size != 1:
+        raise AscendError(f"Its input takes one zero point, not {x_zero}.")
     zeros = x_zero and x_zero.reshape(), _flat(w_zero)
     return op("ConvInteger", x, w, *zeros, pads=sliding.pads, group=group, **steps)
 
@@ -196,6 +203,8 @@ def conv_transpose(
     strides: Ints = None,
 ) -> Tensor:
     _check_filter(x, w, kernel_shape)
+    if group < 1 or (x.is_static and (x.shape[1] != w.shape[0] or x.shape[1] % group)):
+        raise AscendError(f"The channels of {x} and {w} do not make {group} groups.")
     rank = x.rank - 2
     dilations = per_axis("dilations", dilations, rank, 1)
     spans = [(size - 1) * step + 1 for size, step in zip(w.shape[2:], dilations, strict=True)]
