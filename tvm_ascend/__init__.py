@@ -11,12 +11,14 @@ if TYPE_CHECKING:
     from tvm_ascend.options import target
     from tvm_ascend.pipeline import partition_for_ascend
     from tvm_ascend.runtime.dumps import dumping
+    from tvm_ascend.runtime.overflow import OverflowWarning
     from tvm_ascend.tools.run_op import run_op
 
 __all__ = [
     "AscendError",
     "InternalError",
     "Model",
+    "OverflowWarning",
     "compile",
     "dumping",
     "load",
@@ -28,6 +30,7 @@ __all__ = [
 # `import tvm` imports this package, so each name waits until it is asked for.
 _HOMES = {
     "Model": "model",
+    "OverflowWarning": "runtime.overflow",
     "compile": "model",
     "dumping": "runtime.dumps",
     "load": "model",

@@ -15,6 +15,7 @@ from tvm_ascend.codegen.plan import RegionPlan
 from tvm_ascend.driver.ai_cpu import LowerForAiCpu, link, naming_the_node
 from tvm_ascend.driver.byoc import Codegen
 from tvm_ascend.driver.entry import ENTRY, inputs_of, outputs_of
+from tvm_ascend.driver.overflow import CheckFloat16
 from tvm_ascend.driver.steps import Steps
 from tvm_ascend.options import Options, options_of
 from tvm_ascend.pipeline import RefuseUnknownNodes, ai_core_passes
@@ -61,7 +62,7 @@ def _generate(
     steps = Steps(options.soc, codegen.plans)
     passes = [*ai_core_passes(options, codegen), relax.transform.DeadCodeElimination()]
     with recording() as reports:
-        mod = steps.marking()(Sequential(passes)(mod))
+        mod = Sequential([*passes, steps.marking(), CheckFloat16(codegen)])(mod)
     outline = steps.outline()
     listed = dataclasses.replace(
         outline.launches, precision=options.precision, passes=tuple(reports)

@@ -19,6 +19,7 @@ from tvm_ascend.codegen.expand import ExpandForAiCore
 from tvm_ascend.driver.ai_cpu import KeepLlvmModule, LowerForAiCpu
 from tvm_ascend.driver.byoc import Codegen, PartitionForAscend, RefuseFloat32Regions, RunCodegen
 from tvm_ascend.driver.custom_ops import BindAiCpuKernels, LoadVendorOperators
+from tvm_ascend.driver.overflow import CheckFloat16
 from tvm_ascend.driver.params import bind_params
 from tvm_ascend.driver.relay_calls import LowerRelay, without_relay
 from tvm_ascend.driver.sizes import RefuseHugeTensors
@@ -63,7 +64,8 @@ def target_pipeline(target: tvm.target.Target) -> Pass:
     @forks.held_off()
     @owning_faults("Compiling")
     def run(mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tvm.IRModule:
-        passes = ai_core_passes(options, Codegen(options.soc, options.records))
+        codegen = Codegen(options.soc, options.records)
+        passes = [*ai_core_passes(options, codegen), CheckFloat16(codegen)]
         return Sequential([*passes, LowerForAiCpu(), KeepLlvmModule])(mod)
 
     return tvm.transform.module_pass(run, opt_level=0, name="AscendPipeline")

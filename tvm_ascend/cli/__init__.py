@@ -8,8 +8,9 @@ import shlex
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -18,6 +19,7 @@ from op_strategies.errors import AscendError, InternalError, internal_error
 from tvm_ascend.cli import atc, check, compare, compile, dump_parser, es, op, profile, run, tune
 from tvm_ascend.cli.options import ModelOptions, expand_option_groups, spread_lists
 from tvm_ascend.cli.terminal import complain, remark
+from tvm_ascend.runtime.overflow import OverflowWarning
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.command,
@@ -85,6 +87,22 @@ def _cleaning_up_when_terminated() -> Iterator[None]:
         signal.signal(signal.SIGTERM, earlier or signal.SIG_DFL)
 
 
+@contextlib.contextmanager
+def _remarking_on_overflow() -> Iterator[None]:
+    """As one plain line, though each server of a job has a model of its own that warns."""
+    show, first = warnings.showwarning, threading.Lock()
+
+    def show_plainly(message: Warning | str, category: type[Warning], *where: Any) -> None:
+        if category is not OverflowWarning:
+            show(message, category, *where)
+        elif first.acquire(blocking=False):
+            remark(f"Warning: {message}")
+
+    with warnings.catch_warnings(action="always", category=OverflowWarning):
+        warnings.showwarning = show_plainly  # type: ignore[assignment]
+        yield
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Always ends in `SystemExit`."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may be beyond the terminal's encoding
@@ -106,7 +124,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             group.command(word)(expand_option_groups(command))
         app.add_typer(group, name=name)
     try:
-        with _cleaning_up_when_terminated(), file_use.tracking():
+        with _cleaning_up_when_terminated(), _remarking_on_overflow(), file_use.tracking():
             app(_spelled(sys.argv[1:] if arguments is None else arguments), prog_name="tvm-ascend")
     except Exception as error:
         if os.environ.get("TVM_BACKTRACE") == "1":

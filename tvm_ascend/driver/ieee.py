@@ -15,7 +15,7 @@ from tvm_ascend.codegen.blocks import rewrite_blocks
 _HALVES = ("float16", "bfloat16")
 _POSITIONS = {"relax.argmax": relax.op.max, "relax.argmin": relax.op.min}
 # TVM keeps the running total of these in the dtype of their input.
-_SUMMING = (
+SUMMING = (
     *("sum", "mean", "variance", "std", "prod", "cumsum", "cumprod", "matmul", "einsum"),
     *("softmax", "log_softmax", "layer_norm", "group_norm", "instance_norm", "rms_norm", "gemm"),
     *(f"conv{rank}d{kind}" for rank in (1, 2, 3) for kind in ("", "_transpose")),
@@ -49,14 +49,14 @@ def _reduction(call: relax.Expr) -> relax.Expr | None:
     if not (isinstance(call, relax.Call) and isinstance(call.op, tvm.ir.Op)):
         return None
     if (extreme := _POSITIONS.get(call.op.name)) and "float" in str(call.args[0].ty.dtype):
-        x = _widened(call.args[0])
+        x = widened(call.args[0])
         at_extreme = relax.op.equal(x, extreme(x, call.attrs.axis, keepdims=True))
         found = relax.op.logical_or(at_extreme, relax.op.isnan(x)).astype("int32")
         return relax.op.argmax(found, call.attrs.axis, call.attrs.keepdims)
     name = call.op.name.rpartition(".")[2]
     lacks_dtype = name in _NO_BFLOAT16 and str(call.args[0].ty.dtype) == "bfloat16"
-    if lacks_dtype or (name in _SUMMING and _is_half(call)):
-        wide = relax.Call(call.op, list(map(_widened, call.args)), call.attrs)
+    if lacks_dtype or (name in SUMMING and _is_half(call)):
+        wide = relax.Call(call.op, list(map(widened, call.args)), call.attrs)
         return relax.op.astype(wide, call.ty.dtype)
     return None
 
@@ -65,9 +65,9 @@ def _is_half(value: relax.Expr) -> bool:
     return isinstance(value.ty, relax.TensorType) and str(value.ty.dtype) in _HALVES
 
 
-def _widened(value: relax.Expr) -> relax.Expr:
+def widened(value: relax.Expr) -> relax.Expr:
     if isinstance(value, relax.Tuple):
-        return relax.Tuple(list(map(_widened, value.fields)))
+        return relax.Tuple(list(map(widened, value.fields)))
     return relax.op.astype(value, "float32") if _is_half(value) else value
 
 

@@ -58,8 +58,7 @@ class Steps:
         )
 
     def _mark(self, mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tvm.IRModule:
-        # A marker is an effect, which a dataflow block or a pure function may not have.
-        mod = relax.transform.RemovePurityChecking()(relax.transform.ToNonDataflow()(mod))
+        mod = allowing_effects(mod)
         for function in mod.functions.values():
             if isinstance(function, relax.Function):
                 self._folded |= folded_nodes(function)
@@ -84,7 +83,7 @@ class Steps:
     def _step(self, binding: relax.Binding) -> Iterator[relax.Binding]:
         call = binding.value
         operands = relax.Tuple(list(call.args))
-        yield _marker("ascend.begin_step", [relax.prim_value(len(self._steps))])
+        yield marker("ascend.begin_step", [relax.prim_value(len(self._steps))])
         yield binding
         names = [*self._names_in(operands), *self._names_in(binding.var)]
         if plan := self.plans.get(callee_of(call)):
@@ -104,7 +103,7 @@ class Steps:
             sizes = [desc.nbytes for desc in known]
         else:
             self._is_straight, sizes = False, [0] * len(descs)
-            yield _marker("ascend.measure_step", [*inputs, *outputs])
+            yield marker("ascend.measure_step", [*inputs, *outputs])
         tensors = list(zip(names, sizes, strict=True))
         record = ai_cpu_record(
             callee_of(call),
@@ -152,7 +151,12 @@ def _flops(call: relax.Call, tensors: Sequence[TensorDesc]) -> int:
     return max(desc.size for desc in tensors)
 
 
-def _marker(function: str, arguments: Sequence[relax.Expr]) -> relax.Binding:
+def allowing_effects(mod: tvm.IRModule) -> tvm.IRModule:
+    """A marker is an effect, which a dataflow block or a pure function may not have."""
+    return relax.transform.RemovePurityChecking()(relax.transform.ToNonDataflow()(mod))
+
+
+def marker(function: str, arguments: Sequence[relax.Expr]) -> relax.Binding:
     nothing = tvm.ir.TupleType([])
     call = relax.Call(relax.ExternFunc(function), arguments, None, [nothing], None, nothing)
     return relax.VarBinding(relax.Var("_", nothing), call)

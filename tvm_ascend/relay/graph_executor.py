@@ -12,6 +12,7 @@ from tvm.runtime.module import BenchmarkResult
 from op_strategies.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 from tvm_ascend.relay.missing import explaining
+from tvm_ascend.runtime.overflow import warn_of_overflow
 from tvm_ascend.runtime.profile import profile_launches
 from tvm_ascend.runtime.signature import Input, refuse_unknown_names
 from tvm_ascend.runtime.variant import MAX_TRACED_STEPS, Manifest, launches_of
@@ -58,7 +59,9 @@ class GraphModule:
     def run(self, **inputs: Any) -> None:
         self.set_input(None, None, **inputs)
         self.set_input_zero_copy(None, None, **self._borrowed_inputs)
-        self.module["run"]()
+        warning = self.module["run"]()
+        if warning and self.module.kind == "rpc":
+            warn_of_overflow(warning)
         for key, tensor in self._borrowed_outputs.items():
             self.get_output(key, tensor)
 

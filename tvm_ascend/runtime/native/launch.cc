@@ -105,16 +105,23 @@ void execute(const Core& core, const Instruction& instruction) {
 
 class Launch {
  public:
-  Launch(const Kernel& kernel, const Soc& soc, std::span<std::byte* const> tensors, void (*poll)())
-      : kernel_(kernel), soc_(soc), tensors_(tensors), poll_(poll), limit_(kernel.cores) {}
+  Launch(const Kernel& kernel, const Soc& soc, std::span<std::byte* const> tensors, void (*poll)(),
+         bool is_wide)
+      : kernel_(kernel),
+        soc_(soc),
+        tensors_(tensors),
+        poll_(poll),
+        is_wide_(is_wide),
+        limit_(kernel.cores) {}
 
-  void run() {
+  bool run() {
     for (std::size_t i = 0; poisons_ && i < tensors_.size(); ++i) {
       if (kernel_.tensors[i].role == Role::workspace) poison(tensors_[i], kernel_.tensors[i].bytes);
     }
     const int helpers = kernel_.cores > 1 ? std::min(kernel_.cores, thread_count()) - 1 : 0;
     share_work(helpers, [&](bool is_caller) { work(is_caller); }, [&] { poll(); });
     if (failure_) std::rethrow_exception(failure_);
+    return overflowed_;
   }
 
  private:
@@ -163,6 +170,7 @@ class Launch {
     }
     CrossFlags flags(cursors.size());
     std::vector<State> states(cursors.size(), State::ready);
+    bool overflowed = false;
     int64_t events = 0, before;
     do {
       before = events;
@@ -174,7 +182,7 @@ class Launch {
                         tensors_,
                         buffers.memories(cursor.subcore()),
                         buffers.cube_scratch(),
-                        soc_.saturates,
+                        {soc_.saturates && !is_wide_, is_wide_, &overflowed},
                         poisons_};
         while (state != State::done) {
           if (state == State::waiting &&
@@ -187,6 +195,7 @@ class Launch {
         }
       }
     } while (events > before);
+    if (overflowed) overflowed_ = true;
     if (const auto stuck = std::ranges::find(states, State::waiting); stuck != states.end()) {
       const Cursor& cursor = cursors[stuck - states.begin()];
       cursor.fault(
@@ -213,24 +222,26 @@ class Launch {
   const Soc& soc_;
   const std::span<std::byte* const> tensors_;
   void (*const poll_)();
+  const bool is_wide_;
   const Simd& simd_ = choose_simd();
   const bool poisons_ = poison_mode();
   Clock::time_point next_poll_ = Clock::now() + kPollPeriod;
   std::atomic<int> next_core_ = 0;
   std::atomic<int> limit_;  // cores from this one on need not run
+  std::atomic<bool> overflowed_ = false;
   std::mutex mutex_;
   std::exception_ptr failure_;
 };
 
 }  // namespace
 
-void launch(const Kernel& kernel, const Soc& soc, std::span<std::byte* const> tensors,
-            void (*poll)()) {
+bool launch(const Kernel& kernel, const Soc& soc, std::span<std::byte* const> tensors,
+            void (*poll)(), bool is_wide) {
   if (tensors.size() != kernel.tensors.size()) {
     throw Error(concat("Kernel ", kernel.name, " takes ", kernel.tensors.size(), " tensors, not ",
                        tensors.size(), "."));
   }
-  if (!kernel.group.empty()) Launch(kernel, soc, tensors, poll).run();
+  return !kernel.group.empty() && Launch(kernel, soc, tensors, poll, is_wide).run();
 }
 
 bool poison_mode() {

@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "isa.h"
+#include "overflow.h"
 
 namespace ascend {
 
@@ -23,7 +24,7 @@ struct Rows {
 
 struct Region {
   std::int64_t rows, cols;
-  bool saturates = false;  // results that overflow stay finite, and NaN becomes 0
+  Overflow overflow = {};
 };
 
 enum class Binary { add, sub, mul, div, div_reversed, max, min, leaky_relu, axpy };
@@ -32,6 +33,7 @@ enum class Unary { exp, log, sqrt, rsqrt, reciprocal, abs, relu, neg };
 // Operands as they lie in L0A, L0B and L0C.
 struct Product {
   Dtype dtype;
+  bool is_wide;  // if it is float16
   std::int64_t m, k, n;
   const std::byte *left, *right;
   std::byte* sums;

@@ -118,7 +118,8 @@ class Executor final : public ffi::ModuleObj {
     return (*outputs_)[at];
   }
 
-  void run() { traced_run(1); }
+  // Gives the warning that it raised, or "": an RPC client would not hear of it otherwise.
+  std::string run() { return traced_run(1).second.warning; }
 
   // Runs, and gives the variant's notes and the trace as JSON, which also passes over RPC.
   std::string describe_run(int64_t most_steps) {

@@ -11,6 +11,8 @@
 
 #include "json.h"
 #include "launch.h"
+#include "overflow_warning.h"
+#include "shadow.h"
 #include "weights.h"
 
 namespace ascend::module {
@@ -22,6 +24,8 @@ std::atomic<int64_t> launch_count = 0;
 struct Place {
   enum Space { argument, weight, arena } space;
   int64_t index, offset, bytes;
+
+  bool operator==(const Place&) const = default;
 };
 
 struct Launch {
@@ -65,6 +69,26 @@ void poison_outputs(const Kernel& kernel, std::span<std::byte* const> data) {
   }
 }
 
+// A conversion that a pass added has no name, so it goes by its reader's.
+std::string name_launch(std::span<const Launch> launches, const std::vector<Kernel>& kernels) {
+  const auto is_named = [](const Launch& launch) { return launch.nodes.starts_with("Node"); };
+  const Launch& first = launches.front();
+  if (is_named(first)) return first.nodes;
+  Place result = first.places.back();
+  for (const Launch& later : launches.subspan(1)) {
+    if (std::ranges::find(later.places, result) == later.places.end()) continue;
+    if (is_named(later)) return later.nodes + " (an input, converted to float16)";
+    result = later.places.back();
+  }
+  return concat(first.nodes, " (kernel ", kernels[first.kernel].name, ")");
+}
+
+std::optional<Dtype> dtype_of(const ffi::TensorView& tensor) {
+  const auto all = names(Dtype{});
+  const auto found = std::ranges::find(all, std::string(ffi::DLDataTypeToString(tensor.dtype())));
+  return found == all.end() ? std::nullopt : std::optional(Dtype(found - all.begin()));
+}
+
 // Imports a pool of weights. Any number of threads may call it at once: each has its own arena.
 class Regions final : public SavedModule<Regions> {
  public:
@@ -96,6 +120,14 @@ class Regions final : public SavedModule<Regions> {
 
   ffi::Optional<ffi::Function> GetFunction(const ffi::String& name) final {
     reporting_errors([&] { prepare(); });
+    if (name == "ascend.check_float16") {
+      return ffi::Function::FromPacked([self = shared()](ffi::PackedArgs args, ffi::Any*) {
+        if (self->pool_->has_warned ||
+            !overflows_float16(args[1].cast<ffi::TensorView>(), args.Slice(2)))
+          return;
+        self->warn_once(args[0].cast<std::string>(), /*saturates=*/false);
+      });
+    }
     const auto region = regions_.find(name);
     if (region == regions_.end()) return std::nullopt;
     return ffi::Function::FromPacked([self = shared(), region](ffi::PackedArgs args, ffi::Any*) {
@@ -120,8 +152,9 @@ class Regions final : public SavedModule<Regions> {
       regions_[symbol] = read_region(fields);
       arena_bytes_ = std::max(arena_bytes_, regions_[symbol].arena_bytes);
     }
+    pool_ = WeightPool::imported_by(*this).at(0);
     while (weights_.size() < weight_ids_.size()) {
-      weights_.push_back(WeightPool::imported_by(*this).at(0)->find(weight_ids_[weights_.size()]));
+      weights_.push_back(pool_->find(weight_ids_[weights_.size()]));
     }
     soc_ = std::move(soc);
   }
@@ -147,6 +180,7 @@ class Regions final : public SavedModule<Regions> {
     if (!arena) arena = std::make_unique<Arena>(new std::byte[arena_bytes_]);
     if (poison_mode()) poison(arena->get(), region.arena_bytes);
     std::vector<std::byte*> data;
+    Shadow shadow(*soc_, check_signals);
     for (const Launch& next : region.launches) {
       const Kernel& kernel = kernels_.at(next.kernel);
       data.clear();
@@ -163,12 +197,33 @@ class Regions final : public SavedModule<Regions> {
       check_signals();
       ++launch_count;
       try {
-        reporting_errors([&] { launch(kernel, *soc_, data, check_signals); });
+        reporting_errors([&] {
+          const bool overflowed = launch(kernel, *soc_, data, check_signals);
+          if (!pool_->has_warned) shadow.follow(kernel, data, overflowed);
+        });
       } catch (const ffi::Error& error) {
         fail_at(next.nodes, error);
       }
     }
     arenas_.give_back(std::move(arena));
+    if (shadow.has_diverged() && !pool_->has_warned) check_results(region, args, shadow);
+  }
+
+  void check_results(const Region& region, ffi::PackedArgs args, const Shadow& shadow) {
+    const size_t none = region.launches.size();
+    size_t first = none;
+    for (int i = 0; i < args.size(); ++i) {
+      const auto dtype = dtype_of(args[i].cast<ffi::TensorView>());
+      first = std::min(
+          first,
+          shadow.culprit(block({Place::argument, i, 0, 0}, args, nullptr), dtype).value_or(none));
+    }
+    if (first == none) return;
+    warn_once(name_launch(std::span(region.launches).subspan(first), kernels_), soc_->saturates);
+  }
+
+  void warn_once(const std::string& place, bool saturates) {
+    if (!pool_->has_warned.exchange(true)) warn_of_overflow(place, saturates);
   }
 
   std::string description_;
@@ -177,6 +232,7 @@ class Regions final : public SavedModule<Regions> {
 
   std::mutex preparing_;
   std::optional<Soc> soc_;  // set last by `prepare`
+  WeightPool* pool_ = nullptr;
   std::vector<Kernel> kernels_;
   std::map<std::string, Region> regions_;
   int64_t arena_bytes_ = 0;  // the regions run one after another, and share an arena

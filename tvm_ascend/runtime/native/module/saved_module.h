@@ -81,12 +81,18 @@ class Spares {
   std::vector<std::unique_ptr<Thing>> spares_;
 };
 
-// Rethrows as an AscendError that begins with `place`. Ctrl-C stays what it is.
+// Rethrows as an AscendError that begins with `place`. Ctrl-C and a warning stay what they are.
 [[noreturn]] inline void fail_at(const std::string& place, const ffi::Error& error) {
   const std::string kind = error.kind();
-  if (place.empty() || kind == "EnvErrorAlreadySet" || kind == "KeyboardInterrupt") throw error;
-  throw ffi::Error(kind == "AscendKernelError" ? kind : "AscendError",
-                   place + ": " + error.message(), std::string());
+  if (place.empty() || kind == "EnvErrorAlreadySet" || kind == "KeyboardInterrupt" ||
+      kind == "AscendOverflowWarning")
+    throw error;
+  const std::string message = place + ": " + error.message();
+  if (kind == "InternalError") {  // one of TVM's own checks
+    throw ffi::Error("AscendInternalError",
+                     message + "\nThis is a fault of tvm-ascend, not of its input.", "");
+  }
+  throw ffi::Error(kind.starts_with("Ascend") ? kind : "AscendError", message, "");
 }
 
 }  // namespace ascend::module

@@ -71,6 +71,8 @@ std::string describe(DLDataType dtype, const Sizes& sizes) {
 
 }  // namespace
 
+Result* current_result() { return current; }
+
 ffi::Tensor new_tensor(ffi::ShapeView shape, DLDataType dtype) {
   struct Aligned {
     void AllocData(DLTensor* tensor) {

@@ -30,7 +30,11 @@ struct Result {
   // Each step taken: its number and then, if its sizes were not known, the bytes of its tensors.
   std::vector<std::vector<int64_t>> trace;
   size_t most_steps;  // in a full trace, each further step replaces the last
+  std::string warning = {};
 };
+
+// Of the run that this thread is in. Null if TVM's own VM runs the model.
+Result* current_result();
 
 // Imports one VM executable. Any number of threads may run it at once.
 class Variant final : public SavedModule<Variant> {

@@ -3,6 +3,7 @@
 
 #include <tvm/ffi/container/tensor.h>
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -34,6 +35,9 @@ class WeightPool final : public SavedModule<WeightPool> {
 
   ffi::Bytes SaveToBytes() const final;
   ffi::Optional<ffi::Function> GetFunction(const ffi::String&) final { return std::nullopt; }
+
+  // Of an overflow. It lies here as the one thing that all of a model's modules share.
+  std::atomic<bool> has_warned = false;
 
  private:
   mutable std::mutex mutex_;

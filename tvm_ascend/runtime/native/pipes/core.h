@@ -17,7 +17,8 @@ struct Core {
   std::span<std::byte* const> tensors;
   std::array<std::byte*, kMemoryCount> memories;
   std::byte* cube_scratch;
-  bool saturates, poisons;
+  Overflow overflow;
+  bool poisons;
 
   std::byte* data(const Operand& operand) const {
     const bool is_global = operand.memory == Memory::GM;
@@ -30,7 +31,7 @@ struct Core {
     return {data(tile), (tile.layout == Layout::DN ? 1 : tile.pitch) * tile.itemsize};
   }
 
-  Region region(const Operand& tile) const { return {tile.rows, tile.cols, saturates}; }
+  Region region(const Operand& tile) const { return {tile.rows, tile.cols, overflow}; }
 
   // The immediate, as the first element of every row.
   Rows scalar() const {

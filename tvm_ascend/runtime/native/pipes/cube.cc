@@ -8,6 +8,7 @@ void run_cube(const Core& core, const Instruction& instruction) {
   const Operand &dst = operands[0], &left = operands[1], &right = operands[2];
   core.simd.multiply({
       .dtype = left.dtype,
+      .is_wide = core.overflow.is_wide,
       .m = dst.rows,
       .k = left.cols,
       .n = dst.cols,

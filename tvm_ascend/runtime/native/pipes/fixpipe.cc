@@ -14,7 +14,7 @@ void run_fixpipe(const Core& core, const Instruction& instruction) {
         (col / kFractalRows * src.pitch + row) * kFractalRows + col % kFractalRows;
     const Rows from{core.data(src) + first * src.itemsize, kFractalRows * src.itemsize};
     core.simd.drain(dst.dtype, instruction.param(Param::relu), to, from,
-                    {rows, cols, core.saturates});
+                    {rows, cols, core.overflow});
   };
   const auto width = [&](int64_t col) { return std::min<int64_t>(kFractalRows, src.cols - col); };
 

@@ -1,6 +1,7 @@
 #include "rounding.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -62,7 +63,7 @@ uint64_t float_bits(Dtype dtype, Exact x, Rounding rounding, bool saturates) {
 
 }  // namespace
 
-Exact value_of(Dtype dtype, const std::byte* element) {
+Exact value_of(Dtype dtype, const std::byte* element, bool is_wide) {
   uint64_t bits = 0;
   std::memcpy(&bits, element, itemsize(dtype));
   const int unused = 64 - 8 * itemsize(dtype);
@@ -74,16 +75,27 @@ Exact value_of(Dtype dtype, const std::byte* element) {
   const int exponent = std::max(field, 1) - format.bias - format.fraction_bits;
   double size = std::ldexp(double(fraction + (field ? one : 0)), exponent);
   if (field == 2 * format.bias + 1) size = fraction ? NAN : INFINITY;
+  if (is_wide && dtype == Dtype::float16) {
+    const int rest = bits & 0x7fff;
+    const int payload =
+        rest == wide::kLargestBits ? wide::kPayloadOfLargest : rest - wide::kInfinityBits;
+    if (payload > 0 && payload <= wide::kMaxPayload) {
+      size = std::bit_cast<float>(wide::kBase + (payload << wide::kShift));
+    }
+  }
   return extended < 0 ? -size : size;
 }
 
 void convert_elements(Dtype to, Dtype from, Rounding rounding, Rows dst, Rows src, Region region) {
   for (int64_t row = 0; row < region.rows; ++row) {
     for (int64_t col = 0; col < region.cols; ++col) {
-      Exact x = value_of(from, src.row(row) + col * itemsize(from));
+      Exact x = value_of(from, src.row(row) + col * itemsize(from), region.overflow.is_wide);
+      *region.overflow.flag |=
+          to == Dtype::float16 && std::isfinite(x) && std::abs(x) >= kHalfOverflow;
       if (to == from) x = to_whole(x, rounding);
-      const uint64_t bits = format_of(to).bias ? float_bits(to, x, rounding, region.saturates)
-                                               : integer_bits(to, x, rounding);
+      const uint64_t bits = format_of(to).bias
+                                ? float_bits(to, x, rounding, region.overflow.saturates)
+                                : integer_bits(to, x, rounding);
       std::memcpy(dst.row(row) + col * itemsize(to), &bits, itemsize(to));
     }
   }

@@ -129,7 +129,7 @@ class VectorUnit {
   void fold_columns(Binary operation) const {
     move_blocks(rows(1), 1);
     const Rows result{core_.data(dst_), 0}, rest{rows(1).row(1), rows(1).pitch};
-    const Region region{src_.rows - 1, src_.cols, core_.saturates};
+    const Region region{src_.rows - 1, src_.cols, core_.overflow};
     simd_.combine(operation, dst_.dtype, result, result, rest, false, region);
   }
 
@@ -140,7 +140,7 @@ class VectorUnit {
       std::int32_t best = 0;
       long double largest = -INFINITY;
       for (int64_t col = 0; col < src_.cols && !std::isnan(largest); ++col) {
-        const long double value = value_of(src_.dtype, elements.row(col));
+        const long double value = value_of(src_.dtype, elements.row(col), core_.overflow.is_wide);
         if (!(value <= largest)) best = col, largest = value;
       }
       std::memcpy(rows(0).row(row), &best, sizeof(best));

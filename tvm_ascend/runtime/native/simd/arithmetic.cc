@@ -17,9 +17,9 @@ constexpr auto kMax = []<typename V>(V a, V b) { return a != a ? a : a > b ? a :
 constexpr auto kMin = []<typename V>(V a, V b) { return a != a ? a : a < b ? a : b; };
 
 template <typename Work>
-void by_dtype(Dtype dtype, Work work) {
+void by_dtype(Dtype dtype, Region region, Work work) {
   if (dtype == Dtype::float32) return work(float{});
-  if (dtype == Dtype::float16) return work(Half{});
+  if (dtype == Dtype::float16) return by_range(region.overflow.is_wide, work);
   dtype == Dtype::int32 ? work(int32_t{}) : work(int16_t{});
 }
 
@@ -35,9 +35,9 @@ template <typename T, bool PerRow, typename Function>
       const int64_t at = col * sizeof(T);
       const Lanes<T> a = load<T>(first + at), b = PerRow ? fixed : load<T>(second + at);
       if constexpr (std::is_invocable_v<Function, Lanes<T>, Lanes<T>>) {
-        store<T>(to + at, function(a, b), count, region.saturates);
+        store<T>(to + at, function(a, b), count, region.overflow);
       } else {
-        store<T>(to + at, function(a, b, load<T>(to + at)), count, region.saturates);
+        store<T>(to + at, function(a, b, load<T>(to + at)), count, region.overflow);
       }
     });
   }
@@ -74,18 +74,8 @@ template <typename T, typename Function>
     for (int half = kParts / 2; half > 0; half /= 2) {
       for (int i = 0; i < half; ++i) parts[i] = function(parts[i], parts[i + half]);
     }
-    store<T>(dst.row(row), fold_lanes<kLanes / 2>(parts[0], function), 1, region.saturates);
+    store<T>(dst.row(row), fold_lanes<kLanes / 2>(parts[0], function), 1, region.overflow);
   }
-}
-
-inline uint32_t bits_of(Ints truths) {
-#if defined(__AVX512F__)
-  return _mm512_movepi32_mask((__m512i)truths);
-#elif defined(__AVX2__)
-  return _mm256_movemask_ps((__m256)truths);
-#else
-  return (truths[0] & 1) | (truths[1] & 2) | (truths[2] & 4) | (truths[3] & 8);
-#endif
 }
 
 template <typename V>
@@ -105,7 +95,7 @@ inline uint32_t holds(Comparison comparison, V a, V b) {
 }  // namespace
 
 void map(Unary operation, Dtype dtype, Rows dst, Rows src, Region region) {
-  by_dtype(dtype, [&]<typename T>(T) {
+  by_dtype(dtype, region, [&]<typename T>(T) {
     using V = Lanes<T>;
     const auto run = [&](auto function) { transform<T, T>(dst, src, region, function); };
     if (operation == Unary::relu) run([](V x) { return relu(x); });
@@ -123,7 +113,7 @@ void map(Unary operation, Dtype dtype, Rows dst, Rows src, Region region) {
 
 void combine(Binary operation, Dtype dtype, Rows dst, Rows src, Rows other, bool per_row,
              Region region) {
-  by_dtype(dtype, [&]<typename T>(T) {
+  by_dtype(dtype, region, [&]<typename T>(T) {
     using V = Lanes<T>;
     const auto with_scalar = [&](auto function) {
       pairwise<T, true>(dst, src, other, region, function);
@@ -146,7 +136,7 @@ void combine(Binary operation, Dtype dtype, Rows dst, Rows src, Rows other, bool
 }
 
 void fold_rows(Binary operation, Dtype dtype, Rows dst, Rows src, Region region) {
-  by_dtype(dtype, [&]<typename T>(T) {
+  by_dtype(dtype, region, [&]<typename T>(T) {
     using V = Lanes<T>;
     V lowest, highest;
     if constexpr (std::is_integral_v<T>) {
@@ -162,7 +152,7 @@ void fold_rows(Binary operation, Dtype dtype, Rows dst, Rows src, Region region)
 
 void compare(Comparison comparison, Dtype dtype, Rows mask, Rows src, Rows other, bool per_row,
              Region region) {
-  by_dtype(dtype, [=]<typename T>(T) {
+  by_dtype(dtype, region, [=]<typename T>(T) {
     for (int64_t row = 0; row < region.rows; ++row) {
       const Lanes<T> fixed = load_one<T>(other.row(row));
       for (int64_t col = 0; col < region.cols; col += 16) {

@@ -49,35 +49,28 @@ void drain_as(bool applies_relu, Rows dst, Rows src, Region region) {
 
 constexpr int pair(Dtype to, Dtype from) { return int(to) * kDtypeCount + int(from); }
 
-}  // namespace
-
-void drain(Dtype dtype, bool applies_relu, Rows dst, Rows src, Region region) {
-  const auto run = dtype == Dtype::float16    ? drain_as<Half, float>
-                   : dtype == Dtype::bfloat16 ? drain_as<BrainFloat, float>
-                   : dtype == Dtype::float32  ? drain_as<float, float>
-                                              : drain_as<int32_t, int32_t>;
-  run(applies_relu, dst, src, region);
-}
-
-bool convert(Dtype to, Dtype from, Rounding rounding, Rows dst, Rows src, Region region) {
+template <typename H>
+bool convert_as(Dtype to, Dtype from, Rounding rounding, Rows dst, Rows src, Region region) {
   using enum Dtype;
+  // Only these loops can make a wide float16, which need not be exact.
+  if (std::is_same_v<H, WideHalf> && to == float16) rounding = Rounding::RINT;
   if (rounding == Rounding::ODD) return false;
   const bool nearest = rounding == Rounding::RINT;
   // clang-format off
   switch (pair(to, from)) {
-    case pair(float16, float32):
-    case pair(bfloat16, float32): if (nearest) drain(to, false, dst, src, region); return nearest;
+    case pair(float16, float32): if (nearest) drain_as<H, float>(false, dst, src, region); return nearest;
+    case pair(bfloat16, float32): if (nearest) drain_as<BrainFloat, float>(false, dst, src, region); return nearest;
     case pair(float32, int32): if (nearest) from_integers<float, int32_t>(dst, src, region); return nearest;
-    case pair(float16, int16): if (nearest) from_integers<Half, int16_t>(dst, src, region); return nearest;
-    case pair(float32, float16): transform<float, Half>(dst, src, region, kUnchanged); break;
+    case pair(float16, int16): if (nearest) from_integers<H, int16_t>(dst, src, region); return nearest;
+    case pair(float32, float16): transform<float, H>(dst, src, region, kUnchanged); break;
     case pair(float32, bfloat16): transform<float, BrainFloat>(dst, src, region, kUnchanged); break;
     case pair(float32, int16): from_integers<float, int16_t>(dst, src, region); break;
-    case pair(float16, int8): from_integers<Half, int8_t>(dst, src, region); break;
-    case pair(float16, uint8): from_integers<Half, uint8_t>(dst, src, region); break;
+    case pair(float16, int8): from_integers<H, int8_t>(dst, src, region); break;
+    case pair(float16, uint8): from_integers<H, uint8_t>(dst, src, region); break;
     case pair(int32, float32): to_integers<int32_t, float>(rounding, dst, src, region); break;
-    case pair(int32, float16): to_integers<int32_t, Half>(rounding, dst, src, region); break;
-    case pair(int8, float16): to_integers<int8_t, Half>(rounding, dst, src, region); break;
-    case pair(uint8, float16): to_integers<uint8_t, Half>(rounding, dst, src, region); break;
+    case pair(int32, float16): to_integers<int32_t, H>(rounding, dst, src, region); break;
+    case pair(int8, float16): to_integers<int8_t, H>(rounding, dst, src, region); break;
+    case pair(uint8, float16): to_integers<uint8_t, H>(rounding, dst, src, region); break;
     // clang-format on
     case pair(float32, float32):
       transform<float, float>(dst, src, region, [=](Floats x) { return to_whole(x, rounding); });
@@ -86,6 +79,23 @@ bool convert(Dtype to, Dtype from, Rounding rounding, Rows dst, Rows src, Region
       return false;
   }
   return true;
+}
+
+}  // namespace
+
+void drain(Dtype dtype, bool applies_relu, Rows dst, Rows src, Region region) {
+  const auto to_half = region.overflow.is_wide ? drain_as<WideHalf, float> : drain_as<Half, float>;
+  const auto run = dtype == Dtype::float16    ? to_half
+                   : dtype == Dtype::bfloat16 ? drain_as<BrainFloat, float>
+                   : dtype == Dtype::float32  ? drain_as<float, float>
+                                              : drain_as<int32_t, int32_t>;
+  run(applies_relu, dst, src, region);
+}
+
+bool convert(Dtype to, Dtype from, Rounding rounding, Rows dst, Rows src, Region region) {
+  return by_range(region.overflow.is_wide, [&]<typename H>(H) {
+    return convert_as<H>(to, from, rounding, dst, src, region);
+  });
 }
 
 }  // namespace ascend::TVM_ASCEND_SIMD

@@ -42,10 +42,13 @@ using Words = Vector<uint32_t>;
 using Shorts = Vector<uint16_t>;
 
 enum class Half : uint16_t {};
+enum class WideHalf : uint16_t {};  // see overflow.h
 enum class BrainFloat : uint16_t {};
 
 template <typename T>
 using Lanes = std::conditional_t<std::is_integral_v<T>, Ints, Floats>;
+template <typename T>
+inline constexpr bool kIsHalf = std::is_same_v<T, Half> || std::is_same_v<T, WideHalf>;
 template <typename V>
 inline constexpr int kCount = sizeof(V) / sizeof(V{}[0]);
 
@@ -111,6 +114,16 @@ inline Ints lane_numbers() {
   return read<Ints>(kNumbers);
 }
 
+inline uint32_t bits_of(Ints truths) {
+#if defined(__AVX512F__)
+  return _mm512_movepi32_mask((__m512i)truths);
+#elif defined(__AVX2__)
+  return _mm256_movemask_ps((__m256)truths);
+#else
+  return (truths[0] & 1) | (truths[1] & 2) | (truths[2] & 4) | (truths[3] & 8);
+#endif
+}
+
 inline Floats magnitude(Floats x) { return (Floats)((Words)x & 0x7fffffff); }
 inline Floats with_sign(Floats size, Floats of) {
   return (Floats)((Words)size | ((Words)of & 0x80000000));
@@ -161,10 +174,45 @@ inline Shorts to_halves(Floats x) {
 #endif
 }
 
+template <typename H>
+inline Floats decode(Shorts halves) {
+  if constexpr (std::is_same_v<H, Half>) return from_halves(halves);
+  const Ints bits = __builtin_convertvector(halves, Ints), size = bits & 0x7fff;
+  const Ints payload = size == wide::kLargestBits ? splat<Ints>(wide::kPayloadOfLargest)
+                                                  : size - wide::kInfinityBits;
+  const Floats large = (Floats)(wide::kBase + (payload << wide::kShift));
+  return (payload > 0) & (payload <= wide::kMaxPayload) ? with_sign(large, (Floats)(bits << 16))
+                                                        : from_halves(halves);
+}
+
+// Whether a lane is finite, and too large for float16.
+inline Ints overflows(Floats x) {
+  return (magnitude(x) >= kHalfOverflow) & (magnitude(x) < kInfinity);
+}
+
+// Large values round away from zero, so that none comes close to 65504.
+inline Shorts to_wide_halves(Floats x) {
+  const Ints steps = (((Ints)magnitude(x) - wide::kBase - 1) >> wide::kShift) + 1;
+  const Ints large =
+      wide::kInfinityBits | clamp(steps, 1, wide::kMaxPayload) | ((Ints)x >> 16 & 0x8000);
+  return __builtin_convertvector(overflows(x) ? large : __builtin_convertvector(to_halves(x), Ints),
+                                 Shorts);
+}
+
+// Whether one of the first `count` lanes is at or past the end of float16. It is on the fast path.
+inline bool reaches_overflow(Floats x, int64_t count) {
+#ifdef __AVX512F__
+  const uint32_t lanes = _mm512_cmp_ps_mask(magnitude(x), splat<Floats>(kHalfOverflow), _CMP_GE_OQ);
+#else
+  const uint32_t lanes = bits_of(magnitude(x) >= kHalfOverflow);
+#endif
+  return count >= kLanes ? lanes : lanes & ((1u << count) - 1);
+}
+
 template <typename T>
 inline Lanes<T> load(const byte* from) {
-  if constexpr (std::is_same_v<T, Half>) {
-    return from_halves(read<Shorts>(from));
+  if constexpr (kIsHalf<T>) {
+    return decode<T>(read<Shorts>(from));
   } else if constexpr (std::is_same_v<T, BrainFloat>) {
     return (Floats)(__builtin_convertvector(read<Shorts>(from), Words) << 16);
   } else {
@@ -175,8 +223,8 @@ inline Lanes<T> load(const byte* from) {
 // The element at `from` in every lane.
 template <typename T>
 inline Lanes<T> load_one(const byte* from) {
-  if constexpr (std::is_same_v<T, Half>) {
-    return from_halves(splat<Shorts>(read<uint16_t>(from)));
+  if constexpr (kIsHalf<T>) {
+    return decode<T>(splat<Shorts>(read<uint16_t>(from)));
   } else if constexpr (std::is_same_v<T, float>) {
     return (Floats)splat<Words>(read<uint32_t>(from));
   } else {
@@ -186,15 +234,22 @@ inline Lanes<T> load_one(const byte* from) {
 
 // Floats round to nearest even, and integers wrap.
 template <typename T>
-inline void store(byte* to, Lanes<T> x, int64_t count, bool saturates) {
+inline void store(byte* to, Lanes<T> x, int64_t count, Overflow overflow) {
+  if constexpr (std::is_same_v<T, Half>) {
+    if (reaches_overflow(x, count)) [[unlikely]] {
+      *overflow.flag |= bits_of(overflows(x) & (lane_numbers() < int32_t(count))) != 0;
+    }
+  }
   if constexpr (!std::is_integral_v<T>) {
-    constexpr float kFinite = std::is_same_v<T, Half>         ? 65504.0f
+    constexpr float kFinite = kIsHalf<T>                      ? kLargestHalf
                               : std::is_same_v<T, BrainFloat> ? 0x1.fep127f
                                                               : __FLT_MAX__;
-    if (saturates) x = x == x ? clamp(x, -kFinite, kFinite) : Floats{};
+    if (overflow.saturates) x = x == x ? clamp(x, -kFinite, kFinite) : Floats{};
   }
   if constexpr (std::is_same_v<T, Half>) {
     write(to, to_halves(x), count);
+  } else if constexpr (std::is_same_v<T, WideHalf>) {
+    write(to, to_wide_halves(x), count);
   } else if constexpr (std::is_same_v<T, BrainFloat>) {
     const Words bits = (Words)x, rounded = bits + 0x7fff + (bits >> 16 & 1);
     write(to, __builtin_convertvector((x == x ? rounded : bits | 0x400000) >> 16, Shorts), count);
@@ -205,7 +260,7 @@ inline void store(byte* to, Lanes<T> x, int64_t count, bool saturates) {
 
 // Rows that follow one another without a gap are better walked as one.
 inline Region flattened(Region region, bool is_dense) {
-  return is_dense ? Region{1, region.rows * region.cols, region.saturates} : region;
+  return is_dense ? Region{1, region.rows * region.cols, region.overflow} : region;
 }
 
 template <typename T>
@@ -223,15 +278,21 @@ template <typename Step>
 
 template <typename To, typename From, typename Function>
 [[gnu::flatten]] void transform(Rows dst, Rows src, Region region, Function function) {
-  const auto [rows, cols, saturates] =
+  const auto [rows, cols, overflow] =
       flattened(region, is_dense<To>(dst, region) && is_dense<From>(src, region));
   for (int64_t row = 0; row < rows; ++row) {
-    along(cols, [=, to = dst.row(row), from = src.row(row), saturating = saturates](int64_t col,
-                                                                                    int64_t count) {
+    along(cols, [=, to = dst.row(row), from = src.row(row), handling = overflow](int64_t col,
+                                                                                 int64_t count) {
       store<To>(to + col * sizeof(To), function(load<From>(from + col * sizeof(From))), count,
-                saturating);
+                handling);
     });
   }
+}
+
+// Calls `work` with a value of the type that holds float16.
+template <typename Work>
+inline auto by_range(bool is_wide, Work work) {
+  return is_wide ? work(WideHalf{}) : work(Half{});
 }
 
 // Calls `work` with a value of the unsigned type that has `itemsize` bytes.

@@ -84,9 +84,9 @@ class Cube {
     } else if constexpr (std::is_same_v<T, BrainFloat>) {
       rows[0] = (Floats)(word << 16);
       rows[step] = (Floats)(word & 0xffff0000);
-    } else if constexpr (std::is_same_v<T, Half>) {
-      rows[0] = from_halves(__builtin_convertvector(word, Shorts));
-      rows[step] = from_halves(__builtin_convertvector(word >> 16, Shorts));
+    } else if constexpr (kIsHalf<T>) {
+      rows[0] = decode<T>(__builtin_convertvector(word, Shorts));
+      rows[step] = decode<T>(__builtin_convertvector(word >> 16, Shorts));
     } else {
       for (int i = 0; i < kPerWord; ++i) rows[i * step] = (Ints)(word << (24 - 8 * i)) >> 24;
     }
@@ -169,7 +169,7 @@ class Cube {
 void multiply(const Product& product) {
   switch (product.dtype) {
     case Dtype::float16:
-      return Cube<Half>(product).run();
+      return by_range(product.is_wide, [&]<typename H>(H) { Cube<H>(product).run(); });
     case Dtype::bfloat16:
       return Cube<BrainFloat>(product).run();
     case Dtype::float32:

@@ -1,0 +1,18 @@
+"""The warning that float16 overflowed in a run. The native library finds that, and words it."""
+
+import inspect
+import warnings
+
+_OUR_PACKAGES = ("tvm_ascend", "tvm", "tvm_ffi")
+
+
+class OverflowWarning(RuntimeWarning):
+    """A run left the range of float16, where float32 would have held the value."""
+
+
+def warn_of_overflow(message: str) -> None:
+    """The warning points at the user's line, whichever way that ran the model."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _OUR_PACKAGES:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(str(message), OverflowWarning, stacklevel=level)
