@@ -3,8 +3,8 @@
     pip install 'tvm-ascend[compare]'
     python fix_fp16_overflow.py
 
-The model pools its features as image retrieval does, by a generalised mean: the cube root of the
-mean of cubes. Its inputs and outputs are small, but 41 cubed is already more than fp16 can hold.
+The model pools its features by a smooth maximum: the logarithm of the mean of their exponentials.
+Its inputs and outputs are small, but e to the 12th is already more than fp16 can hold.
 """
 
 import contextlib
@@ -26,16 +26,14 @@ def retrieval_head() -> onnx.ModelProto:
         head (float[1, 16, 14, 14] features) => (float[1, 32] descriptor) {
             [conv] mixed = Conv (features, filters)
             [relu] active = Relu (mixed)
-            [cube] cubes = Pow (active, three)
-            [pool] pooled = GlobalAveragePool (cubes)
-            [root] means = Pow (pooled, third)
-            [flatten] flat = Flatten (means)
+            [grow] powers = Exp (active)
+            [pool] pooled = GlobalAveragePool (powers)
+            [shrink] peaks = Log (pooled)
+            [flatten] flat = Flatten (peaks)
             [project] descriptor = MatMul (flat, projection)
         }""")
     weights = {
-        "filters": random.normal(0, 1, (64, 16, 1, 1)),
-        "three": 3,
-        "third": 1 / 3,
+        "filters": random.normal(0, 0.2, (64, 16, 1, 1)),
         "projection": random.normal(0, 0.1, (64, 32)),
     }
     for name, values in weights.items():
@@ -58,12 +56,15 @@ with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
     np.save("features.npy", np.float32(random.normal(0, 5, (1, 16, 14, 14))))
     compare = "compare head.onnx --inputs features.npy --precision fp16"
 
-    # 1. The output is wrong, and the table shows where it begins: at 'cube'.
+    # 1. A run warns that something overflows.
+    tvm_ascend("run head.onnx --inputs features.npy --precision fp16")
+
+    # 2. The output is wrong, and the table shows where it begins: at 'grow'.
     tvm_ascend(compare)
 
-    # 2. Find the nodes to hold in fp32, see what that costs, and write them down.
+    # 3. Find the nodes to hold in fp32, see what that costs, and write them down.
     tvm_ascend(f"{compare} --fix -o keep.cfg")
     print("keep.cfg holds:", Path("keep.cfg").read_text().split())
 
-    # 3. Every command takes that file, and so does ATC. In Python, give the names as keep_fp32=.
+    # 4. Every command takes that file, and so does ATC. In Python, give the names as keep_fp32=.
     tvm_ascend(f"{compare} --keep_dtype keep.cfg")

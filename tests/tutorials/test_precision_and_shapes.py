@@ -12,10 +12,11 @@ TUTORIALS = Path(__file__).parents[2] / "tutorials"
 
 def test_the_overflow_is_found_and_fixed(capsys):
     runpy.run_path(str(TUTORIALS / "fix_fp16_overflow.py"))
-    printed = capsys.readouterr().out
-    assert re.findall(r"exit status (\d+)", printed) == ["1", "0", "0"]
-    assert "goes wrong is 'cube'. It overflows" in printed
-    assert "keep.cfg holds: ['cube', 'pool']" in printed
+    printed, remarks = capsys.readouterr()
+    assert re.findall(r"exit status (\d+)", printed) == ["0", "1", "0", "0"]
+    assert remarks.count("Warning: ") == 1 and "'grow'" in remarks
+    assert "goes wrong is 'grow'. It overflows" in printed
+    assert "keep.cfg holds: ['grow', 'pool', 'shrink']" in printed
 
 
 def test_the_sentence_encoder_agrees_with_onnx_runtime(capsys):

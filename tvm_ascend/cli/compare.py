@@ -15,9 +15,11 @@ from tvm_ascend.atomic import require_writable
 from tvm_ascend.cli import models
 from tvm_ascend.cli.options import Inputs, Json, ModelOptions
 from tvm_ascend.cli.terminal import print_json, print_table, say
+from tvm_ascend.tools.advice import Advice, checked_advice
 from tvm_ascend.tools.compare import Comparer, Comparison, Row
 from tvm_ascend.tools.fix import Fix, find_fix
 from tvm_ascend.tools.keep_dtype import write_keep_dtype
+from tvm_ascend.tools.kept import Kept, kept_nodes
 from tvm_ascend.tools.tensor_files import input_files, read_arrays
 
 _ROWS_SHOWN, _NODES_SHOWN = 20, 8
@@ -27,14 +29,20 @@ def command(
     options: ModelOptions,
     inputs: Inputs = None,
     tolerance: Annotated[
-        float | None, Option(metavar="ERROR", help="Default: 1e-2 in fp16, else 1e-3.")
+        float | None,
+        Option(metavar="ERROR", help="Default: 1e-2 in fp16, but for a few outliers; else 1e-3."),
     ] = None,
     fix: Annotated[
         bool, Option("--fix", help="Find nodes to hold in fp32. Implies --precision fp16.")
     ] = False,
     output: Annotated[
         Path | None,
-        Option("-o", "--output", metavar="FILE", help="With --fix: write ATC's --keep_dtype file."),
+        Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="Write ATC's --keep_dtype file. Implies --precision fp16.",
+        ),
     ] = None,
     every_tensor: Annotated[bool, Option("--tensors", help="List every tensor.")] = False,
     as_json: Json = False,
@@ -45,10 +53,10 @@ def command(
     if fix and options.precision == "origin":
         raise AscendError("--fix holds nodes of an fp16 model in fp32. Give --precision fp16.")
     if output is not None:
-        if not fix:
-            raise AscendError("-o writes the nodes that --fix finds. Add --fix.")
+        if options.precision == "origin":
+            raise AscendError("-o lists the fp32 nodes of an fp16 model. Give --precision fp16.")
         require_writable(output, sparing=[options.path, *input_files(inputs)])
-    if fix and options.precision is None:
+    if (fix or output is not None) and options.precision is None:
         options = dataclasses.replace(options, precision="fp16")
     given = None if inputs is None else read_arrays(inputs)
     with models.compiling(options) as bar:
@@ -59,16 +67,24 @@ def command(
         comparer = Comparer(models.onnx_file(options), mod, arrays, chosen, tolerance)
         found = comparer.tensors()
         mended = find_fix(comparer, found, lambda n: bar.show("Searching", n)) if fix else None
+        passes = found.culprit is None if mended is None else mended.passes
+        advice, kept = None, None
+        if not passes:
+            bar.show("Trying remedies")
+            advice = checked_advice(comparer, has_tried_fix=fix)
+        elif output is not None:
+            asked = () if mended is None else mended.nodes
+            kept = kept_nodes(comparer, asked, list(models.node_types(options)))
     if mended is not None:
-        kept = (*sorted(chosen.keep_fp32 - set(mended.nodes)), *mended.nodes)
-        mended = dataclasses.replace(mended, nodes=kept)
-    passes = (mended or found).error <= comparer.tolerance
-    if output is not None and mended is not None and passes:
-        write_keep_dtype(output, mended.nodes)
+        nodes = (*sorted(chosen.keep_fp32 - set(mended.nodes)), *mended.nodes)
+        mended = dataclasses.replace(mended, nodes=nodes)
+    if output is not None and kept is not None:
+        write_keep_dtype(output, kept.nodes)
     if as_json:
         head = {"soc": chosen.soc.name, "precision": chosen.precision, "seeded_inputs": not inputs}
         verdict = {"tolerance": comparer.tolerance, "passes": passes}
-        print_json(_finite({**head, **verdict, **_document(found, mended)}))
+        remedies = {"advice": advice and vars(advice), "keep_dtype": kept and vars(kept)}
+        print_json(_finite({**head, **verdict, **remedies, **_document(found, mended)}))
     else:
         source = "seeded inputs" if inputs is None else str(inputs)
         say(
@@ -77,11 +93,13 @@ def command(
         )
         _print_comparison(found, comparer.tolerance, every_tensor)
         if mended is not None and found.culprit is not None:
-            _print_fix(mended, found, passes)
-        elif not passes and chosen.precision == "fp16":
-            say("Add --fix to find the nodes to hold in fp32.")
-        if output is not None and passes:
-            say(f"Wrote {output}, for --keep_dtype here and in ATC.")
+            _print_fix(mended, found)
+        if advice is not None:
+            _print_advice(advice)
+        elif not passes and not fix and chosen.precision == "fp16":
+            say("Holding in fp32 all that the chip can was tried, and does not help.")
+        if output is not None:
+            _print_kept(kept, output)
     raise typer.Exit(0 if passes else 1)
 
 
@@ -121,8 +139,15 @@ def _print_comparison(found: Comparison, tolerance: float, every_tensor: bool) -
             f"\nToo large for float16, but kept in fp32 inside a kernel: {_listed(found.spared)}. "
             "A compiler that fuses otherwise may overflow there."
         )
-    verdict = f"{'within' if found.culprit is None else 'past'} the tolerance of {tolerance:g}"
-    say(f"\nThe worst output has an error of {found.error:.3g}, {verdict}.")
+    worst = f"\nThe worst output has an error of {found.error:.3g}"
+    if found.culprit is None and found.error > tolerance:
+        outliers = sum(row.difference.outliers for row in found.rows if row.is_output)
+        say(
+            f"{worst}, but only in {outliers:,} outlier(s), so the model passes. "
+            f"All else is within the tolerance of {tolerance:g}."
+        )
+    else:
+        say(f"{worst}, {'past' if found.culprit else 'within'} the tolerance of {tolerance:g}.")
     if (culprit := found.culprit) is not None:
         say(f"The first node that goes wrong is {culprit.node!r}. {culprit.cause}.")
         if others := [node for node in culprit.kernel if node != culprit.node]:
@@ -151,17 +176,18 @@ def _cells(row: Row, tolerance: float) -> list[str]:
         "output": row.is_output,
         f"{found.overflowed:,} overflow": found.overflowed,
         f"{found.saturated:,} saturate": found.saturated,
-        "past the tolerance": found.error > tolerance,
+        f"{found.outliers:,} outlier(s)": found.outliers,
+        "past the tolerance": not found.passes(tolerance),
     }
     remark = ", ".join(text for text, applies in remarks.items() if applies)
     return [row.tensor, row.node, row.dtype, f"{found.cosine:.6f}", f"{found.error:.1e}", remark]
 
 
-def _print_fix(mended: Fix, found: Comparison, passes: bool) -> None:
-    if not passes:
+def _print_fix(mended: Fix, found: Comparison) -> None:
+    if not mended.passes:
         say(f"\nNo set of nodes helps: with all in fp32 the error is {mended.error:.3g}.")
         if mended.barred:
-            say("This chip has to multiply matrices in fp16. Scale their operands, or try a 910B.")
+            say("This chip has to multiply matrices in fp16.")
         return
     say(f"\nWith {len(mended.nodes)} node(s) in fp32 the error is {mended.error:.3g}:")
     say(f"  --precision fp16 --keep-fp32 {shlex.join(mended.nodes)}")
@@ -169,3 +195,21 @@ def _print_fix(mended: Fix, found: Comparison, passes: bool) -> None:
         f"Estimated latency: {found.latency_us:,.1f} us → {mended.latency_us:,.1f} us "
         f"({mended.latency_us / (found.latency_us or 1) - 1:+.1%})"
     )
+
+
+def _print_advice(advice: Advice) -> None:
+    words = " ".join([f"--soc {advice.soc}"] * bool(advice.soc) + ["--fix"] * advice.fix)
+    trial = "With every node that it can hold in fp32" if advice.fix else "There"
+    say(
+        f"It passes with {words}. {trial}, a run gave an error of {advice.error:.3g} "
+        f"and an estimated latency of {advice.latency_us:,.1f} us."
+    )
+
+
+def _print_kept(kept: Kept | None, output: Path) -> None:
+    if kept is None:
+        say(f"{output} is not written, since the model does not pass.")
+        return
+    say(f"Wrote {output}, with {len(kept.nodes)} node(s), for --keep_dtype here and in ATC.")
+    if kept.in_part:
+        say(f"It leaves out {_listed(kept.in_part)}, of which only some steps are in fp32.")

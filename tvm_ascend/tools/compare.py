@@ -1,5 +1,6 @@
 """Our values against ONNX Runtime's, tensor by tensor, and the first node that goes wrong."""
 
+import copy
 import dataclasses
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import tvm
 from tvm_ascend.options import Options
 from tvm_ascend.tools.differences import FLOAT16_MAX, Difference, difference, peak
 from tvm_ascend.tools.onnx_file import OnnxFile
-from tvm_ascend.tools.probes import Kernel, Probed
+from tvm_ascend.tools.probes import Kernel, Probed, run_quietly
 from tvm_ascend.tools.reference import reference_values
 
 HALF_TOLERANCE, TOLERANCE = 1e-2, 1e-3
@@ -35,9 +36,18 @@ class Culprit:
 
 
 @dataclass(frozen=True)
+class Outcome:
+    """Of the outputs alone."""
+
+    passes: bool
+    error: float  # of the worst
+    latency_us: float  # estimated
+
+
+@dataclass(frozen=True)
 class Comparison:
     rows: tuple[Row, ...]  # in the model's order
-    culprit: Culprit | None  # None if the outputs are within the tolerance
+    culprit: Culprit | None  # None if the outputs pass
     error: float  # of the worst output
     latency_us: float  # estimated
     # Nodes whose results are too large for float16, and are never stored in it as they are fused.
@@ -45,7 +55,10 @@ class Comparison:
 
 
 class Comparer:
-    """One model on one set of inputs, under any options. `mod` is `file`, imported for them."""
+    """One model on one set of inputs, under any options. `mod` is `file`, imported for them.
+
+    Outliers are forgiven only in fp16, and only under the default tolerance.
+    """
 
     def __init__(
         self,
@@ -66,15 +79,22 @@ class Comparer:
         )
         default = HALF_TOLERANCE if is_half else TOLERANCE
         self.tolerance = default if tolerance is None else tolerance
+        self._forgiving = default if is_half and tolerance is None else None
 
-    def outputs(self, keep_fp32: Iterable[str] = ()) -> tuple[float, float]:
-        """The error of the worst output and the estimated latency, with more nodes in fp32."""
-        found, latency = self._run(self._probed(keep_fp32))
-        return max(each.error for each in found.values()), latency
+    def under(self, options: Options) -> "Comparer":
+        other = copy.copy(self)
+        other.options = options
+        return other
+
+    def outputs(self, keep_fp32: Iterable[str] = ()) -> Outcome:
+        """With more nodes in fp32."""
+        found, latency = self._run(self.probed(keep_fp32))
+        passes = all(each.passes(self.tolerance) for each in found.values())
+        return Outcome(passes, max(each.error for each in found.values()), latency)
 
     def tensors(self, keep_fp32: Iterable[str] = ()) -> Comparison:
         """The outputs are those of the model as it is compiled, without probes."""
-        probed = self._probed(keep_fp32)
+        probed = self.probed(keep_fp32)
         outputs, latency = self._run(probed)
         kernels = {tensor: kernel for kernel in probed.kernels() for tensor in kernel.dtypes}
         found = self._read(probed, [t for t, k in kernels.items() if t in k.written]) | outputs
@@ -109,26 +129,26 @@ class Comparer:
         largest = self._peaks.get(tensor, 0)
         return largest > FLOAT16_MAX or 0 < largest < _SMALLEST_NORMAL
 
-    def _probed(self, keep_fp32: Iterable[str]) -> Probed:
+    def probed(self, keep_fp32: Iterable[str]) -> Probed:
         kept = self.options.keep_fp32 | frozenset(keep_fp32)
         return Probed(self.mod, dataclasses.replace(self.options, keep_fp32=kept))
 
     def _run(self, probed: Probed) -> tuple[dict[str, Difference], float]:
         model = probed.compile()
         found = {
-            name: difference(array, self.reference[name], is_output=True)
-            for name, array in model.run(self._inputs).items()
+            name: self._difference(name, array)
+            for name, array in run_quietly(model, self._inputs).items()
         }
         return found, model.profile().latency_us
 
     def _read(self, probed: Probed, tensors: Iterable[str]) -> dict[str, Difference]:
         wanted = {name for name in tensors if name in self.reference and name not in self._outputs}
         arrays = probed.read(wanted, self._inputs) if wanted else {}
-        return {
-            name: difference(array, self.reference[name], is_output=False)
-            for name, array in arrays.items()
-            if name in wanted
-        }
+        return {name: self._difference(name, arrays[name]) for name in arrays if name in wanted}
+
+    def _difference(self, name: str, array: np.ndarray) -> Difference:
+        reference, is_output = self.reference[name], name in self._outputs
+        return difference(array, reference, is_output=is_output, forgiving=self._forgiving)
 
     def _maker(self, tensor: str) -> str:
         return self.makers[tensor].name if tensor in self.makers else ""
@@ -138,7 +158,7 @@ class Comparer:
 
         An error that a later node wipes out, as a Tanh does an overflow, does not count.
         """
-        wrong = {name for name, each in found.items() if each.error > self.tolerance}
+        wrong = {name for name, each in found.items() if not each.passes(self.tolerance)}
         trail = [name for name in self._outputs if name in wrong]
         seen = set(trail)
         for name in trail:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tvm.ir.transform import Sequential
 
 from relay_passes.names import origin_of
-from tvm_ascend.tools.compare import Comparer, Comparison
+from tvm_ascend.tools.compare import Comparer, Comparison, Outcome
 from tvm_ascend.tools.placement import Place, place_nodes
 from tvm_ascend.tools.stages import passes_before, values_in
 
@@ -21,7 +21,8 @@ _Unit = frozenset[str]
 @dataclass(frozen=True)
 class Fix:
     nodes: tuple[str, ...]  # in the model's order
-    error: float  # above the tolerance if even all of `nodes` do not suffice
+    passes: bool  # if not, even all of `nodes` do not suffice
+    error: float
     latency_us: float
     barred: tuple[str, ...] = ()  # the nodes that this chip cannot compute in fp32
 
@@ -29,14 +30,9 @@ class Fix:
 def find_fix(comparer: Comparer, first: Comparison, on_trial: Callable[[int], None]) -> Fix:
     """Grow a set around what goes wrong until it works, then drop what it does not need."""
     if first.culprit is None:
-        return Fix((), first.error, first.latency_us)
-    wide = dataclasses.replace(comparer.options, precision="origin")
-    placements = place_nodes(comparer.mod, wide)
-    barred = [node for node, each in placements.items() if each.place is Place.REFUSED]
-    passed = Sequential(passes_before("RefuseUnknownNodes", wide))(comparer.mod)
-    calls = dict.fromkeys(frozenset(origin_of(value).nodes) for value in values_in(passed))
-    units = [unit for unit in calls if unit and unit.isdisjoint(barred)]
-    results: dict[frozenset[str], tuple[float, float]] = {}
+        return Fix((), True, first.error, first.latency_us)
+    units, barred = holdable(comparer)
+    results = {frozenset[str](): Outcome(False, first.error, first.latency_us)}
 
     def nodes_of(chosen: Iterable[_Unit]) -> frozenset[str]:
         """With those that make them a tensor beyond float16, even where fusion spares it here."""
@@ -51,15 +47,24 @@ def find_fix(comparer: Comparer, first: Comparison, on_trial: Callable[[int], No
         if (nodes := nodes_of(chosen)) not in results:
             on_trial(len(results) + 1)
             results[nodes] = comparer.outputs(nodes)
-        return results[nodes][0] <= comparer.tolerance
+        return results[nodes].passes
 
-    results[frozenset()] = first.error, first.latency_us
     chosen = _grown(comparer, first, units, works)
     if works(chosen):
         chosen = _shrunk(chosen, works)
     nodes = nodes_of(chosen)
     ordered = dict.fromkeys(node for node in (*comparer.nodes, *sorted(nodes)) if node in nodes)
-    return Fix(tuple(ordered), *results[nodes], tuple(barred))
+    return Fix(tuple(ordered), **vars(results[nodes]), barred=barred)
+
+
+def holdable(comparer: Comparer) -> tuple[list[_Unit], tuple[str, ...]]:
+    """What the chip can compute in fp32, and the nodes that it cannot."""
+    wide = dataclasses.replace(comparer.options, precision="origin")
+    placements = place_nodes(comparer.mod, wide)
+    barred = tuple(node for node, each in placements.items() if each.place is Place.REFUSED)
+    passed = Sequential(passes_before("RefuseUnknownNodes", wide))(comparer.mod)
+    calls = dict.fromkeys(frozenset(origin_of(value).nodes) for value in values_in(passed))
+    return [unit for unit in calls if unit and unit.isdisjoint(barred)], barred
 
 
 def _grown(

@@ -3,23 +3,27 @@
 Only what a kernel writes is read unless more is asked for, so the kernels stay fused as they are.
 """
 
+import warnings
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import tvm
+import tvm_ffi
 from tvm import relax
 from tvm.ir.transform import PassContext, Sequential
 
 import tvm_ascend
 from relay_passes.names import OUTPUT_NAMES, merged_nodes, origin_of, output_names
+from relay_passes.report import KEPT_FP32, kept_fp32, recording
 from tvm_ascend.codegen.blocks import reads
 from tvm_ascend.driver.ai_cpu import callee_of, is_operator, static_view
 from tvm_ascend.driver.byoc import PartitionForAscend
 from tvm_ascend.driver.entry import ENTRY
 from tvm_ascend.model import Model
 from tvm_ascend.options import Options
+from tvm_ascend.runtime.overflow import OverflowWarning
 from tvm_ascend.tools.stages import passes_before, values_in
 
 
@@ -37,8 +41,15 @@ class Probed:
 
     def __init__(self, mod: tvm.IRModule, options: Options) -> None:
         passes = passes_before("PartitionForAscend", options)
-        self._mod, self._options = Sequential(passes)(mod), options
+        with recording() as reports:
+            self._mod, self._options = Sequential(passes)(mod), options
+        self.kept_fp32 = kept_fp32(reports)
+        rewrites = (each for report in reports for each in report.rewrites)
+        self.narrowed = {node for each in rewrites if each.rule == KEPT_FP32 for node in each.nodes}
         self._done = [str(each.info.name) for each in passes]
+
+    def is_same_as(self, other: "Probed") -> bool:
+        return bool(tvm_ffi.structural_equal(self._mod, other._mod))
 
     def kernels(self) -> list[Kernel]:
         partitioned = PartitionForAscend(self._options.soc)(self._mod)
@@ -66,7 +77,13 @@ class Probed:
     def read(
         self, tensors: Collection[str], inputs: Mapping[str, np.ndarray]
     ) -> dict[str, np.ndarray]:
-        return self.compile(tensors).run(inputs)
+        return run_quietly(self.compile(tensors), inputs)
+
+
+def run_quietly(model: Model, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A comparison reports an overflow itself."""
+    with warnings.catch_warnings(action="ignore", category=OverflowWarning):
+        return model.run(inputs)
 
 
 def _results(call: relax.Call) -> Iterator[tuple[int, str, str]]:

@@ -58,6 +58,7 @@ def test_a_planted_overflow_is_named_and_fixed(command, soc, effect):
     line = f"compare net.onnx --inputs x.npz --soc {soc} --precision fp16"
     status, printed, _ = command(line)
     assert status == 1 and f"goes wrong is 'grow'. It {effect}" in printed
+    assert "It passes with --fix." in printed
     status, printed, _ = command(f"{line} --fix -o keep.cfg")
     assert status == 0 and "Estimated latency" in printed
     kept = Path("keep.cfg").read_text().split()
@@ -117,6 +118,58 @@ def test_what_the_chip_cannot_hold_in_fp32_cannot_be_fixed(command):
     status, printed, _ = command("compare net.onnx --inputs x.npz --soc 310p3 --fix -o keep.cfg")
     assert status == 1 and "has to multiply matrices in fp16" in printed
     assert not Path("keep.cfg").exists()
+    assert "It passes with --soc 910b2 --fix." in printed
+    assert command("compare net.onnx --inputs x.npz --soc 910b2 --fix")[0] == 0
+
+
+@pytest.mark.parametrize("option", ["--precision fp16", "--fix"])
+def test_what_does_not_help_is_not_advised(command, option):
+    """The model is in float16 itself, so no chip and no set of nodes is more exact."""
+    graph = "g (float16[4, 32] x) => (float16[4, 32] y) { p = MatMul (x, w)  y = Tanh (p) }"
+    onnx.save(parse(graph, w=np.float16(normal(32, 32) / 4)), "net.onnx")
+    status, printed, _ = command(f"compare net.onnx --soc 310p3 --tolerance 1e-9 {option}")
+    assert status == 1 and "--fix" not in printed and "910" not in printed
+
+
+def test_a_few_outliers_pass_unless_a_tolerance_is_given(command):
+    """Float16 rounds 1000.2 to 1000, and one element of 4,096 goes by way of it."""
+    graph = """g (float[64, 64] x) => (float[64, 64] y) {
+        a = Add (x, lift)  t = Transpose (a)  r = Relu (t)  u = Transpose (r)  y = Sub (u, lift)
+    }"""
+    lift, x = np.zeros((64, 64), np.float32), np.abs(normal(64, 64))
+    lift[3, 5], x[3, 5] = 1000, 0.2
+    onnx.save(parse(graph, lift=lift), "net.onnx")
+    np.save("x.npy", x)
+    line = "compare net.onnx --inputs x.npy --precision fp16"
+    status, printed, _ = command(line)
+    assert status == 0 and f"error of {0.2 / x.max():.3g}, but only in 1 outlier" in printed
+    assert command(f"{line} --tolerance 1e-2")[0] == 1
+
+
+@pytest.mark.parametrize("soc", ["910b2", "310p3"])
+def test_the_file_lists_what_is_kept_unasked_and_gives_the_same_program(command, soc):
+    graph = """g (float[4, 32] x) => (float[4, 32] y) {
+        [first] p = MatMul (x, w)  [square] s = Mul (p, p)  [total] t = ReduceSum (s, axes)
+        [root] r = Sqrt (t)  [scale] n = Mul (x, r)  [last] y = MatMul (n, w)
+    }"""
+    onnx.save(parse(graph, w=normal(32, 32) / 6, axes=np.array([1])), "net.onnx")
+    assert command(f"compare net.onnx --soc {soc} -o keep.cfg")[0] == 0
+    assert Path("keep.cfg").read_text().split() == ["square", "total", "root"]
+    line = f"run net.onnx --soc {soc} --precision fp16 --json"
+    plain, named = (json.loads(command(line + more)[1]) for more in ("", " --keep_dtype keep.cfg"))
+    assert (plain["outputs"], plain["latency_us"]) == (named["outputs"], named["latency_us"])
+
+
+def test_a_run_remarks_on_an_overflow_in_one_plain_line(command):
+    onnx.save(planted(), "net.onnx")
+    Path("in").mkdir()
+    for name in "ab":
+        np.save(f"in/{name}.npy", normal(4, 32))
+    for inputs in ("in/a.npy --json", "in -o out"):
+        status, _, errors = command(f"run net.onnx --precision fp16 --inputs {inputs}")
+        (line,) = errors.splitlines()
+        assert status == 0 and line.startswith("Warning: Node") and "'grow'" in line
+    assert command("compare net.onnx --precision fp16 --inputs x.npz")[2] == ""
 
 
 def test_weights_in_another_file_reach_both_sides(command):
