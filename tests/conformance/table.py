@@ -20,8 +20,8 @@ Each is held to its own tolerance.
 | --- | --- | --- | --- | --- |
 | {passed:,} | {near:,} | {refused:,} | {wrong:,} | {crashed:,} |
 
-"Near" is a failed test whose result is within 1e-6, or within two units in the last place of a
-float16: {near_names}.
+"Crashed" counts an `InternalError` too. "Near" is a failed test whose result is within 1e-6, or
+within two units in the last place of a float16: {near_names}.
 
 In the tables below:
 

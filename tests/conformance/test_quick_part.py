@@ -4,8 +4,9 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.conformance.node_tests import PASSED, REFUSED, all_cases, judge
+from tests.conformance.node_tests import CRASHED, PASSED, REFUSED, all_cases, judge
 from tvm_ascend import AscendError, onnx_backend
+from tvm_ascend.frontend.table import Converter, all_converters
 
 ON_AI_CORE = """add_bcast argmax_keepdims_example_select_last_index attention_4d_causal
 averagepool_2d_ceil cast_FLOAT_to_FLOAT16 clip conv_with_autopad_same convinteger_with_padding
@@ -34,6 +35,11 @@ def test_passes(cases, name):
 @pytest.mark.parametrize("name", BEYOND_THE_LIMITS.split())
 def test_is_refused(cases, name):
     assert judge(cases[name]).verdict == REFUSED
+
+
+def test_a_fault_of_ours_counts_as_a_crash(cases, monkeypatch):
+    monkeypatch.setitem(all_converters(), ("", "Relu"), Converter(lambda x: x.misspelt))
+    assert judge(cases["relu"]).verdict == CRASHED
 
 
 def test_the_backend_runs_a_lone_node_on_the_device_cpu():

@@ -12,7 +12,7 @@ from typing import Any
 import tvm
 from tvm import relax, tirx
 
-from op_strategies.errors import AscendError
+from op_strategies.errors import AscendError, InternalError
 from tvm_ascend.frontend.builder import current
 from tvm_ascend.frontend.sizes import known
 from tvm_ascend.frontend.tensor import (
@@ -102,7 +102,7 @@ def branch(
     for make, other, avoided in ((if_true, if_false, False), (if_false, if_true, True)):
         try:
             arms.append(_closed(make))
-        except Unsupported:
+        except (Unsupported, InternalError):
             raise
         except AscendError as error:
             message = f"A branch was taken that cannot run on these shapes. {error}"

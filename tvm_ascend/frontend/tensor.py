@@ -103,6 +103,13 @@ class Tensor:
     def axis(self, axis: int) -> int:
         return normal_axis(axis, self.rank)
 
+    def require_shape(self, role: str, *shape: Size) -> None:
+        """Refuse another rank, or other sizes as far as they are known. None is any size."""
+        pairs = zip(self.shape, shape, strict=False)
+        if self.rank != len(shape) or any(is_static((a, b)) and a != b for a, b in pairs):
+            wanted = ", ".join("any" if size is None else str(size) for size in shape)
+            raise AscendError(f"Its {role} must have the shape [{wanted}], not that of {self}.")
+
     def cast(self, dtype: str) -> "Tensor":
         return self if dtype == self.dtype else op("Cast", self, to=dtype)
 
@@ -158,6 +165,8 @@ class Tensor:
     def transpose(self, *order: int) -> "Tensor":
         if list(order) == list(range(self.rank)):
             return self
+        if sorted(map(self.axis, order)) != list(range(self.rank)):
+            raise AscendError(f"{list(order)} is no order of the axes of {self}.")
         return call(relax.op.permute_dims, self, list(order))
 
     def move_axis(self, source: int, target: int) -> "Tensor":
@@ -168,6 +177,9 @@ class Tensor:
     def expand(self, *shape: Size) -> "Tensor":
         if same_shape(shape, self.shape):
             return self
+        pairs = zip(self.shape[::-1], shape[::-1], strict=False)
+        if self.rank > len(shape) or any(is_static((a, b)) and a not in (1, b) for a, b in pairs):
+            raise AscendError(f"{self} does not broadcast to {list(shape)}.")
         return call(relax.op.broadcast_to, self, relax.ShapeExpr(shape))
 
     def take(self, indices: Any, axis: int = 0) -> "Tensor":

@@ -125,7 +125,7 @@ def bit_shift(x: Tensor, count: Tensor, *, direction: str) -> Tensor:
 def is_infinite(x: Tensor, *, detect_negative: int, detect_positive: int) -> Tensor:
     if detect_negative == detect_positive:
         return op("IsInf", x) if detect_positive else full(x.shape, False, "bool")
-    return x.equals(np.inf if detect_positive else -np.inf)
+    return op("IsInf", x) & (x > 0 if detect_positive else x < 0)
 
 
 @converter("Clip")

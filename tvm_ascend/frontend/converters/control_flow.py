@@ -15,6 +15,8 @@ from tvm_ascend.frontend.weights import Unsupported
 def if_(
     condition: Tensor, *, site: Site, then_branch: Graph, else_branch: Graph
 ) -> tuple[Any, ...]:
+    if len(then_branch.outputs) != len(else_branch.outputs):
+        raise AscendError("Its branches differ in their number of outputs.")
     return tuple(
         branch(condition, lambda: site.run(then_branch, []), lambda: site.run(else_branch, []))
     )
@@ -24,6 +26,8 @@ def if_(
 def loop_(
     trips: Tensor | None = None, go: Tensor | None = None, *carried: Any, site: Site, body: Graph
 ) -> tuple[Any, ...]:
+    if len(body.inputs) != len(carried) + 2 or len(body.outputs) <= len(carried):
+        raise AscendError(f"Its body does not take and give its {len(carried)} carried values.")
     always = tensor(True)
 
     def shaped(value: Tensor, port: int) -> Tensor:

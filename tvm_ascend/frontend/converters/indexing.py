@@ -70,8 +70,9 @@ def tensor_scatter(
 
 @converter("ReverseSequence")
 def reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int, time_axis: int) -> Tensor:
+    lengths.require_shape("sequence_lens", x.shape[x.axis(batch_axis)])
     steps, ends = (
-        arange(x.shape[time_axis]).along(time_axis, x.rank),
+        arange(x.shape[x.axis(time_axis)]).along(time_axis, x.rank),
         lengths.along(batch_axis, x.rank),
     )
     places = where(steps < ends, ends - 1 - steps, steps)

@@ -47,6 +47,8 @@ def batch_norm(
     if not training_mode and any(site.outputs[1:]):
         raise Unsupported("Its training mode is supported from opset 14 on.")
     given = (scale, bias, centre, variance)
+    if spatial and x.rank > 1:
+        _require_channels(x, *given)
     if spatial and not training_mode and x.rank > 1 and {p.dtype for p in given} == {x.dtype}:
         operands = (operand.expr for operand in (x, *given))
         return (unpack(_nn.batch_norm(*operands, 1, epsilon, training=False))[0],)
@@ -58,11 +60,18 @@ def batch_norm(
     if training_mode:
         used_centre, used_variance = _moments(wide, [0, *range(2, x.rank)])
         running = [
-            old * momentum + new.reshape(*old.shape).cast(old.dtype) * (1 - momentum)
+            old.cast(new.dtype) * momentum + new.reshape(*old.shape) * (1 - momentum)
             for old, new in ((centre, used_centre), (variance, used_variance))
         ]
     y = (wide - used_centre) * (scale / op("Sqrt", used_variance + epsilon)) + bias
-    return y.cast(x.dtype), *running
+    return y.cast(x.dtype), *(each.cast(centre.dtype) for each in running)
+
+
+def _require_channels(x: Tensor, *parameters: Tensor) -> None:
+    if x.rank < 2:
+        raise AscendError(f"{x} has no axis of channels.")
+    for parameter in parameters:
+        parameter.require_shape("parameters for each channel", x.shape[1])
 
 
 def _per_feature(x: Tensor, axis: int, parameter: Tensor) -> Tensor | None:
@@ -114,6 +123,9 @@ def rms_norm(x: Tensor, scale: Tensor, *, axis: int, epsilon: float, stash_type:
 
 @converter("InstanceNormalization")
 def instance_norm(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float) -> Tensor:
+    _require_channels(x, scale, bias)
+    if x.rank < 3:
+        raise AscendError(f"{x} has no spatial axis.")
     return call(_nn.instance_norm, x, scale, bias, 1, list(range(2, x.rank)), epsilon)
 
 
@@ -128,14 +140,25 @@ def group_norm(
     epsilon: float,
     stash_type: int = 1,
 ) -> Tensor:
+    if x.rank < 2 or num_groups < 1 or (x.is_static and x.shape[1] % num_groups):
+        raise AscendError(f"The channels of {x} do not make {num_groups} groups.")
     if site.opset < 21:  # one scale and bias for each group
         shape = (num_groups, x.shape[1] // num_groups)
         scale, bias = (p.unsqueeze(1).expand(*shape).reshape(-1) for p in (scale, bias))
+    _require_channels(x, scale, bias)
     spatial = x if x.rank > 2 else x.unsqueeze(2)
-    axes = list(range(2, spatial.rank))
-    return call(_nn.group_norm, spatial, scale, bias, num_groups, 1, axes, epsilon).reshape(
-        *x.shape
-    )
+    dtype = "float32" if x.dtype == "bfloat16" else x.dtype  # which Relax's operator refuses
+    operands = (each.cast(dtype) for each in (spatial, scale, bias))
+    y = call(_nn.group_norm, *operands, num_groups, 1, list(range(2, spatial.rank)), epsilon)
+    return y.cast(x.dtype).reshape(*x.shape)
+
+
+@converter("MeanVarianceNormalization")
+def mean_variance_norm(x: Tensor, *, axes: Sequence[int], epsilon: float = 1e-9) -> Tensor:
+    """ONNX's older definitions hold only for float32."""
+    wide = x.widened()
+    centre, variance = _moments(wide, axes or range(x.rank))
+    return ((wide - centre) / (op("Sqrt", variance) + epsilon)).cast(x.dtype)
 
 
 @converter("LpNormalization")
@@ -149,6 +172,8 @@ def lp_norm(x: Tensor, *, axis: int, p: int) -> Tensor:
 
 @converter("LRN")
 def local_response_norm(x: Tensor, *, size: int, alpha: float, beta: float, bias: float) -> Tensor:
+    if size < 1 or x.rank < 2:
+        raise AscendError(f"It cannot sum over {size} channels of {x}.")
     wide = x.widened()
     amounts = [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.rank - 2)]
     squares = padded(wide * wide, amounts, 0)

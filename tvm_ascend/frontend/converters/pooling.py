@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from tvm import relax
 
+from op_strategies.errors import AscendError
 from tvm_ascend.frontend.converters.reductions import largest, mean, total
 from tvm_ascend.frontend.converters.windows import RANKS, Ints, Window, per_axis, window
 from tvm_ascend.frontend.sizes import ints
@@ -71,6 +72,8 @@ def average_pool(x: Tensor, *, count_include_pad: int = 0, **geometry: Any) -> T
 
 
 def _powers(x: Tensor, p: int) -> Tensor:
+    if p < 1:
+        raise AscendError(f"Its p is {p}, and must be 1 or more.")
     return elementwise("Pow", op("Abs", x.widened()), p)
 
 
@@ -101,6 +104,7 @@ def max_unpool(
     strides: Ints = None,
 ) -> Tensor:
     rank = x.rank - 2
+    per_axis("kernel sizes", kernel_shape, rank, 1)
     pads, strides = per_axis("pads", pads, 2 * rank, 0), per_axis("strides", strides, rank, 1)
     shape = [*x.shape[:2]] + [
         (size - 1) * strides[axis] + kernel_shape[axis] - pads[axis] - pads[rank + axis]

@@ -28,7 +28,7 @@ def _spread(x: Tensor, parameter: Tensor, axis: int, block_size: int) -> Tensor:
     if parameter.size == 1:
         return parameter.reshape()
     if block_size:
-        return parameter.take(arange(x.shape[axis]) / block_size, axis)
+        return parameter.take(arange(x.shape[x.axis(axis)]) / block_size, axis)
     return parameter.along(axis, x.rank) if parameter.rank == 1 else parameter
 
 

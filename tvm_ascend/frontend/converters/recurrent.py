@@ -28,6 +28,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], dict[str, float]]] = {
     "hardsigmoid": (arithmetic.hard_sigmoid, {"alpha": 0.2, "beta": 0.5}),
     "elu": (arithmetic.elu, {"alpha": 1}),
 }
+_BACKWARD = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,12 @@ def _activations(names: Sequence[str], **lists: Sequence[float]) -> Iterator[Act
         yield functools.partial(function, **{k: next(given[k], v) for k, v in defaults.items()})
 
 
+def _hidden_size(r: Tensor, gates: int) -> int:
+    r.require_shape("recurrence weights", None, None, None)
+    r.require_shape("recurrence weights", None, gates * r.shape[2], None)
+    return int(r.shape[2])
+
+
 def _layer(
     step: Step,
     usual: Sequence[str],
@@ -74,7 +81,8 @@ def _layer(
     separate_bias: bool = False,
 ) -> tuple[Tensor, ...]:
     x, w, r, biases, lengths = inputs
-    backward = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]
+    if (backward := _BACKWARD.get(direction)) is None:
+        raise AscendError(f"It has no direction {direction!r}.")
     if r.shape[0] != len(backward) or hidden_size not in (None, r.shape[2]):
         raise AscendError(f"Its weights, {r}, do not fit its direction and hidden_size.")
     names = activations or [*usual] * len(backward)
@@ -83,6 +91,7 @@ def _layer(
         x, initial = x.move_axis(1, 0), [s and s.move_axis(1, 0) for s in initial]
     steps, batch, features = x.shape
     gates, hidden = r.shape[1:]
+    w.require_shape("weights", len(backward), gates, features)
 
     def run(index: int) -> list[Tensor]:
         own, recurrent = (
@@ -133,6 +142,8 @@ def rnn(
     h: Tensor | None = None,
     **attrs: Any,
 ) -> tuple[Tensor, ...]:
+    _hidden_size(r, 1)
+
     def step(cell: Cell, given: Tensor, h: Tensor) -> list[Tensor]:
         return [cell.activate(0, _product(h, cell.weights, given))]
 
@@ -151,7 +162,7 @@ def gru(
     linear_before_reset: int,
     **attrs: Any,
 ) -> tuple[Tensor, ...]:
-    hidden = r.shape[2]
+    hidden = _hidden_size(r, 3)
     parts = [2 * hidden, hidden]
     split_weights = [r.at(0, direction).split(0, parts) for direction in range(r.shape[0])]
 
@@ -187,7 +198,7 @@ def lstm(
     input_forget: int = 0,
     **attrs: Any,
 ) -> tuple[Tensor, ...]:
-    hidden = r.shape[2]
+    hidden = _hidden_size(r, 4)
 
     def step(cell: Cell, given: Tensor, h: Tensor, c: Tensor) -> list[Tensor]:
         sums = _product(h, cell.weights, given).split(1, [hidden] * 4)

@@ -128,7 +128,7 @@ def _hardmax(x: Tensor, axis: int) -> Tensor:
     return winner.equals(arange(x.shape[axis]).along(axis, x.rank)).cast(x.dtype)
 
 
-def _log_softmax(x: Tensor, axis: int) -> Tensor:
+def log_softmax(x: Tensor, axis: int) -> Tensor:
     if x.dtype != "float64":
         return call(relax.op.nn.log_softmax, x, axis)
     return op("DoubleLogSoftmax", x, axis=axis)
@@ -144,7 +144,7 @@ def _along(how: Callable[[Tensor, int], Tensor], x: Tensor, axis: int, opset: in
 
 softmax = functools.partial(_along, functools.partial(call, relax.op.nn.softmax))
 converter("Softmax")(lambda x, *, site, axis: softmax(x, axis, site.opset))
-converter("LogSoftmax")(lambda x, *, site, axis: _along(_log_softmax, x, axis, site.opset))
+converter("LogSoftmax")(lambda x, *, site, axis: _along(log_softmax, x, axis, site.opset))
 converter("Hardmax")(lambda x, *, site, axis: _along(_hardmax, x, axis, site.opset))
 
 
@@ -152,6 +152,8 @@ def _running(op_type: str, x: Tensor, axis: Tensor, *, exclusive: int, reverse: 
     def along(axis: int) -> Tensor:
         return op(op_type, x, axis=x.axis(axis), exclusive=exclusive, reverse=reverse)
 
+    if not x.rank:
+        raise AscendError(f"{x} has no axis to run along.")
     if (value := known(axis)) is not None:
         return along(value.item())
     return stack([along(each) for each in range(x.rank)]).take(axis.reshape())

@@ -68,7 +68,7 @@ def _given(value: Any) -> bool:
 
 
 def _floats(value: Any) -> list[float]:
-    return [float(n) for n in (required(value) if isinstance(value, Tensor) else value)]
+    return [float(n) for n in (required(value).ravel() if isinstance(value, Tensor) else value)]
 
 
 def _axes(

@@ -5,14 +5,30 @@ from typing import Any
 
 import numpy as np
 
-from tvm_ascend.frontend.converters.products import conv_window
+from tvm_ascend.frontend.builder import current
+from tvm_ascend.frontend.converters.products import conv_window, matmul
+from tvm_ascend.frontend.sizes import ints
 from tvm_ascend.frontend.table import converter
-from tvm_ascend.frontend.tensor import Tensor, op
+from tvm_ascend.frontend.tensor import Tensor, op, tensor
 
 
 @converter("GridSample")
 def grid_sample(x: Tensor, grid: Tensor, *, mode: str, **attrs: Any) -> Tensor:
     return op("GridSample", x, grid, mode=mode.removeprefix("bi"), **attrs)
+
+
+@converter("AffineGrid", deciding=[1])
+def affine_grid(theta: Tensor, size: Tensor, *, align_corners: int) -> Tensor:
+    """ONNX's own definition squeezes a batch of one away."""
+    sides = ints(size)[2:]
+    theta.require_shape("matrices", None, len(sides), len(sides) + 1)
+    current().check_size((*sides, len(sides) + 1), "float64")
+    steps = (
+        np.linspace(-1, 1, n) if align_corners else (2 * np.arange(n) + 1) / n - 1 for n in sides
+    )
+    points = np.stack([*np.meshgrid(*steps, indexing="ij")[::-1], np.ones(sides)], -1)
+    rows = tensor(points.reshape(-1, len(sides) + 1), theta.dtype)
+    return matmul(rows, theta.transpose(0, 2, 1)).reshape(theta.shape[0], *sides, len(sides))
 
 
 @converter("RoiAlign")

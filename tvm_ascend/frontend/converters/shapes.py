@@ -32,7 +32,7 @@ from tvm_ascend.frontend.tensor import (
 )
 from tvm_ascend.frontend.weights import Unsupported, supported_dtype
 
-expanded("CenterCropPad", "AffineGrid", "Unpack", deciding=[1])
+expanded("CenterCropPad", "Unpack", deciding=[1])
 expanded("BlackmanWindow", "HammingWindow", "HannWindow", deciding=[0])
 converter("Identity")(lambda x: x)
 converter("Size")(lambda x: from_sizes(x.size))
@@ -180,6 +180,8 @@ _ENDLESS = 2**31 - 1
 @converter("Slice", deciding=[1, 2, 3, 4])
 def slice_(x: Tensor, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Tensor:
     starts, ends = (tensor(bounds, "int64").cast("int64") for bounds in (starts, ends))
+    for bounds in (starts, ends):
+        bounds.require_shape("starts and ends", starts.size)
     firsts, lasts = entries(starts), entries(ends)
     axes = range(len(firsts)) if axes is None else ints(axes)
     steps = [1] * len(firsts) if steps is None else ints(steps)
