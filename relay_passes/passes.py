@@ -19,6 +19,7 @@ from relay_passes.simplify import (
     scale_axis,
     softmax,
 )
+from relay_passes.simplify.product_dtypes import explicit_casts
 
 
 def DeadCodeElimination() -> Pass:
@@ -37,8 +38,9 @@ def FoldConstant() -> Pass:
 
 
 def SimplifyInference(*, precision: str = "origin") -> Pass:
-    """Turn batch norm into a multiplication and an addition, and remove dropout."""
-    return rule_pass("SimplifyInference", 0, inference.RULES, precision)
+    """Turn batch norm into a multiplication and an addition, `out_dtype` into casts, and remove
+    dropout."""
+    return rule_pass("SimplifyInference", 0, (*inference.RULES, explicit_casts), precision)
 
 
 def FuseNorm() -> Pass:

@@ -13,6 +13,7 @@ from relay_passes import FoldConstant
 from relay_passes.passes import EliminateCommonSubexpr
 from relay_passes.pipeline import GraphPasses, PassOptions
 from relay_passes.simplify.attention import FuseAttention
+from relay_passes.simplify.product_dtypes import NarrowProducts
 from relay_passes.simplify.sink_views import SinkViews
 from tvm_ascend import frontend
 from tvm_ascend.codegen.expand import ExpandForAiCore
@@ -48,6 +49,7 @@ def ai_core_passes(options: Options, codegen: Codegen) -> list[Pass]:
 
 def partition_passes(soc: Soc) -> list[Pass]:
     return [
+        NarrowProducts(),
         ExpandForAiCore(soc),
         SinkViews(),
         FoldExpandedConstants,

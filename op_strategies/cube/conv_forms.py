@@ -68,7 +68,7 @@ def _usual_form(conv: Workload) -> _Form | None:
 def _again(
     e: Expansion, conv: Workload, x: relax.Expr, w: relax.Expr, **changes: Any
 ) -> relax.Expr:
-    return e(conv.op.type, x, w, **{**conv.attrs, **changes})
+    return e.product(conv.op.type, x, w, conv.output.dtype, **{**conv.attrs, **changes})
 
 
 def _padded(

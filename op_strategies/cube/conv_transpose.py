@@ -89,7 +89,7 @@ def expand_transposed(
             rest = math.prod(side.stride for side in sides[len(runs) :])
             return e.zeros((lead, rest * outputs // groups, *counts), conv.output.dtype)
         if len(runs) == rank:
-            return _convolved(e, x, w, runs, groups)
+            return _convolved(e, x, w, runs, groups, conv.output.dtype)
         parts = [
             e.reshape(phases([*runs, run]), lead, -1, *counts) for run in sides[len(runs)].runs()
         ]
@@ -103,7 +103,7 @@ def expand_transposed(
 
 
 def _convolved(
-    e: Expansion, x: relax.Expr, w: relax.Expr, runs: Sequence[_Run], groups: int
+    e: Expansion, x: relax.Expr, w: relax.Expr, runs: Sequence[_Run], groups: int, dtype: str
 ) -> relax.Expr:
     (channels, filters, *kernel), rank = shape_of(w), len(runs)
     taps = np.arange(math.prod(kernel), dtype="int32").reshape(kernel)
@@ -118,4 +118,4 @@ def _convolved(
     if min(pads) < 0:
         x, pads = e.pad(x, pads[:rank], pads[rank:]), [0] * 2 * rank
     dilations = [run.dilation if size > 1 else 1 for run, size in zip(runs, sizes, strict=True)]
-    return e("Conv", x, w, pads=pads, dilations=dilations, group=groups)
+    return e.product("Conv", x, w, dtype, pads=pads, dilations=dilations, group=groups)

@@ -7,11 +7,19 @@ import numpy as np
 from tvm import relax
 
 from op_strategies.platform.dtypes import numpy_dtype
-from op_strategies.prototype import array_of, constant, get_op, read_call
+from op_strategies.prototype import Stock, array_of, constant, get_op, read_call
 
 
 def shape_of(value: relax.Expr) -> tuple[int, ...]:
     return tuple(int(size) for size in value.ty.shape.values)
+
+
+def product(op_type: str, a: relax.Expr, b: relax.Expr, dtype: str, **attrs: Any) -> relax.Expr:
+    """A call of a matrix product or convolution whose result has `dtype`."""
+    op = get_op(op_type)
+    if isinstance(op.binding, Stock) and str(a.ty.dtype) != dtype:
+        return op.binding.make(a, b, **op.complete(attrs), out_dtype=dtype)
+    return op(a, b, **attrs)
 
 
 class Expansion:
@@ -32,6 +40,11 @@ class Expansion:
         """Not as a constant, which might be large."""
         zero = constant(np.zeros((), numpy_dtype(dtype)))
         return self._builder.emit(relax.op.broadcast_to(zero, shape))
+
+    def product(
+        self, op_type: str, a: relax.Expr, b: relax.Expr, dtype: str, **attrs: Any
+    ) -> relax.Expr:
+        return self._builder.emit(product(op_type, a, b, dtype, **attrs))
 
     def cast(self, x: relax.Expr, dtype: str) -> relax.Expr:
         return x if str(x.ty.dtype) == dtype else self("Cast", x, to=dtype)

@@ -9,7 +9,7 @@ from op_strategies.cube.conv import add_img2col
 from op_strategies.cube.conv_forms import SIDES, expand_conv
 from op_strategies.cube.conv_transpose import expand_transposed
 from op_strategies.movement.depthwise import add_depthwise
-from op_strategies.platform.dtypes import FLOATS
+from op_strategies.platform.dtypes import FACTORS, PRODUCTS
 from op_strategies.prototype import Attr, Node, OpDef, OpStrategy, Port, Stock, Workload, register
 
 WINDOW_ATTRS = (
@@ -87,8 +87,8 @@ def _strategy(workload: Workload) -> OpStrategy:
 CONV = register(
     OpDef(
         "Conv",
-        inputs=[Port("X", FLOATS), Port("W", follow="X")],
-        outputs=[Port("Y", follow="X")],
+        inputs=[Port("X", FACTORS), Port("W", follow="X")],
+        outputs=[Port("Y", PRODUCTS)],
         # Relax's three layouts, as in "NHWC HWIO NHWC", unless they are ONNX's.
         attrs=[*WINDOW_ATTRS, Attr("layouts", "string", "")],
         binding=Stock(tuple(f"relax.nn.conv{rank}d" for rank in SIDES), convolve, _read),
@@ -103,8 +103,8 @@ CONV = register(
 register(
     OpDef(
         "ConvTranspose",
-        inputs=[Port("X", FLOATS), Port("W", follow="X")],
-        outputs=[Port("Y", follow="X")],
+        inputs=[Port("X", FACTORS), Port("W", follow="X")],
+        outputs=[Port("Y", PRODUCTS)],
         attrs=[*WINDOW_ATTRS, Attr("output_padding", "list_int")],
         binding=Stock(
             tuple(f"relax.nn.conv{rank}d_transpose" for rank in SIDES),

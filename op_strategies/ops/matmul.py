@@ -9,7 +9,7 @@ from tvm import relax
 from op_strategies.cube.matmul import matmul_strategy
 from op_strategies.cube.split_depth import expand_split
 from op_strategies.errors import AscendError
-from op_strategies.platform.dtypes import FLOATS, numpy_dtype
+from op_strategies.platform.dtypes import FACTORS, FLOATS, PRODUCTS, numpy_dtype
 from op_strategies.platform.units import FRACTAL_ROWS
 from op_strategies.prototype import (
     Attr,
@@ -117,8 +117,8 @@ def _legalize_partial(bb: relax.BlockBuilder, inputs: Sequence[Any], attrs: Attr
 MATMUL = register(
     OpDef(
         "MatMul",
-        inputs=[Port("A", FLOATS), Port("B", follow="A")],
-        outputs=[Port("Y", follow="A")],
+        inputs=[Port("A", FACTORS), Port("B", follow="A")],
+        outputs=[Port("Y", PRODUCTS)],
         binding=Stock("relax.matmul", relax.op.matmul),
         evaluate=_evaluate,
         strategy=matmul_strategy,

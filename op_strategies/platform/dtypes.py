@@ -8,6 +8,8 @@ import numpy as np
 from op_strategies.platform.units import BLOCK_BYTES
 
 FLOATS = ("float16", "bfloat16", "float32")
+# Side by side, the dtypes of a product's factors and of its result.
+FACTORS, PRODUCTS = (*FLOATS, "float16", "bfloat16"), (*FLOATS, "float32", "float32")
 
 
 @functools.cache

@@ -118,9 +118,8 @@ class Formula:
         cols = dst.valid[1]
         whole = [t for value, t in tiles.items() if value.span == Span.TILE and value.dtype != MASK]
         dense = isinstance(cols, int) and all(tile.capacity[1] == cols for tile in whole)
-        spare = scratch.space.alias(
-            (1, _SELECT_SCRATCH_BYTES // 4), dtype="uint32", offset=starts[-2]
-        )
+        shape = (1, _SELECT_SCRATCH_BYTES // 4)
+        spare = scratch.space.alias(shape, dtype="uint32", offset=starts[-2])
         for value in self._steps:
             values = (value, *value.sources)
             operands = [tiles[operand] for operand in values]
