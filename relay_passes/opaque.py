@@ -29,6 +29,8 @@ class Opaque:
     # Numbers, strings, arrays and tuples of them.
     attrs: Mapping[str, Any] = field(default_factory=dict)
     cause: str = ""  # empty if the node only waits for the types of its inputs
+    # In an export: the number under which the exporter holds the node's subgraphs and the like.
+    original: int | None = None
 
 
 def unknown_type() -> tvm.ir.Type:
@@ -38,7 +40,15 @@ def unknown_type() -> tvm.ir.Type:
 def opaque_call(node: Opaque, inputs: Operands, outputs: Sequence[tvm.ir.Type]) -> relax.Call:
     """Its result is a tensor if there is one output, else a tuple."""
     absent = [index for index, operand in enumerate(inputs) if operand is None]
-    fields = [node.type, node.domain, node.opset, dict(node.attrs), node.cause, absent]
+    fields = [
+        node.type,
+        node.domain,
+        node.opset,
+        dict(node.attrs),
+        node.cause,
+        node.original,
+        absent,
+    ]
     attrs = tvm.ir.make_node("ir.DictAttrs", node=json.dumps(fields, default=_encode))
     result = outputs[0] if len(outputs) == 1 else tvm.ir.TupleType(list(outputs))
     present = [operand for operand in inputs if operand is not None]
@@ -48,12 +58,12 @@ def opaque_call(node: Opaque, inputs: Operands, outputs: Sequence[tvm.ir.Type]) 
 def read_opaque(call: relax.Expr) -> tuple[Opaque, Operands] | None:
     if not (isinstance(call, relax.Call) and call.op.same_as(_OP)):
         return None
-    op_type, domain, opset, attrs, cause, absent = json.loads(str(call.attrs["node"]))
+    op_type, domain, opset, attrs, cause, original, absent = json.loads(str(call.attrs["node"]))
     inputs: list[relax.Expr | None] = list(call.args)
     for index in absent:
         inputs.insert(index, None)
     attrs = {name: _decode(value) for name, value in attrs.items()}
-    return Opaque(op_type, domain, opset, attrs, cause), inputs
+    return Opaque(op_type, domain, opset, attrs, cause, original), inputs
 
 
 def _encode(value: Any) -> Any:

@@ -303,7 +303,7 @@ class Graph:
 
     def _infer(self, node: Node) -> None:
         """Bring the node's types up to date, unless the graph is in mid-edit and has none."""
-        with contextlib.suppress(AscendError):
+        with contextlib.suppress(ordering.Fault):
             to_relax.infer_node(node)
 
     def __repr__(self) -> str:

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from op_strategies.errors import AscendError
+from op_strategies.errors import AscendError, InternalError
 from op_strategies.native.library import Library, Session
 from op_strategies.native.messages import with_arrays
 from op_strategies.prototype import find_op
@@ -73,7 +73,9 @@ class _GraphSession(Session):
             handle, *rest = with_arrays(tuple(arguments))
             return super()._answer(method, [self._object(handle), *rest])
         except AscendError as error:
-            if method in _EDITS:
+            if isinstance(error, InternalError):
+                self._fault = error  # C++ may ignore the status, or blame itself
+            elif method in _EDITS:
                 self._refused.append(f"{_EDITS[method]} was refused: {error}")
             raise
 

@@ -100,6 +100,7 @@ class Node:
         self._subgraphs: dict[str, Graph] = {}
         self._cut: set[int] = set()  # ports whose edge was removed
         self._stale = False  # the outputs' types have to be inferred again
+        self._has_new_attrs = False
         self._template: Template | None = None
         self._opaque: Opaque | None = None
         self._origin: tuple[str, ...] = ()
@@ -169,7 +170,7 @@ class Node:
         ):
             raise AscendError(f"The attributes of {self} cannot be changed. Replace the node.")
         self._attrs[attribute_name(self.op_type, name)] = value
-        self._template = None
+        self._template, self._has_new_attrs = None, True
         self.graph._touch(self, retype=True)
 
     def __str__(self) -> str:

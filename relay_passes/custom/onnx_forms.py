@@ -7,11 +7,8 @@ import numpy as np
 
 from op_strategies.prototype import TensorDesc
 from relay_passes.custom.nodes import Node
+from relay_passes.custom.opsets import NoForm
 from relay_passes.custom.schemas import element_type
-
-
-class NoForm(Exception):
-    """The message says what the standard lacks."""
 
 
 class Out(Protocol):
@@ -40,10 +37,16 @@ def _scaled(out: Out, node: Node, value: str, factor: float) -> str:
     return value if factor == 1 else out.op("Mul", value, _like(out, node, factor))
 
 
+def _fit_attributes(node: Node, *names: str) -> bool:
+    """Whether rounding these to float32, as an attribute is, costs the result no digits."""
+    values = [node.attrs[name] for name in names]
+    return _desc(node).dtype != "float64" or all(float(np.float32(v)) == v for v in values)
+
+
 def _gemm(out: Out, node: Node, a: str, b: str, c: str = "") -> str | None:
-    """The standard's Gemm has no batch axes."""
+    """The standard's Gemm has no batch axes, and its factors are float32."""
     ranks = [len(_desc(node, port).shape) for port in (0, 1)]
-    if ranks == [2, 2]:
+    if ranks == [2, 2] and _fit_attributes(node, "alpha", "beta"):
         return None
     matrices = [
         out.op("Transpose", matrix, perm=[*range(rank - 2), rank - 1, rank - 2]) if flag else matrix
@@ -102,7 +105,7 @@ def _softplus(out: Out, node: Node, x: str) -> str:
     beta, threshold = node.attrs["beta"], node.attrs["threshold"]
     scaled = _scaled(out, node, x, beta)
     smooth = _scaled(out, node, out.op("Softplus", scaled), 1 / beta)
-    if threshold >= 17:  # from there on, both branches are the same float32
+    if threshold >= (37 if _desc(node).dtype == "float64" else 17):  # both branches round alike
         return smooth
     return out.op("Where", out.op("Greater", scaled, _like(out, node, threshold)), x, smooth)
 
@@ -131,6 +134,17 @@ def _mean(out: Out, x: str, axes: Sequence[int] | None, keepdims: int = 1) -> st
     return out.op("ReduceMean", x, *given, keepdims=keepdims)
 
 
+def _accumulating(out: Out, node: Node, x: str) -> str | None:
+    """We sum bfloat16 in float32. The standard leaves that open, and 8 bits soon stop adding up."""
+    if _desc(node).dtype != "bfloat16":
+        return None
+    axes, keepdims = node.attrs["axes"], node.attrs["keepdims"]
+    given = [] if axes is None else [out.constant(axes, "int64")]
+    return _in_float32(
+        out, node, x, lambda x, _: out.op(node.op_type, x, *given, keepdims=keepdims)
+    )
+
+
 def _rms_norm(out: Out, node: Node, x: str, scale: str) -> str:
     rank = len(_desc(node).shape)
 
@@ -140,6 +154,18 @@ def _rms_norm(out: Out, node: Node, x: str, scale: str) -> str:
         return out.op("Div", x, out.op("Sqrt", guarded))
 
     return out.op("Mul", _in_float32(out, node, x, normalised), scale)
+
+
+def _layer_norm(out: Out, node: Node, x: str, *affine: str) -> str:
+    if not _fit_attributes(node, "epsilon"):
+        rank = len(_desc(node).shape)
+        axes = range(node.attrs["axis"] % rank, rank)
+        centred = out.op("Sub", x, _mean(out, x, axes))
+        variance = _mean(out, out.op("Mul", centred, centred), axes)
+        guarded = out.op("Add", variance, _like(out, node, node.attrs["epsilon"]))
+        y = out.op("Mul", out.op("Div", centred, out.op("Sqrt", guarded)), affine[0])
+        return out.op("Add", y, affine[1]) if any(affine[1:]) else y
+    return out.op("LayerNormalization", x, *affine, **node.attrs)
 
 
 def _variance(out: Out, node: Node, x: str) -> str:
@@ -166,10 +192,14 @@ def _group_norm(out: Out, node: Node, x: str, scale: str, bias: str) -> str:
 
 
 def _resize(out: Out, node: Node, x: str) -> str:
+    """The standard takes sizes or scales, and derives the other in float32."""
     attrs = dict(node.attrs)
     sizes, scales = attrs.pop("sizes"), attrs.pop("scales")
-    if scales is None:
+    old, new = (np.array(shape, "float32") for shape in (_desc(node).shape, sizes))
+    if scales is None or np.array_equal(new / old, np.array(scales, "float32")):
         return out.op("Resize", x, "", "", out.constant(sizes, "int64"), **attrs)
+    if not np.array_equal(np.floor(old * np.array(scales, "float32")), new):
+        raise NoForm("its sizes do not follow from its scales")
     return out.op("Resize", x, "", out.constant(scales, "float32"), **attrs)
 
 
@@ -182,7 +212,9 @@ def _reshape(out: Out, node: Node, x: str) -> str | None:
 def _floor_mod(out: Out, node: Node, a: str, b: str) -> str:
     if "int" in _desc(node).dtype:
         return out.op("Mod", a, b)
-    return out.op("Sub", a, out.op("Mul", out.op("Floor", out.op("Div", a, b)), b))
+    rest = out.op("Mod", a, b, fmod=1)  # exact, which a - floor(a / b) * b is not
+    is_opposite = out.op("Less", out.op("Mul", rest, out.op("Sign", b)), _like(out, node, 0))
+    return out.op("Where", is_opposite, out.op("Add", rest, b), rest)
 
 
 def _floor_div(out: Out, node: Node, a: str, b: str) -> str:
@@ -204,8 +236,8 @@ def _renamed(op_type: str, **attrs: Any) -> Form:
 
 
 FORMS: Mapping[str, Form] = {
-    "AddLayerNorm": lambda out, node, x, residual, *rest: out.op(
-        "LayerNormalization", out.op("Add", x, residual), *rest, **node.attrs
+    "AddLayerNorm": lambda out, node, x, residual, *rest: _layer_norm(
+        out, node, out.op("Add", x, residual), *rest
     ),
     "AxisPRelu": lambda out, node, x, slope: out.op(
         "PRelu", x, _per_channel(out, node, slope, node.attrs["axis"])
@@ -225,8 +257,10 @@ FORMS: Mapping[str, Form] = {
     "GroupNormalization": _group_norm,
     "IntegerPow": _renamed("Pow"),
     "IsFinite": _is_finite,
+    "LayerNormalization": _layer_norm,
     "LeftShift": _renamed("BitShift", direction="LEFT"),
     "NotEqual": lambda out, node, a, b: out.op("Not", out.op("Equal", a, b)),
+    **dict.fromkeys(("ReduceMean", "ReduceProd", "ReduceSum"), _accumulating),
     "ReduceVariance": _variance,
     "Require": lambda out, node, value, _condition: value,  # the next runtime has its own checks
     "Reshape": _reshape,

@@ -6,11 +6,12 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import TypeVar
 
 import tvm
 
-from op_strategies.errors import AscendError
+from op_strategies.errors import AscendError, InternalError, owning_faults
 from relay_passes.custom.from_relax import entry_of, read_module
 from relay_passes.custom.graph import Graph
 from relay_passes.custom.nodes import CONSTANT, NET_OUTPUT, Node
@@ -66,6 +67,14 @@ class CustomPass:
         return code.co_filename if code else repr(self.function)
 
 
+@dataclass(frozen=True)
+class Edit:
+    pass_name: str
+    node: str  # of the user's model
+    is_inside: bool  # false if only an edge into or out of the node was moved
+
+
+_EDITS: ContextVar[list[Edit] | None] = ContextVar("edits", default=None)
 _REGISTERED: dict[str, CustomPass] = {}
 _COLLECTOR: ContextVar[list[CustomPass] | None] = ContextVar("collector", default=None)
 
@@ -125,6 +134,17 @@ def collecting() -> Iterator[list[CustomPass]]:
         _COLLECTOR.reset(token)
 
 
+@contextlib.contextmanager
+def noting_edits() -> Iterator[list[Edit]]:
+    """Gather which of the user's nodes the custom passes touch meanwhile."""
+    edits: list[Edit] = []
+    token = _EDITS.set(edits)
+    try:
+        yield edits
+    finally:
+        _EDITS.reset(token)
+
+
 def describe_failure(error: BaseException, file: str) -> str:
     """An exception in a line, with the last place in the user's `file` that it passed."""
     lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
@@ -137,10 +157,13 @@ def as_tvm_pass(declared: CustomPass) -> tvm.transform.Pass:
 
 
 def _run(declared: CustomPass, mod: tvm.IRModule) -> tvm.IRModule:
-    graph, name = read_module(mod, entry_of(mod)), declared.name
+    with owning_faults(f"Reading the graph for the custom pass {declared.name!r}"):
+        graph, name = read_module(mod, entry_of(mod)), declared.name
     context = CustomPassContext(name, declared.stage)
     try:
         status = declared.function(graph, context)
+    except InternalError:
+        raise
     except (Exception, SystemExit) as error:
         cause = describe_failure(error, declared.source)
         raise AscendError(f"The custom pass {name!r} failed: {cause}") from error
@@ -152,15 +175,33 @@ def _run(declared: CustomPass, mod: tvm.IRModule) -> tvm.IRModule:
     if status or (status is None and context.error_message):
         cause = context.error_message or f"it returned the status {int(status or 0)}"
         raise AscendError(f"The custom pass {name!r} failed: {cause}")
+    if (edits := _EDITS.get()) is not None:
+        edits += (Edit(name, *touched) for touched in _touched(graph))
     try:
-        result = write_module(graph, f"removed by {name}")
+        with owning_faults(f"Taking over the edits of the custom pass {name!r}"):
+            result = write_module(graph, f"removed by {name}")
+    except InternalError:
+        raise
     except AscendError as error:
         raise AscendError(f"The custom pass {name!r} broke the graph. {error}") from error
-    publish(PassReport(name, tuple(_edits(graph)), tuple(context._declined)))
+    publish(PassReport(name, tuple(_rewrites(graph)), tuple(context._declined)))
     return result
 
 
-def _edits(graph: Graph) -> Iterator[Rewrite]:
+def _touched(graph: Graph) -> Iterator[tuple[str, bool]]:
+    for node in graph._shared.edited:
+        if node._first_inputs is None:
+            continue
+        pairs = zip_longest(node._first_inputs, node.inputs)
+        makers = [old.producer for old, new in pairs if old is not new and old is not None]
+        is_changed = node.is_removed or node._has_new_attrs
+        is_changed |= any(maker.op_type == CONSTANT for maker in makers)
+        before = {name for maker in makers for name in maker.source_nodes}
+        yield from ((name, is_changed or name in before) for name in node.source_nodes)
+        yield from ((name, False) for name in before)
+
+
+def _rewrites(graph: Graph) -> Iterator[Rewrite]:
     for node in graph._shared.edited:
         is_added = node._first_inputs is None
         if node.op_type not in (CONSTANT, NET_OUTPUT) and not (is_added and node.is_removed):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import tvm
 from tvm import relax
 
-from op_strategies.errors import AscendError
+from op_strategies.errors import AscendError, InternalError, internal_error
 from op_strategies.prototype.tensors import describe_type
 from relay_passes.custom import calls
 from relay_passes.custom.nodes import CONSTANT, DATA, FUNCTION, IF, NET_OUTPUT, Node, Tensor
@@ -84,11 +84,16 @@ def infer_node(node: Node) -> None:
 
 @contextlib.contextmanager
 def _blaming(node: Node) -> Iterator[None]:
+    """TVM tells of a conflict by `ValueError` or `TypeError`. Only an edit can cause one."""
+    is_edited = node._stale or node in node.graph._shared.edited
+    conflicts = (AscendError, ValueError, TypeError, OverflowError) if is_edited else (AscendError,)
     try:
         yield
-    except Fault:
+    except (Fault, InternalError, MemoryError):
         raise
-    except Exception as error:  # TVM's type inference raises many kinds
+    except Exception as error:
+        if not isinstance(error, conflicts):
+            raise internal_error(f"Inferring the types of {node}", error) from error
         cause = (str(error).strip().splitlines() or [type(error).__name__])[-1].rstrip(".")
         if cause.endswith("unconnected"):
             raise Fault(f"At {node}, {cause}.") from None

@@ -10,14 +10,22 @@ from typer import Option
 from op_strategies.errors import AscendError
 from tvm_ascend.atomic import require_writable
 from tvm_ascend.build import plan_model
-from tvm_ascend.cli.models import chosen_options, compiling, open_model, open_module
+from tvm_ascend.cli.models import (
+    chosen_options,
+    compiling,
+    onnx_file,
+    open_model,
+    open_module,
+    open_module_by_shapes,
+)
 from tvm_ascend.cli.options import Json, ModelOptions
 from tvm_ascend.cli.terminal import print_json, remark, say
 from tvm_ascend.codegen import pto
+from tvm_ascend.es.graph_file import is_graph_file
 from tvm_ascend.model import MAX_VARIANTS
 from tvm_ascend.runtime.signature import require_sizes
 from tvm_ascend.tools.export import ATC_OPSET, write_onnx
-from tvm_ascend.tools.tensor_files import as_inputs, input_files, read_arrays
+from tvm_ascend.tools.tensor_files import as_inputs, read_arrays
 
 
 class Emit(enum.Enum):
@@ -44,7 +52,7 @@ def command(
     """Compile a model and save it as one shared library."""
     if emit is Emit.LIBRARY:
         output = output or Path(f"{options.path.stem}.so")
-        if output.suffix == ".om":
+        if output.suffix.lower() == ".om":
             raise AscendError("Only ATC writes .om files. Give it the file of --emit onnx.")
         soc, precision = _save_library(options, inputs or (), output)
     elif inputs:
@@ -66,9 +74,7 @@ def command(
 def _save_library(
     options: ModelOptions, inputs: Sequence[Path], output: Path
 ) -> tuple[str | None, str]:
-    require_writable(
-        output, sparing=[options.path, *(f for each in inputs for f in input_files(each))]
-    )
+    require_writable(output)
     if len(inputs) > MAX_VARIANTS:
         raise AscendError(f"A saved model holds at most {MAX_VARIANTS} sets of input shapes.")
     examples = [read_arrays(path) for path in inputs]
@@ -84,12 +90,23 @@ def _save_library(
 
 
 def _write_onnx(options: ModelOptions, output: Path) -> tuple[str, str]:
-    require_writable(output, sparing=[options.path])
+    require_writable(output)
     with compiling(options):
         chosen = chosen_options(options)
-        opset = write_onnx(open_module(options), chosen, output)
-    if opset > ATC_OPSET:
-        remark(f"Note: The model needs opset {opset}, and ATC may read none above {ATC_OPSET}.")
+        file = None if is_graph_file(options.path) else onnx_file(options)
+        written = write_onnx(
+            lambda: open_module_by_shapes(options),
+            file,
+            chosen,
+            output,
+            checks_passes=bool(options.check_passes),
+        )
+    if written.needs:
+        remark(f"Note: The model needs opset {written.opset}, for {written.needs}.")
+    if written.opset > ATC_OPSET:
+        remark(f"Note: ATC may read no opset above {ATC_OPSET}.")
+    if written.data is not None:
+        remark(f"Note: The weights are in {written.data}. Keep it beside the model.")
     return chosen.soc.name, chosen.precision
 
 

@@ -71,7 +71,7 @@ def compiling(options: ModelOptions) -> Iterator[Bar]:
 
 
 def is_saved_model(path: Path) -> bool:
-    return path.suffix == ".so" or saved.is_library(path)
+    return path.suffix.lower() == ".so" or saved.is_library(path)
 
 
 def onnx_file(options: ModelOptions) -> OnnxFile:
@@ -156,6 +156,15 @@ def open_module(options: ModelOptions, given: Arrays | None = None) -> tvm.IRMod
     arrays = example_inputs(source, options, given)
     values = {spec.name: arrays[spec.name] for spec in source.inputs if spec.decides_shape}
     return source.specialise({name: array.shape for name, array in arrays.items()}, values)
+
+
+def open_module_by_shapes(options: ModelOptions) -> tvm.IRModule:
+    """As `open_module`, but an input whose value decides a shape is left to run time."""
+    source = open_source(options)
+    inputs = [dataclasses.replace(x, decides_shape=False) for x in sized_inputs(source, options)]
+    require_sizes(inputs)
+    shapes: dict[str, Any] = {spec.name: spec.shape for spec in inputs}
+    return source.specialise(shapes, {})
 
 
 def sized_inputs(model: Model | Source, options: ModelOptions) -> tuple[Input, ...]:

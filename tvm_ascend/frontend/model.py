@@ -22,7 +22,7 @@ from tvm_ascend.frontend.graph import (
 )
 from tvm_ascend.frontend.reading import check_extent, check_header, parse_model
 from tvm_ascend.frontend.tensor import Tensor, Untyped, tensor
-from tvm_ascend.frontend.walk import Frame, Value, Walk
+from tvm_ascend.frontend.walk import Frame, Value, new_walk
 from tvm_ascend.frontend.weights import DTYPES, Unreadable, check_size
 from tvm_ascend.runtime.signature import free_dimension, refuse_unknown_names, show_shape
 
@@ -44,7 +44,7 @@ class OnnxModel:
         self._opsets = read_opsets(proto.opset_import)
         check_header(proto, self._opsets)
         self.graph = GraphReader(model_file).graph(proto.graph)
-        self._functions = {
+        self.functions = {
             (function.domain, function.name, function.overload): GraphReader(model_file).function(
                 function
             )
@@ -52,7 +52,7 @@ class OnnxModel:
         }
         if self.graph.captures:
             raise AscendError(f"The graph reads {self.graph.captures[0]!r}, which nothing defines.")
-        check_extent(self.graph, self._functions)
+        check_extent(self.graph, self.functions)
         self.inputs: tuple[ValueSpec, ...] = self.graph.inputs
         self.outputs: tuple[ValueSpec, ...] = self.graph.outputs
         for role, specs, allowed in (("Input", self.inputs, ()), ("Output", self.outputs, ("",))):
@@ -63,7 +63,7 @@ class OnnxModel:
                         f"not supported. Tensors of {', '.join(sorted(DTYPES))} are."
                     )
         # The inputs whose values decide a shape.
-        self.shape_inputs: tuple[str, ...] = shape_inputs(self.graph, self._functions)
+        self.shape_inputs: tuple[str, ...] = shape_inputs(self.graph, self.functions)
 
     def to_relax(
         self,
@@ -88,7 +88,7 @@ class OnnxModel:
             named = zip(spec.shape or (), shape, strict=False)
             free_sizes.update({name: size for name, size in named if isinstance(name, str)})
         with Builder(memory_bytes).active() as builder:
-            walk = Walk(builder, max_trips, self._functions, free_sizes)
+            walk = new_walk(builder, max_trips, self.functions, free_sizes)
             inputs = [tensor(arrays[p.name]) if p.name in arrays else Tensor(p) for p in params]
             results = walk.graph(self.graph, inputs, Frame(self._opsets))
             outputs = list(map(_output, self.outputs, results))

@@ -6,16 +6,17 @@ from dataclasses import dataclass, field
 import tvm
 from tvm import relax
 
-from op_strategies.errors import AscendError
+from op_strategies.errors import AscendError, InternalError, internal_error, owning_faults
 from op_strategies.prototype.opdef import Operands
 from op_strategies.prototype.tensors import describe_type
+from relay_passes.custom.calls import same_type
 from relay_passes.names import origin_of, with_folded
 from relay_passes.opaque import Opaque, read_opaque
 from tvm_ascend.frontend.builder import Builder
 from tvm_ascend.frontend.graph import Node, ValueSpec
 from tvm_ascend.frontend.model import MAX_TRIPS
 from tvm_ascend.frontend.tensor import Tensor, Untyped, fields, tensor, typed
-from tvm_ascend.frontend.walk import NEWEST_OPSET, Frame, Value, Walk, refusal
+from tvm_ascend.frontend.walk import NEWEST_OPSET, Frame, Value, Walk, new_walk, refusal
 
 _MOST_LISTED = 200
 
@@ -39,10 +40,10 @@ def convert_opaque(mod: tvm.IRModule) -> tvm.IRModule:
     pending = [(name, f) for name, f in mod.functions_items() if _opaque_calls([f])]
     if not pending:
         return mod
-    with Builder(mod=mod.clone()).active() as builder:
+    with owning_faults("Inferring types"), Builder(mod=mod.clone()).active() as builder:
         for name, function in pending:
             with builder.scope():
-                body = _Replay(Walk(builder, MAX_TRIPS)).body(function.body)
+                body = _Replay(new_walk(builder, MAX_TRIPS)).body(function.body)
             rebuilt = relax.Function(function.params, body, None, function.is_pure, function.attrs)
             nodes = (node for value in _values(function.body) for node in origin_of(value).nodes)
             gone = {node: "computed at import" for node in nodes if node not in builder.computed}
@@ -98,8 +99,11 @@ class _Replay:
         arguments = list(map(self._atom, value.args))
         try:
             return emit(relax.Call(value.op, arguments, value.attrs, value.ty_args))
-        except (AscendError, ValueError, TypeError, RuntimeError) as error:
+        except (AscendError, ValueError, TypeError) as error:  # as TVM tells of a conflict
             nodes = ", ".join(map(repr, origin_of(value).nodes))
+            is_same = all(same_type(a.ty, b.ty) for a, b in zip(arguments, value.args, strict=True))
+            if isinstance(error, InternalError) or (is_same and not isinstance(error, AscendError)):
+                raise internal_error(f"Inferring the types at node {nodes}", error) from error
             raise AscendError(f"The types at node {nodes} conflict: {error}") from error
 
     def _converted(self, call: relax.Call, opaque: Opaque, operands: Operands) -> relax.Expr:
@@ -112,7 +116,9 @@ class _Replay:
         # An output that the model left unnamed is one that it did not ask for.
         outputs = tuple(f"output {i}" if not tensors or tensors[i] else "" for i in range(count))
         opset = opaque.opset or (1 if opaque.domain else NEWEST_OPSET)
-        node = Node("", opaque.type, opaque.domain, inputs, outputs, opaque.attrs)
+        # A node that a pass added has no opset, and its own name before those that it took over.
+        name = (origin_of(call).nodes or ("",))[-1 if opaque.opset else 0]
+        node = Node(name, opaque.type, opaque.domain, inputs, outputs, opaque.attrs)
         # A node that still has to wait keeps its types, since its readers were converted on them.
         declared = {
             name: ValueSpec(name, desc.dtype, desc.shape)

@@ -1,9 +1,11 @@
 """Converts a graph node by node. A node that cannot be converted becomes an opaque call."""
 
+import contextlib
 import dataclasses
 import functools
 from collections import ChainMap
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -89,20 +91,10 @@ class Walk:
             self.reasons[name] = "computed at import" if is_constant else unchanged
 
     def _results(self, node: Node, frame: Frame, declared: Mapping[str, ValueSpec]) -> list[Value]:
-        inputs = [frame.values[name] if name else None for name in node.inputs]
-        while inputs and inputs[-1] is None:
-            inputs.pop()
-        attrs = {
-            name: frame.attrs[value.name] if isinstance(value, Reference) else value
-            for name, value in node.attrs.items()
-            if not isinstance(value, Reference) or value.name in frame.attrs
-        }
-        opset, kept, cause = frame.opsets.get(node.domain), len(self.builder.steps), ""
-        name = frame.prefix + node.name
+        inputs, attrs = operands_of(node, frame)
+        kept, cause = len(self.builder.steps), ""
         try:
-            with owning_faults(f"Converting {describe_node(name, node.type, node.domain, opset)}"):
-                results = self._convert(node, inputs, attrs, frame)
-            if results is not None:
+            if (results := self._converted(node, inputs, attrs, frame)) is not None:
                 return results
         except InternalError:
             raise
@@ -110,12 +102,12 @@ class Walk:
             cause = str(error)
             if frame.is_nested and not (frame.is_users and isinstance(error, Unsupported)):
                 kind = Unsupported if isinstance(error, Unsupported) else AscendError
-                place = repr(name) if frame.is_users else f"its {node.type}"
+                place = repr(frame.prefix + node.name) if frame.is_users else f"its {node.type}"
                 raise kind(f"At {place}: {cause}") from error
         del self.builder.steps[kept:]
         storable = {k: v for k, v in attrs.items() if not isinstance(v, Graph | Unreadable)}
         call = opaque_call(
-            Opaque(node.type, node.domain, opset, storable, cause),
+            Opaque(node.type, node.domain, frame.opsets.get(node.domain), storable, cause),
             [value.expr if isinstance(value, Tensor | Untyped) else None for value in inputs],
             [self._declared_type(declared.get(name)) for name in node.outputs],
         )
@@ -126,6 +118,13 @@ class Walk:
             return unknown_type()
         shape = [self.free_sizes.get(n) if isinstance(n, str) else n for n in spec.shape]
         return unknown_type() if None in shape else relax.TensorType(shape, spec.dtype)
+
+    def _converted(
+        self, node: Node, inputs: list[Value], attrs: dict[str, Any], frame: Frame
+    ) -> list[Value] | None:
+        name, opset = frame.prefix + node.name, frame.opsets.get(node.domain)
+        with owning_faults(f"Converting {describe_node(name, node.type, node.domain, opset)}"):
+            return self._convert(node, inputs, attrs, frame)
 
     def _convert(
         self, node: Node, inputs: list[Value], attrs: dict[str, Any], frame: Frame
@@ -200,6 +199,36 @@ class Walk:
             if isinstance(result, Unreadable):
                 raise Unsupported(result.cause)
         return results
+
+
+def operands_of(node: Node, frame: Frame) -> tuple[list[Value], dict[str, Any]]:
+    """Its inputs up to the last that is given, and its attributes with references resolved."""
+    inputs = [frame.values[name] if name else None for name in node.inputs]
+    while inputs and inputs[-1] is None:
+        inputs.pop()
+    attrs = {
+        name: frame.attrs[value.name] if isinstance(value, Reference) else value
+        for name, value in node.attrs.items()
+        if not isinstance(value, Reference) or value.name in frame.attrs
+    }
+    return inputs, attrs
+
+
+_WALK: ContextVar[Callable[..., Walk]] = ContextVar("walk", default=Walk)
+
+
+def new_walk(*arguments: Any) -> Walk:
+    return _WALK.get()(*arguments)
+
+
+@contextlib.contextmanager
+def walking_with(make: Callable[..., Walk]) -> Iterator[None]:
+    """Use another kind of `Walk` for the import, and for the nodes that passes add or unblock."""
+    token = _WALK.set(make)
+    try:
+        yield
+    finally:
+        _WALK.reset(token)
 
 
 def refusal(name: str, call: relax.Expr) -> str | None:

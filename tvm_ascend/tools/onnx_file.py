@@ -3,12 +3,13 @@
 import functools
 import itertools
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import onnx
 
 from op_strategies.errors import AscendError, suggestion
+from relay_passes.custom.originals import graphs_in
 from relay_passes.custom.schemas import element_type
 from tvm_ascend.frontend import OnnxModel
 from tvm_ascend.frontend.reading import parse_model
@@ -98,17 +99,10 @@ class OnnxFile:
         return self.proto.graph
 
     def _forget_derived_shapes(self) -> None:
-        graph = self.proto.graph
-        for value in (*graph.value_info, *graph.output):
-            if value.type.HasField("tensor_type"):
-                value.type.tensor_type.ClearField("shape")
-
-
-def graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    yield graph
-    for attribute in (attribute for node in graph.node for attribute in node.attribute):
-        if attribute.HasField("g"):
-            yield from graphs_in(attribute.g)
+        for graph in graphs_in(self.proto.graph):
+            for value in (*graph.value_info, *graph.output):
+                if value.type.HasField("tensor_type"):
+                    value.type.tensor_type.ClearField("shape")
 
 
 def _rename(root: onnx.GraphProto, old: str, new: str) -> None:
