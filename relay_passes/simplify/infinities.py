@@ -1,10 +1,12 @@
-"""Tests for the infinities that a model brings in, on a chip that saturates them.
+"""Tests for infinity and NaN, on a chip that has neither.
 
-There a mask's -inf is gone after the first addition, and the softmax of an empty row is no NaN.
-So each test is moved to where the infinity comes from: a constant, an input or a logarithm.
+There a mask's -inf is gone after the first addition, and the softmax of an empty row is no NaN. So
+each test is moved to where the value would arise: a constant, an input, a pole or an empty row.
 """
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 from tvm import relax
@@ -14,12 +16,13 @@ from op_strategies.platform.dtypes import FLOATS
 from relay_passes.driver.flow import Flow
 from relay_passes.driver.patterns import number
 from relay_passes.driver.rules import Log, flow_pass
-from relay_passes.driver.terms import PARAMETER, Term, call, const
+from relay_passes.driver.terms import PARAMETER, Scope, Term, call, const
 from relay_passes.simplify.attention_operands import Product
 from relay_passes.simplify.layout import VIEWS
 
 _MOVES = {*VIEWS.split(), "broadcast_to", "permute_dims", "strided_slice", "tile", "ascend.gather"}
-_REACH = 32  # calls between an infinity and its test
+_REACH = 32  # calls between a value's source and its test
+_op = relax.op
 
 
 def TraceInfinities() -> Pass:
@@ -27,95 +30,121 @@ def TraceInfinities() -> Pass:
 
 
 def _trace(flow: Flow, log: Log, _mod: object) -> None:
-    marks = _Marks()
+    scopes: dict[Scope, _Marks] = {}  # the tests of one scope share a mask's mark
     for term in flow.terms():
-        is_test = term.op in ("isnan", "isinf", "equal") and term.size and term.scope is not None
-        if is_test and (mark := marks.of_test(term)) is not None:
-            holds = call(relax.op.greater, mark, const(0, mark.dtype))
+        if term.op not in ("isnan", "isinf", "equal") or not term.size or term.scope is None:
+            continue
+        if (answer := _answer(term, scopes.setdefault(term.scope, _Marks()))) is not None:
             log.rewrote("trace_infinity", term)
-            flow.replace({term: _spread(holds, term)}, "its answer is known")
+            flow.replace({term: _spread(answer, term)}, "its answer is known")
+
+
+def _answer(test: Term, marks: "_Marks") -> Term | None:
+    x, *other = sorted(test.args, key=lambda arg: arg.is_constant)
+    if x.op == PARAMETER or x.is_constant:  # no arithmetic has touched it
+        return None
+    compare = _op.greater
+    if test.op == "isinf":
+        mark = _either(marks.of(x, -math.inf), marks.of(x, math.inf))
+    elif test.op == "isnan" or other[0] is x:
+        mark, compare = marks.of(x, math.nan), _op.less_equal if other else compare
+    else:
+        value = number(other[0]) or 0
+        mark = marks.of(x, value) if math.isinf(value) else None
+    return mark and call(compare, mark, const(0, mark.dtype))
 
 
 def _spread(mark: Term, like: Term) -> Term:
-    return mark if mark.shape == like.shape else call(relax.op.broadcast_to, mark, like.shape)
+    return mark if mark.shape == like.shape else call(_op.broadcast_to, mark, like.shape)
 
 
-def _either(*marks: Term | None) -> Term | None:
-    first, second = (*filter(None, marks), None, None)[:2]
-    return first if second is None else call(relax.op.maximum, first, second)
+def _either(first: Term | None, second: Term | None) -> Term | None:
+    return call(_op.maximum, first, second) if first and second else first or second
 
 
-def _throughout(mark: Term | None, term: Term, axes: list[int]) -> Term | None:
-    """The mark of the lines along `axes` that are marked everywhere, in the rank of `term`."""
-    if mark is None:
-        return None
-    if mark.ndim < term.ndim:
-        mark = call(relax.op.reshape, mark, (1,) * (term.ndim - mark.ndim) + mark.shape)
-    return call(relax.op.min, mark, axes, keepdims=True)
+def _where(compare: Callable[..., relax.Expr], x: Term, *value: float) -> Term:
+    holds = call(compare, x, *(const(each, x.dtype) for each in value))
+    return call(_op.astype, holds, x.dtype)
 
 
+def _arising(term: Term, value: float) -> Term | None:
+    """The mark of the places at which the operator makes `value` of finite operands."""
+    is_nan, x = math.isnan(value), term.args[0]
+    exponent = {"rsqrt": -0.5, "sqrt": 0.5}.get(term.op)
+    exponent = number(term.args[1]) if term.op == "power" else exponent
+    if term.op == "divide" and not term.args[1].is_constant:
+        sign = _op.equal if is_nan else _op.greater if value > 0 else _op.less
+        return _where(sign, x, 0) * _where(_op.equal, term.args[1], 0)
+    if is_nan:
+        has_domain = term.op == "log" or (exponent is not None and exponent % 1)
+        return _where(_op.less, x, 0) if has_domain else None
+    is_pole = (exponent or 0) < 0 if value > 0 else term.op == "log"
+    return _where(_op.equal, x, 0) if is_pole else None
+
+
+@dataclass
 class _Marks:
-    """A term's mark broadcasts to it, and is 1 where it is infinite, else 0. None: nowhere."""
+    """A term's mark broadcasts to it, and is 1 where it has the value, else 0. None: nowhere."""
 
-    def __init__(self) -> None:
-        self._known: dict[tuple[Term, float, object], Term | None] = {}
+    _known: dict[tuple[Term, str], Term | None] = field(default_factory=dict)
 
-    def of_test(self, test: Term) -> Term | None:
-        x, *other = sorted(test.args, key=lambda arg: arg.is_constant)
-        if x.dtype not in FLOATS or x.op == PARAMETER or x.is_constant:
-            return None
-        if test.op == "isnan":
-            if x.op != "nn.softmax":
-                return None
-            return _throughout(self._of(x.args[0], -math.inf, test), x, [int(x.attrs.axis)])
-        if test.op == "isinf":
-            return _either(self._of(x, -math.inf, test), self._of(x, math.inf, test))
-        value = number(other[0]) or 0
-        return self._of(x, value, test) if math.isinf(value) else None
-
-    def _of(self, term: Term, infinity: float, test: Term, reach: int = _REACH) -> Term | None:
-        key = term, infinity, test.scope  # the tests of one scope share a mask's mark
-        if key not in self._known:
+    def of(self, term: Term, value: float, reach: int = _REACH) -> Term | None:
+        """`value` is an infinity or NaN."""
+        if (key := (term, str(value))) not in self._known:
             is_traced = reach and term.size and term.dtype in FLOATS
-            self._known[key] = self._derived(term, infinity, test, reach) if is_traced else None
+            self._known[key] = self._derived(term, value, reach - 1) if is_traced else None
         return self._known[key]
 
-    def _derived(self, term: Term, infinity: float, test: Term, reach: int) -> Term | None:
+    def _derived(self, term: Term, value: float, reach: int) -> Term | None:
         def of(operand: Term, sign: float = 1) -> Term | None:
-            return self._of(operand, sign * infinity, test, reach - 1)
+            return self.of(operand, sign * value, reach)
 
-        def where_equal(x: Term, value: float) -> Term:
-            return call(relax.op.astype, call(relax.op.equal, x, const(value, x.dtype)), x.dtype)
-
+        is_nan = math.isnan(value)
         if term.is_constant:
-            found = term.array == infinity
-            return const(found.astype(term.array.dtype)) if np.any(found) else None
+            found = np.isnan(term.array) if is_nan else term.array == value
+            return const(found.astype(term.array.dtype)) if found.any() else None
         if term.op == PARAMETER:
-            return where_equal(term, infinity)
-        if term.op == "log":
-            return where_equal(term.args[0], 0) if infinity < 0 else None
+            return _where(_op.isnan, term) if is_nan else _where(_op.equal, term, value)
         if term.op in ("add", "subtract"):
             return _either(of(term.args[0]), of(term.args[1], 1 if term.op == "add" else -1))
         if term.op in ("multiply", "divide"):
             x, factor = sorted(term.args, key=lambda arg: arg.is_constant)
-            is_scaled = number(factor) and (term.op == "multiply" or factor is term.args[1])
-            return of(x, math.copysign(1, number(factor) or 0)) if is_scaled else None
+            if (scale := number(factor)) and (term.op == "multiply" or factor is term.args[1]):
+                return of(x, math.copysign(1, scale))
         if term.op == "where":
             arms = [of(arg) for arg in term.args[1:]]
-            zero = const(0, term.dtype)
-            marks = (arm or zero for arm in arms)
-            return call(relax.op.where, term.args[0], *marks) if any(arms) else None
+            marks = (arm or const(0, term.dtype) for arm in arms)
+            return call(_op.where, term.args[0], *marks) if any(arms) else None
         if (product := Product.of(term)) is not None:
             return product.addend and of(product.addend)
-        if term.op not in (*_MOVES, "astype", "max" if infinity < 0 else "min"):
-            return None
-        if (mark := of(term.args[0])) is None:
-            return None
+        if term.op == "nn.softmax" and is_nan:
+            masked = self.of(term.args[0], -math.inf, reach)
+            return masked and _throughout(masked, term.args[0], [int(term.attrs.axis)])
+        if term.op == ("max" if value < 0 else "min") and not is_nan:
+            if (mark := of(term.args[0])) is None:
+                return None
+            axes = [int(axis) for axis in term.attrs.axis or range(term.args[0].ndim)]
+            mark = _throughout(mark, term.args[0], axes)
+            return mark if term.attrs.keepdims else call(_op.squeeze, mark, axes)
         if term.op == "astype":
-            return call(relax.op.astype, mark, term.dtype)
-        if term.op in ("max", "min"):
-            whole = _spread(mark, term.args[0])
-            return call(relax.op.min, whole, term.attrs.axis, term.attrs.keepdims)
-        moved = term.rebuilt(_spread(mark, term.args[0]), *term.args[1:])
-        moved.source = None  # it stands for the test, and belongs in its place
-        return moved
+            return (mark := of(term.args[0])) and call(_op.astype, mark, term.dtype)
+        if term.op in _MOVES or term.op == "concat":
+            data = term.args if term.op == "concat" else term.args[:1]
+            return _moved(term, data, [of(arg) for arg in data])
+        return None if term.op.startswith("#") or not term.args else _arising(term, value)
+
+
+def _throughout(mark: Term, term: Term, axes: list[int]) -> Term:
+    """The mark of the lines along `axes` of `term` that are marked everywhere, in its rank."""
+    if mark.ndim < term.ndim:
+        mark = call(_op.reshape, mark, (1,) * (term.ndim - mark.ndim) + mark.shape)
+    return call(_op.min, mark, axes, keepdims=True)
+
+
+def _moved(move: Term, data: list[Term], marks: list[Term | None]) -> Term | None:
+    if not any(marks):
+        return None
+    whole = (_spread(mark or const(0, x.dtype), x) for mark, x in zip(marks, data, strict=True))
+    moved = move.rebuilt(*whole, *move.args[len(data) :])
+    moved.source = None  # it stands for the test, and belongs in its place
+    return moved

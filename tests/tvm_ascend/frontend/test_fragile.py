@@ -77,6 +77,35 @@ def masked_scores_found_by_is_inf():
     return attention(f"{BIASED}  bad = IsInf (m)", np.asarray)
 
 
+@case()
+def empty_rows_found_by_differing_from_themselves():
+    return attention(f"{BIASED}  same = Equal (p, p)  bad = Not (same)", np.asarray)
+
+
+@case()
+def empty_rows_of_a_mask_in_two_parts():
+    guard = """
+        bias = Where (mask, zero, minus_inf)  twice = Concat <axis = -1> (bias, bias)
+        m = Add (s, twice)  p = Softmax (m)  t = Transpose (p)  nan = IsNaN (t)
+        bad = Transpose (nan)"""
+    return attention(guard, lambda seen: seen[..., :3])
+
+
+@case()
+def the_inverse_degree_of_a_lone_node_is_zeroed():
+    body = """
+        degree = ReduceSum (edges, axes)  inverse = Pow (degree, power)
+        lone = IsInf (inverse)  y = Where (lone, zero, inverse)"""
+    edges = f32([[1, 1, 0], [0, 0, 0], [1, 0, 0]])
+    return model(body, {"edges": edges}, axes=i64([1]), power=f32(-0.5), zero=f32(0))
+
+
+@case()
+def nothing_over_nothing_is_one():
+    body = "share = Div (a, b)  bad = IsNaN (share)  y = Where (bad, one, share)"
+    return model(body, {"a": f32([0, 1, 0]), "b": f32([0, 4, 2])}, one=f32(1))
+
+
 @case(cpu="nms")
 def class_offsets_before_one_nms():
     body = """
@@ -161,6 +190,16 @@ def flow_warps_a_wide_image():
     base = f32(np.stack(np.meshgrid(np.arange(1920), np.arange(2)), -1)[None])
     feeds = {"x": rand(0, 1, 1, 2, 1920), "flow": rand(1, 1, 2, 1920, 2)}
     return model(body, feeds, base=base, half=f32([959.5, 0.5]), one=f32(1))
+
+
+@case(cpu="pool")
+def boxes_are_scaled_to_a_wide_image():
+    body = """
+        rois = Mul (boxes, size)
+        [pool] y = RoiAlign <output_height = 2, output_width = 2, sampling_ratio = 1> (x, rois, at)
+    """
+    feeds = {"x": rand(0, 1, 1, 4, 1920), "boxes": f32([[0.9003, 0.1, 0.9211, 0.8]])}
+    return model(body, feeds, size=f32([1920, 4, 1920, 4]), at=i64([0]))
 
 
 @case(cpu="sample")
