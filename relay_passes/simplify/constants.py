@@ -145,6 +145,8 @@ def _foldable(flow: Flow) -> Iterator[Term]:
             continue
         if not is_computation(term) or _elements(term) is None:
             continue
+        if term.size and any(arg.size == 0 for arg in term.args):
+            continue  # TVM's own code leaves a sum over nothing unwritten
         try:
             _check_size(term)
         except Declined:

@@ -1,5 +1,6 @@
 """Makes TVM's CPU code treat NaN and infinity as IEEE 754 says, and sum in float32."""
 
+import contextlib
 import math
 from collections.abc import Iterator, Sequence
 
@@ -115,8 +116,31 @@ def MendFloatCode(mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tvm
     mod = mod.clone()
     for name, function in mod.functions_items():
         if isinstance(function, tirx.PrimFunc):
-            mod[name] = function.with_body(tvm_ffi.structural_map(function.body, rules))
+            function = function.with_body(tvm_ffi.structural_map(function.body, rules))
+            mod[name] = _starting_before_the_loops(function)
     return mod
+
+
+def _starting_before_the_loops(function: tirx.PrimFunc) -> tirx.PrimFunc:
+    """TVM starts a reduction at its first element, so one over nothing would write no result."""
+    names: list[str] = []
+
+    def note(block: s_tir.SBlock) -> None:
+        extents = (axis.dom.extent for axis in block.iter_vars if axis.iter_type == axis.CommReduce)
+        if block.init is not None and not all(
+            isinstance(n, tirx.IntImm) and n.value for n in extents
+        ):
+            names.append(block.name_hint)
+
+    tvm_ffi.structural_walk(function.body, (s_tir.SBlock, note))
+    if not names:
+        return function
+    schedule = s_tir.Schedule(function)
+    for name in names:
+        with contextlib.suppress(s_tir.ScheduleError):  # a user's TIR may have its own schedule
+            block = schedule.get_sblock(name)
+            schedule.decompose_reduction(block, schedule.get_loops(block)[0])
+    return schedule.mod["main"]
 
 
 def _is_float(value: tirx.Expr) -> bool:

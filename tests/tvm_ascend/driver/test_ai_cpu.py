@@ -94,3 +94,12 @@ def test_a_built_in_kernel_that_breaks_a_rule_is_our_fault(monkeypatch):
 def test_an_operator_that_calls_tvms_library_runs():
     model = tvm_ascend.compile(module_of(relax.op.sort, x := rand(0, 3, 4)))
     np.testing.assert_array_equal(model.run({"x0": x})["output0"], np.sort(x))
+
+
+@pytest.mark.parametrize("make", [nn.conv1d, nn.conv1d_transpose])
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_a_convolution_over_no_channels_is_zero(make, is_constant):
+    x, w = np.zeros((1, 0, 4), "f"), np.zeros((3, 0, 2) if make is nn.conv1d else (0, 3, 2), "f")
+    mod = module_of(lambda given: make(relax.const(x) if is_constant else given, relax.const(w)), x)
+    y = tvm_ascend.compile(mod).run({"x0": x})["output0"]
+    assert y.size and not y.any()
