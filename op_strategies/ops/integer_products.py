@@ -87,9 +87,12 @@ def _binding(op_type: str, define: _Definition) -> Defined:
         bb._begin_binding_block()
         values = [d and relax.Var("x", relax.TensorType(d.shape, d.dtype)) for d in inputs]
         try:
-            desc = describe(define(bb, values, attrs))
+            result = define(bb, values, attrs)
         finally:
             bb._end_block()
+        if not isinstance(result.ty.shape, relax.ShapeExpr):
+            raise AscendError(f"{op_type} cannot match sizes that depend on the data with others.")
+        desc = describe(result)
         assert desc is not None
         return desc
 

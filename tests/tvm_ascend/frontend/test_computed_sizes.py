@@ -132,3 +132,27 @@ def test_attention_on_keys_that_the_data_selects_is_not_fused():
     ]
     feeds = {"x": rand(0, 3, 16), "keep": np.array([True, False, True])}
     check(*build(nodes, feeds, {}))
+
+
+def test_reductions_over_a_selection_of_nothing_give_their_neutral_values():
+    nodes = [
+        op("Compress", "x keep", "rows", axis=0),
+        op("ReduceMax", "rows", "most", axes=[0]),
+        op("ReduceProd", "rows", "product", axes=[0]),
+        op("Transpose", "rows", "columns"),
+        op("MatMul", "columns rows", "sums"),
+    ]
+    feeds = {"x": rand(0, 3, 2), "keep": np.ones(3, bool)}
+    check(*build(nodes, feeds, {}, "most product sums"), feeds | {"keep": np.zeros(3, bool)})
+
+
+def test_selected_rows_are_dequantised_each_by_its_own_scale():
+    nodes = [
+        op("Compress", "x keep", "rows", axis=0),
+        op("DequantizeLinear", "rows scales zeros", "a", axis=0),
+        op("DequantizeLinear", "w scale", "b"),
+        op("MatMul", "a b", "y"),
+    ]
+    steps = np.arange(6, dtype="int8").reshape(3, 2)
+    constants = {"scales": f32([1, 2, 4]), "zeros": steps[:, 1], "w": steps.T, "scale": f32(0.5)}
+    check(*build(nodes, {"x": steps, "keep": np.ones(3, bool)}, constants))

@@ -62,6 +62,8 @@ def _flat(zero: Tensor | None) -> Tensor | None:
 def _integer_matmul(a: Tensor, b: Tensor) -> Tensor | None:
     if not (isinstance(a, Dequantized) and isinstance(b, Dequantized)) or min(a.rank, b.rank) < 2:
         return None
+    if not (a.steps.is_static and b.steps.is_static):  # else the AI CPU has it either way
+        return None
     if not (a.varies_only_along(-2) and b.varies_only_along(-1)):
         return None
     _absorb(a, b)
@@ -177,6 +179,7 @@ def conv(x: Tensor, w: Tensor, bias: Tensor | None = None, *, group: int, **rest
         and x.varies_only_along(None)
         and w.varies_only_along(0)
         and not is_depthwise
+        and x.steps.is_static
     ):
         _absorb(x, w)
         sums = integer_conv(x.steps, w.steps, x.zero, w.zero, group=group, **rest)
