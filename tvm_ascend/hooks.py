@@ -46,6 +46,7 @@ def install() -> None:
     for kind in _MODULE_KINDS:
         _register_loader(f"ffi.Module.load_from_bytes.{kind}")
     tvm.register_global_func("ascend.run_ai_cpu_kernel", _run_ai_cpu_kernel, override=True)
+    tvm.register_global_func("ascend.rpc.start", _start_remote_call, override=True)
     if hasattr(tvm, "relax"):  # a runtime-only TVM can load models, and compile none
         _register_targets()
         _wrap_pipelines()
@@ -122,6 +123,10 @@ def _generate_code(functions: Any, options: Any, _constant_names: Any) -> Any:
 
 def _run_ai_cpu_kernel(*arguments: Any) -> Any:
     return _use("tvm_ascend.runtime.cpu_kernels").launch(*arguments)
+
+
+def _start_remote_call(*arguments: Any) -> Any:
+    return _use("tvm_ascend.runtime.remote").start(*arguments)
 
 
 def _load_operators() -> None:

@@ -1,6 +1,5 @@
 """`tvm-ascend run`."""
 
-import hashlib
 import itertools
 import math
 import os
@@ -13,16 +12,20 @@ import numpy as np
 from typer import Option
 
 from op_strategies.errors import AscendError
+from op_strategies.file_use import inputs_so_far
+from op_strategies.prototype.registry import load_vendor_ops
+from relay_passes.custom.plugins import active_passes
 from tvm_ascend.atomic import require_writable
 from tvm_ascend.cli.dump_parser import DumpOptions
 from tvm_ascend.cli.kernels import print_profile, profile_document
 from tvm_ascend.cli.models import compiling, example_inputs, open_model
 from tvm_ascend.cli.options import Json, ModelOptions
-from tvm_ascend.cli.terminal import print_json, print_table, say
+from tvm_ascend.cli.terminal import print_json, print_table, remark, say
 from tvm_ascend.runtime.signature import show_shape
-from tvm_ascend.tools.cluster import Cluster, run_on_cluster
-from tvm_ascend.tools.dataset import open_job, run_here
-from tvm_ascend.tools.tensor_files import read_arrays, write_arrays
+from tvm_ascend.tools.cluster import PATIENCE_SECONDS, Cluster, run_on_cluster
+from tvm_ascend.tools.dataset import checksum, list_folder, open_job, run_here
+from tvm_ascend.tools.report.wording import few
+from tvm_ascend.tools.tensor_files import SUFFIXES, read_arrays, write_arrays
 
 
 def command(
@@ -44,13 +47,16 @@ def command(
         str | None, Option(metavar="HOST:PORT", help="Spread a folder over this tracker's servers.")
     ] = None,
     key: Annotated[str, Option(metavar="NAME", help="The servers' key on the tracker.")] = "ascend",
+    patience: Annotated[
+        int, Option(metavar="SECONDS", min=1, max=10**6, help="To wait for a silent server.")
+    ] = PATIENCE_SECONDS,
     as_json: Json = False,
 ) -> None:
     """Run a model on the simulator, and estimate its latency."""
     if inputs is not None and os.path.isdir(inputs):
         if output is None:
             raise AscendError("A folder of inputs needs a folder for the outputs: add -o FOLDER.")
-        cluster = None if tracker is None else _cluster(tracker, key)
+        cluster = None if tracker is None else _cluster(tracker, key, patience)
         with dumps.applied(is_remote=cluster is not None):
             _run_folder(options, inputs, output, cluster, as_json)
     elif tracker is not None:
@@ -107,11 +113,19 @@ def _row(summary: Mapping[str, Any]) -> list[str]:
     return [summary["name"], summary["dtype"], shape, *limits, str(summary["not_finite"])]
 
 
-def _cluster(tracker: str, key: str) -> Cluster:
+def _cluster(tracker: str, key: str, patience: int) -> Cluster:
     match = re.fullmatch(r"([\w.-]+):([0-9]{1,5})", tracker)
     if match is None or int(match[2]) >= 2**16:
         raise AscendError(f"--tracker {tracker!r} is not of the form 127.0.0.1:9190.")
-    return Cluster(match[1], int(match[2]), key)
+    return Cluster(match[1], int(match[2]), key, patience)
+
+
+def _other_files_of(model: Path) -> list[Path]:
+    """All else that has been read: external weights, plugins, the chip's description, and so on."""
+    # A model with free dimensions would load the vendors' plugins only at its first run.
+    load_vendor_ops()
+    active_passes()
+    return [path for path in inputs_so_far() if not path.samefile(model)]
 
 
 def _run_folder(
@@ -119,10 +133,11 @@ def _run_folder(
 ) -> None:
     if cluster is not None:
         cluster.servers()  # a wrong address is reported before the long work
+    if skipped := [path.name for path in list_folder(inputs)[1]]:
+        kinds = ", ".join(SUFFIXES)
+        remark(f"Note: Skipping what is no {kinds} file of inputs: {few(skipped, 5)}")
     with compiling(options) as bar:
         model = open_model(options)
-        with options.path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
         given = {name: value for name, value in vars(options).items() if value not in (None, [])}
         given |= {
             "path": None,
@@ -130,9 +145,8 @@ def _run_folder(
             "soc": model.soc,
             "precision": model.precision,
         }
-        samples = open_job(
-            inputs, outputs, {"model": digest, "options": repr(sorted(given.items()))}
-        )
+        identity = {"model": checksum(options.path), "options": repr(sorted(given.items()))}
+        samples = open_job(inputs, outputs, identity, _other_files_of(options.path))
         waiting = [sample for sample in samples if not sample.is_done]
         done = itertools.count(len(samples) - len(waiting))
 
@@ -146,6 +160,7 @@ def _run_folder(
             run_on_cluster(model, waiting, cluster, advance)
     earlier = len(samples) - len(waiting)
     if as_json:
-        print_json({"output": str(outputs), "ran": len(waiting), "already_done": earlier})
+        counts = {"ran": len(waiting), "already_done": earlier}
+        print_json({"output": str(outputs), **counts, "skipped": skipped})
     else:
         say(f"Ran {len(waiting)} of {len(samples)} inputs into {outputs}; {earlier} were done.")

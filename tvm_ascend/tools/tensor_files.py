@@ -2,8 +2,8 @@
 
 import math
 import os
+import re
 import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from op_strategies.errors import AscendError
 from op_strategies.file_use import note_input
 from op_strategies.platform.dtypes import numpy_dtype
 from tvm_ascend.atomic import replacing
-from tvm_ascend.runtime.signature import Input, show_shape
+from tvm_ascend.runtime.signature import Input, check_rank, show_shape
 
 SUFFIXES = (".npz", ".npy", ".pb", ".bin")
 _RAW = np.dtype([("byte", "u1")])  # of a ".bin" file, until its input says what the bytes mean
@@ -74,6 +74,7 @@ def _read_onnx(path: Path) -> dict[str, np.ndarray]:
         tensor = onnx.TensorProto.FromString(path.read_bytes())
         if tensor.data_location == tensor.EXTERNAL:
             raise ValueError
+        check_rank(f"The tensor in {str(path)!r}", len(tensor.dims))
         return {tensor.name: onnx.numpy_helper.to_array(tensor)}
     except (DecodeError, ValueError, TypeError, KeyError):
         raise AscendError(
@@ -88,7 +89,11 @@ def _read_numpy(path: Path) -> dict[str, np.ndarray]:
             return {"": loaded}
         with loaded:
             return {key: np.asarray(loaded[key]) for key in loaded.files}
-    except (ValueError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error):
+    except (PermissionError, MemoryError):
+        raise
+    except Exception as error:  # only NumPy and zipfile run here, and they raise many kinds
+        if rank := re.search(r"maximum supported dimension.* found (\d+)", str(error)):
+            check_rank(f"An array of {str(path)!r}", int(rank[1]))
         raise AscendError(
             f"{str(path)!r} is damaged, or is not an .npz or .npy file of numeric arrays. "
             "Write it with numpy.savez(file, name=array, ...). The name of an ONNX tensor's file "
