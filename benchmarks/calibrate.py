@@ -1,9 +1,9 @@
 """Fits the timing model's constants to published measurements, and reports its error.
 
-    python -m benchmarks.calibrate FOLDER [--fit] [--plot FILE.svg]
+    python -m benchmarks.calibrate FOLDER [--fit] [--hold-out] [--plot FILE.svg]
 
-FOLDER holds kernels.csv and transfers.csv. Without --fit, the constants are those of the SoC files.
-With it they are fitted anew, and then once more without each family of kernels.
+FOLDER holds kernels.csv and transfers.csv. The errors are those of the SoC files' constants, or
+with --fit of new ones. --hold-out adds each family's error under constants fitted without it.
 """
 
 import argparse
@@ -12,8 +12,8 @@ import functools
 import math
 import re
 import statistics
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,33 +22,24 @@ import numpy as np
 from benchmarks import known_tilings, microbenchmarks
 from benchmarks.known_tilings import Row, read_table
 from op_strategies.platform.soc import Soc, get_soc
+from op_strategies.platform.units import BLOCK_BYTES
 from tvm_ascend.runtime.timing import ESTIMATE_BUDGET, KernelTiming, Residency, estimate_kernel
 
 Constants = Mapping[str, float]
 
-# Where a constant drifts that the rows say nothing about: nominal rates and round numbers, so that
-# no measured kernel holds a fit that leaves it out.
+# Where every fit starts, and where a constant stays that the rows say nothing about. None is
+# measured: a rate is that of hicann/runtime's Ascend910B2.ini, and a time is a power of ten.
+_FROM_L2, _TO_L2, _MEMORY = 110, 86, 32  # bytes per cycle and core
 PRIORS: Constants = {
-    "issue_cycles": 4,
-    "arithmetic_cycles": 1,
-    "memory_read_gb_s": 1760,
-    "memory_write_gb_s": 1400,
-    "memory_burst_bytes": 16,
+    **dict.fromkeys(("l2_read_rate", "gm_to_l1_rate", "gm_to_nz_rate", "gm_to_ub_rate"), _FROM_L2),
+    **dict.fromkeys(("ub_to_gm_rate", "l0c_to_gm_rate"), _TO_L2),
+    **dict.fromkeys(("cube_miss_rate", "vector_miss_rate"), _MEMORY),
+    **dict.fromkeys(("memory_read_gb_s", "memory_write_gb_s"), _MEMORY * 24 * 1.8),  # cores, GHz
+    "memory_burst_bytes": BLOCK_BYTES,
     "l2_usable_share": 1,
-    "l2_read_rate": 110,
-    "read_latency": 200,
-    "miss_latency": 200,
-    "write_latency": 200,
-    "copy_cycles": 16,
-    "gm_to_l1_rate": 128,
-    "gm_to_nz_rate": 128,
-    "gm_to_ub_rate": 128,
-    "ub_to_gm_rate": 86,
-    "l0c_to_gm_rate": 86,
-    "cube_miss_rate": 64,
-    "vector_miss_rate": 64,
-    "mte1_latency": 32,
-    "vector_latency": 32,
+    **dict.fromkeys(("issue_cycles", "arithmetic_cycles"), 1),
+    **dict.fromkeys(("copy_cycles", "mte1_latency", "vector_latency"), 10),
+    **dict.fromkeys(("read_latency", "miss_latency", "write_latency"), 100),
 }
 FAMILIES = {
     "matmul": "matmul",
@@ -59,11 +50,14 @@ FAMILIES = {
     "copy_gm_to_ub": "copy to UB",
     "copy_gm_to_l1_nd2nz": "copy to L1",
 }
+_LAUNCH_FAMILIES = {"matmul": "matmul", "sigmoid": "element-wise", "maximum": "element-wise"}
 
-_PIPE_WEIGHT, _MICRO_WEIGHT, _PRIOR_WEIGHT = 0.3, 0.15, 0.01
-_OUTLIER = 0.1  # a residual in log time, beyond which a row counts less and less
+# The textbook constants: from a median size to a standard deviation, and from that to the width at
+# which Cauchy's loss is 95% efficient.
+_MEDIAN_TO_DEVIATION, _CAUCHY_WIDTH = 1.4826, 2.3849
 _STEP = 0.08  # of the finite differences, in log value
-_ROUNDS, _FIT_BUDGET = 3, 30_000
+_MAX_ROUNDS, _FIT_BUDGET = 10, 30_000
+_SETTLED = 0.01  # a round that gains less of the loss is the last
 _SHORT_US = 8  # vendor kernels this short are mostly launch
 
 
@@ -99,10 +93,6 @@ class Case:
         """MTE1 slows while MTE2 writes to L1, which is not modelled and no part of its latency."""
         alone = "one base block" in self.label
         return [pipe for pipe in self.busy_us if pipe != "MTE1" or alone]
-
-    @property
-    def weights(self) -> list[float]:
-        return [_MICRO_WEIGHT if self.repeats else 1.0] + [_PIPE_WEIGHT] * len(self.fitted_pipes)
 
 
 @functools.cache
@@ -152,7 +142,7 @@ def fit_launch(rows: Sequence[Row], constants: Constants) -> dict[str, float]:
     """What the vendor's shortest kernels take beyond a plain kernel's work, on one core and all."""
     spare = defaultdict(list)
     for row in rows:
-        plain = row["op"] in ("matmul", "sigmoid", "maximum") and row["dtype"] in ("fp16", "fp32")
+        plain = row["op"] in _LAUNCH_FAMILIES and row["dtype"] in ("fp16", "fp32")
         if row["group"] == "vendor" and plain and float(row["time_us"]) < _SHORT_US:
             soc = _soc(row["soc"])
             cores, tiling = soc.vector_cores, ""
@@ -162,53 +152,84 @@ def fit_launch(rows: Sequence[Row], constants: Constants) -> dict[str, float]:
             image = known_tilings.rebuild({**row, "tiling": tiling, "out_dtype": row["dtype"]}, soc)
             timing = Case("", "", soc, image, 0).timing(constants)
             spare[cores].append(float(row["time_us"]) - timing.time_us + timing.launch_us)
-    slope, base = np.polyfit(list(spare), [statistics.median(us) for us in spare.values()], 1)
+    medians = [statistics.median(us) for us in spare.values()]
+    slope, base = np.polyfit(list(spare), medians, 1) if len(spare) > 1 else (0, medians[0])
     return {"launch_us": float(base), "launch_us_per_core": float(slope)}
 
 
-@functools.cache
-def _residuals(case: Case, logs: tuple[float, ...]) -> np.ndarray:
+def _residuals(case: Case, constants: Constants) -> np.ndarray:
     """The logarithm of estimated over measured: of the time, then of each pipe's."""
-    timing = case.timing(_constants(logs), _FIT_BUDGET)
+    timing = case.timing(constants, _FIT_BUDGET)
     pipes = [timing.busy_us[pipe] / case.busy_us[pipe] for pipe in case.fitted_pipes]
     return np.log([case.estimate_us(timing) / case.time_us, *pipes])
 
 
-def _constants(logs: Iterable[float]) -> dict[str, float]:
-    return {name: math.exp(log) for name, log in zip(PRIORS, logs, strict=True)}
+def _weights(cases: Sequence[Case]) -> np.ndarray:
+    """The kernels' times, their pipes' times and the microbenchmarks weigh the same in all."""
+    kinds = [
+        kind
+        for case in cases
+        for kind in ("micro" if case.repeats else "kernel", *("pipe" for _ in case.fitted_pipes))
+    ]
+    counts = Counter(kinds)
+    return np.array([counts["kernel"] / counts[kind] for kind in kinds])
 
 
-def fit(cases: Sequence[Case]) -> dict[str, float]:
-    """Gauss-Newton on the logarithms of times and constants, with Cauchy's loss.
+def fit(cases: Sequence[Case], rows: Sequence[Row]) -> dict[str, float]:
+    """Every fitted constant, from `PRIORS`, the cases, and the vendor's short kernels in `rows`.
 
-    It starts from the SoC file's constants, and keeps the slopes that it finds there.
+    Gauss-Newton on the logarithms of times and constants, with Cauchy's loss at the scale of the
+    residuals themselves. A prior counts as one measurement that is good to a factor of e.
     """
     cases = [case for case in cases if case.image is not None and case.faithful]
-    weights = np.concatenate([case.weights for case in cases])
+    weights, launch = _weights(cases), fit_launch(rows, PRIORS)
     priors, unit = np.log(list(PRIORS.values())), np.eye(len(PRIORS))
     share = list(PRIORS).index("l2_usable_share")
 
+    def constants(logs: np.ndarray) -> dict[str, float]:
+        return dict(zip(PRIORS, np.exp(logs).tolist(), strict=True))
+
     def residuals(logs: np.ndarray) -> np.ndarray:
-        return np.concatenate([_residuals(case, tuple(logs)) for case in cases])
+        return np.concatenate([_residuals(case, constants(logs) | launch) for case in cases])
 
-    def loss(logs: np.ndarray) -> float:
-        rows = _OUTLIER**2 * weights @ np.log1p((residuals(logs) / _OUTLIER) ** 2)
-        return float(rows + _PRIOR_WEIGHT * np.sum((logs - priors) ** 2))
+    def loss(logs: np.ndarray, width: float) -> float:
+        data = _CAUCHY_WIDTH**2 * weights @ np.log1p((residuals(logs) / width) ** 2)
+        return float(data + np.sum((logs - priors) ** 2))
 
-    logs = np.log([_soc("910B2").timing[name] for name in PRIORS])
-    slopes = np.stack([residuals(logs) - residuals(logs - _STEP * a) for a in unit], 1) / _STEP
-    for _ in range(_ROUNDS):
+    logs = priors
+    for _ in range(_MAX_ROUNDS):
         now, move = residuals(logs), np.zeros_like(logs)
+        slopes = np.stack([now - residuals(logs - _STEP * axis) for axis in unit], 1) / _STEP
+        deviation = _MEDIAN_TO_DEVIATION * max(np.median(np.abs(now)), 1e-3)  # few rows fit exactly
+        width = _CAUCHY_WIDTH * deviation
         for _ in range(20):  # reweighting, on the linear model
-            trusted = slopes.T * weights / (1 + ((now + slopes @ move) / _OUTLIER) ** 2)
-            normal = trusted @ slopes + _PRIOR_WEIGHT * unit
-            move = -np.linalg.solve(normal, trusted @ now + _PRIOR_WEIGHT * (logs - priors))
+            doubt = deviation**2 * (1 + ((now + slopes @ move) / width) ** 2)
+            trusted = slopes.T * weights / doubt
+            move = -np.linalg.solve(trusted @ slopes + unit, trusted @ now + logs - priors)
         move[share] = min(move[share], -logs[share])
-        trials = (logs + size * move for size in (1, 0.4))
-        if (better := next((t for t in trials if loss(t) < loss(logs)), None)) is None:
+        before, trials = loss(logs, width), (logs + move / 2**n for n in range(4))
+        logs = next((trial for trial in trials if loss(trial, width) < before), logs)
+        if loss(logs, width) > (1 - _SETTLED) * before:
             break
-        logs = better
-    return _constants(logs)
+    return constants(logs) | fit_launch(rows, constants(logs))
+
+
+def held_out(
+    kernels: Sequence[Case], micro: Sequence[Case], rows: Sequence[Row]
+) -> dict[Case, float]:
+    """Each kernel's error under constants that no kernel of its family had a part in."""
+    errors = {}
+    for family in dict.fromkeys(case.family for case in kernels):
+        others = [case for case in kernels if case.family != family]
+        launches = [row for row in rows if _LAUNCH_FAMILIES.get(row["op"]) != family]
+        constants = fit([*others, *micro], launches)
+        print(f"Without {family}:", *_lines(constants), sep="\n  ", flush=True)
+        errors |= {case: case.error(constants) for case in kernels if case.family == family}
+    return errors
+
+
+def _lines(constants: Constants) -> list[str]:
+    return [f"{name} = {value:.4g}" for name, value in constants.items()]
 
 
 def _median(errors: Sequence[float]) -> str:
@@ -260,33 +281,22 @@ def plot(path: Path, errors: Mapping[Case, float], title: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--fit", action="store_true", help="takes some minutes")
+    parser.add_argument("--fit", action="store_true", help="takes about a minute")
+    parser.add_argument("--hold-out", action="store_true", help="takes about four minutes")
     parser.add_argument("--plot", type=Path, help="needs matplotlib")
     arguments = parser.parse_args()
     rows = read_table(arguments.folder / "kernels.csv")
     kernels = list(kernel_cases(rows))
     micro = list(micro_cases(read_table(arguments.folder / "transfers.csv")))
 
-    constants: dict[str, float] = {}
-    columns = []
+    constants = fit([*kernels, *micro], rows) if arguments.fit else {}
     if arguments.fit:
-        constants = fit([*kernels, *micro])
-        constants |= fit_launch(rows, constants)
-        print(
-            "[timing]",
-            *(f"{name} = {value:.4g}" for name, value in constants.items()),
-            sep="\n",
-            flush=True,
-        )
-        left_out: dict[Case, float] = {}
-        for family in dict.fromkeys(FAMILIES.values()):
-            others = [case for case in kernels if case.family != family]
-            theirs = constants | fit([*others, *micro])
-            left_out |= {case: case.error(theirs) for case in kernels if case.family == family}
-        columns.append(left_out)
-    columns.insert(0, {case: case.error(constants) for case in kernels})
+        print("[timing]", *_lines(constants), sep="\n", flush=True)
+    columns = [{case: case.error(constants) for case in kernels}]
+    if arguments.hold_out:
+        columns.append(held_out(kernels, micro, rows))
 
-    print("\nMeasured µs, the error, and with --fit the error when the row's family is left out")
+    print("\nMeasured µs, the error, and with --hold-out the error without the row's family")
     for case in kernels:
         errors = (f"{column[case]:+8.1%}" for column in columns)
         print(f"{case.time_us:10.1f}", *errors, case.label[:110])
@@ -294,8 +304,8 @@ def main() -> None:
     _by_family("Median error of the microbenchmarks", micro, {c: c.error(constants) for c in micro})
     _report_pipes(kernels, constants)
     if arguments.plot:
-        title = "Each family left out of the fit" if arguments.fit else "All families in the fit"
-        plot(arguments.plot, columns[-1], title)
+        which = "Each family left out of" if arguments.hold_out else "All families in"
+        plot(arguments.plot, columns[-1], f"{which} the fit")
 
 
 if __name__ == "__main__":
