@@ -11,7 +11,7 @@ from benchmarks import generated_code, host_speed
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("models", type=Path, help="the folder that benchmarks.models wrote")
-    parser.add_argument("measurements", type=Path, help="the folder with kernels.csv, models.csv")
+    parser.add_argument("measurements", type=Path, help="the folder with kernels.csv")
     arguments = parser.parse_args()
     # The wall times first, while this process is still small.
     fast = host_speed.report(arguments.models)

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import tvm_ascend
-from benchmarks.known_tilings import read_table
 from benchmarks.models import open_model
 from benchmarks.table import Figure, print_figures
 from benchmarks.vendor_kernels import profile_of, vendor_rows
@@ -23,11 +22,10 @@ _FAMILIES = {
     "maximum": (("maximum",), 1.05),
     "attention": (("attention",), 1.3),
 }
-_MEASURED_AS = {"resnet50": "ResNet-50", "densenet121": "DenseNet-121", "vit": "ViT-B/16"}
 
 
-def _profile(folder: Path, name: str, batch: int = 1, **options: Any) -> Any:
-    path, inputs = open_model(folder, name, batch)
+def _profile(folder: Path, name: str, **options: Any) -> Any:
+    path, inputs = open_model(folder, name)
     shapes = {key: value.shape for key, value in inputs.items()}
     return tvm_ascend.compile(path, shapes, precision="fp16", **options).profile()
 
@@ -49,13 +47,6 @@ def figures(models: Path, measurements: Path) -> Iterator[Figure]:
     plain, fused = (_profile(models, "densenet121", opt_level=n).latency_us for n in (0, 2))
     detail = f"{plain:.0f} µs / {fused:.0f} µs"
     yield Figure("Speed-up over `opt_level=0`: densenet121", plain / fused, ("≥", 2), detail=detail)
-    measured = [row for row in read_table(measurements / "models.csv") if row["soc"] == "310P3"]
-    for name, title in _MEASURED_AS.items():
-        row = min((r for r in measured if r["model"] == title), key=lambda r: int(r["batch"]))
-        ours = _profile(models, name, int(row["batch"]), soc="310p3").latency_us
-        theirs = float(row["batch_time_us"])
-        what = f"Over the vendor's compiler on 310P3: {name}, batch {row['batch']}"
-        yield Figure(what, ours / theirs, detail=f"{ours:.0f} µs / {theirs:.0f} µs")
 
 
 def report(models: Path, measurements: Path) -> bool:
