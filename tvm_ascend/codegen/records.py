@@ -8,13 +8,14 @@ workload replaces an earlier one.
 import dataclasses
 import hashlib
 import json
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from op_strategies.errors import AscendError
+from op_strategies.errors import AscendError, refuse_newer
 from op_strategies.prototype import TensorDesc, Workload
 from op_strategies.prototype.strategy import Tiling
 from op_strategies.reading import read_up_to
@@ -119,11 +120,9 @@ def _parsed(line: str) -> Any:
 def _is_header(fields: Any, path: object) -> bool:
     if not (isinstance(fields, dict) and fields.get("format") == FORMAT):
         return False
-    if fields.get("version") != VERSION:
-        raise AscendError(
-            f"{path} has format version {fields.get('version')}, and this tvm-ascend reads "
-            f"version {VERSION}. Upgrade tvm-ascend."
-        )
+    if not isinstance(version := fields.get("version"), int):
+        raise AscendError(f"{path} has the format version {version!r}, and needs a whole number.")
+    refuse_newer(str(path), version, VERSION)
     return True
 
 
@@ -135,4 +134,8 @@ def _record(fields: Any, where: str) -> Record:
     for name, kind in kinds.items():
         if not isinstance(fields.get(name), kind):  # type: ignore[arg-type]
             raise AscendError(f"{where}: the record's {name!r} is missing or of the wrong type.")
+        if kind is number and not 0 <= fields[name] < math.inf:
+            raise AscendError(
+                f"{where}: the record's {name!r} is {fields[name]}, which is no time."
+            )
     return Record(tiling=fields["tiling"], **{name: fields[name] for name in kinds})

@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from op_strategies.errors import AscendError
+from op_strategies.errors import AscendError, refuse_newer, reworded
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype.spellings import dtype_named
 from tvm_ascend.es.steps import Call, Constant, Input, Result, Step
@@ -71,17 +71,15 @@ def decode(data: bytes) -> tuple[str, tuple[Step, ...], dict[str, Result]]:
         raise AscendError(f"it is not a graph file, or is cut short: {error}.") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise AscendError("it is neither a graph file nor a binary ONNX file.")
-    if document.get("version") != VERSION:
-        raise AscendError(
-            f"it has format version {document.get('version')}, and this tvm-ascend reads "
-            f"version {VERSION}. Upgrade tvm-ascend."
-        )
+    if not isinstance(version := document.get("version"), int):
+        raise AscendError(f"it has the format version {version!r}, and needs a whole number.")
+    refuse_newer("it", version, VERSION)
     steps = []
     for number, fields in enumerate(_field(document, "steps", list)):
         try:
             steps.append(_decode_step(fields))
         except (AscendError, ValueError, RecursionError) as error:
-            raise AscendError(f"step {number}: {error}") from None
+            raise reworded(error, f"step {number}: {error}") from None
     outputs = {name: _result(item) for name, item in _field(document, "outputs", dict).items()}
     return _field(document, "name", str), tuple(steps), outputs
 

@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
+from op_strategies import forks
 from op_strategies.errors import AscendError
 from op_strategies.file_use import note_input
 from op_strategies.platform.dtypes import numpy_dtype
@@ -20,6 +21,8 @@ from tvm_ascend.runtime.signature import Input, check_rank, show_shape
 
 SUFFIXES = (".npz", ".npy", ".pb", ".bin")
 _RAW = np.dtype([("byte", "u1")])  # of a ".bin" file, until its input says what the bytes mean
+# NumPy parses a header with `ast`, which in Python 3.11.7 can fail if two threads are in it.
+_PARSING = forks.Lock()
 
 # By name, or by the position of its file if it has none.
 Arrays = dict[Any, np.ndarray]
@@ -64,7 +67,8 @@ def _read(path: Path) -> dict[str, np.ndarray]:
                 return {"": np.fromfile(path, _RAW)}
             case ".pb":
                 return _read_onnx(path)
-        return _read_numpy(path)
+        with _PARSING:
+            return _read_numpy(path)
     except (OSError, MemoryError) as error:
         raise AscendError(f"Cannot read inputs from {str(path)!r}: {error}.") from None
 
@@ -89,7 +93,7 @@ def _read_numpy(path: Path) -> dict[str, np.ndarray]:
             return {"": loaded}
         with loaded:
             return {key: np.asarray(loaded[key]) for key in loaded.files}
-    except (PermissionError, MemoryError):
+    except (PermissionError, MemoryError, SystemError):
         raise
     except Exception as error:  # only NumPy and zipfile run here, and they raise many kinds
         if rank := re.search(r"maximum supported dimension.* found (\d+)", str(error)):

@@ -103,6 +103,8 @@ def test_version_1_opens(tmp_path, text):
     [
         (VERSION_1.replace('"version": 1', '"version": 2'), "format version 2"),
         (VERSION_1.replace("48", '"many"'), "line 2.*trials"),
+        (VERSION_1.replace('"version": 1', '"version": "1"'), "'1', and needs a whole number"),
+        (VERSION_1.replace("2.5", "NaN"), "line 2.*'default_us' is nan"),
         (VERSION_1 + "oops\n", "line 3"),
         ("", "does not hold tuning records"),
     ],
