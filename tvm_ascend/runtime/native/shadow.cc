@@ -1,8 +1,9 @@
 #include "shadow.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
-#include <cstring>
+#include <cstdint>
 
 #include "errors.h"
 #include "launch.h"
@@ -14,29 +15,50 @@ namespace {
 
 using Bytes = std::span<const std::byte>;
 
-constexpr double kRounding = 0x1p-9, kSmallestNormal = 0x1p-14;  // of float16
+constexpr float kRounding = 0x1p-9f, kSmallestNormal = 0x1p-14f;  // of float16
 
-// Whether the tensors differ by more than float16's rounding, where float32 would be finite.
-bool differ(Bytes real, Bytes wide, std::optional<Dtype> dtype) {
-  if (!dtype || name_of(*dtype).find("float") == std::string_view::npos) {
-    return !std::ranges::equal(real, wide);
-  }
-  const std::size_t size = itemsize(*dtype);
-  double excess = 0, peak = 0;
-  for (std::size_t at = 0; at < real.size(); at += size) {
-    if (std::memcmp(&real[at], &wide[at], size) == 0) continue;
-    const double found = value_of(*dtype, &real[at]), meant = value_of(*dtype, &wide[at], true);
-    const bool is_mask = dtype == Dtype::float16 && meant <= kMask && found <= -kLargestHalf / 2;
+// Whether floats differ by more than float16's rounding, where float32 would be finite.
+// `value(bits, is_wide)` decodes one.
+template <typename Bits>
+bool floats_differ(Bytes real_bytes, Bytes wide_bytes, bool may_be_mask, auto value) {
+  const std::span real(reinterpret_cast<const Bits*>(real_bytes.data()),
+                       real_bytes.size() / sizeof(Bits));
+  const auto* wide = reinterpret_cast<const Bits*>(wide_bytes.data());
+  float excess = 0, peak = 0;
+  for (std::size_t i = 0; i < real.size(); ++i) {
+    if (real[i] == wide[i]) continue;
+    const float found = value(real[i], false), meant = value(wide[i], true);
+    const bool is_mask = may_be_mask && meant <= kMask && found <= -kLargestHalf / 2;
     if (is_mask || !std::isfinite(meant)) continue;
     if (!std::isfinite(found)) return true;
     excess = std::max(excess, std::abs(found - meant) - kRounding * std::abs(meant));
   }
   if (excess == 0 || excess > kSmallestNormal) return excess > 0;
-  // As 1 / (1 + e^-x) does for a very negative x, it errs by little. That may be all that there is.
-  for (std::size_t at = 0; at < real.size(); at += size) {
-    peak = std::fmax(peak, std::abs(double(value_of(*dtype, &real[at]))));
-  }
+  // So small an error, as 1 / (1 + e^-x) has for a very negative x, counts only in a small tensor.
+  for (const Bits bits : real) peak = std::fmax(peak, std::abs(value(bits, false)));
   return excess > kRounding * peak;
+}
+
+float half_value(std::uint16_t bits, bool is_wide) {
+  static const std::vector<float> values = [] {
+    std::vector<float> all;
+    for (std::uint32_t i = 0; i < 2 << 16; ++i) {
+      const std::uint16_t each = i;
+      all.push_back(value_of(Dtype::float16, reinterpret_cast<const std::byte*>(&each), i >> 16));
+    }
+    return all;
+  }();
+  return values[is_wide << 16 | bits];
+}
+
+bool differ(Bytes real, Bytes wide, std::optional<Dtype> dtype) {
+  const auto leading = [](auto bits, bool) {
+    return std::bit_cast<float>(std::uint32_t{bits} << (32 - 8 * sizeof(bits)));
+  };
+  if (dtype == Dtype::float16) return floats_differ<std::uint16_t>(real, wide, true, half_value);
+  if (dtype == Dtype::bfloat16) return floats_differ<std::uint16_t>(real, wide, false, leading);
+  if (dtype == Dtype::float32) return floats_differ<std::uint32_t>(real, wide, false, leading);
+  return !std::ranges::equal(real, wide);
 }
 
 std::optional<Dtype> stored_dtype(const Kernel& kernel, int tensor) {
