@@ -58,7 +58,8 @@ def _can_overflow(value: relax.Expr) -> bool:
 
 
 def _checked(bindings: Sequence[relax.Binding]) -> Iterator[relax.Binding]:
-    for position, binding in enumerate(bindings):
+    readers = {v: origin_of(b.value).nodes for b in reversed(bindings) for v in reads(b.value)}
+    for binding in bindings:
         if not _can_overflow(call := binding.value):
             yield binding
             continue
@@ -76,15 +77,13 @@ def _checked(bindings: Sequence[relax.Binding]) -> Iterator[relax.Binding]:
         operands = [wide] if is_cast else list(filter(_is_float16, call.args))
         rounded = builder.normalize(relax.op.astype(exact, "float16"))
         yield from builder._end_block().bindings
-        place = tvm.ir.StringImm(_place(binding, bindings[position + 1 :]))
+        place = tvm.ir.StringImm(_place(call, readers.get(binding.var, ())))
         yield marker("ascend.check_float16", [place, wide, *operands])
         yield relax.VarBinding(binding.var, rounded)
 
 
-def _place(binding: relax.Binding, later: Sequence[relax.Binding]) -> str:
+def _place(call: relax.Call, reader: Sequence[str]) -> str:
     """A conversion that a pass added has no name, so it goes by its reader's."""
-    nodes = origin_of(binding.value).nodes
-    readers = (origin_of(each.value).nodes for each in later if binding.var in reads(each.value))
-    if not nodes and (reader := next(filter(None, readers), None)):
-        return f"{name_nodes(reader)} (an input, converted on the AI CPU)"
-    return f"{name_nodes(nodes)} ({callee_of(binding.value)}, on the AI CPU)"
+    if (nodes := origin_of(call).nodes) or not reader:
+        return f"{name_nodes(nodes)} ({callee_of(call)}, on the AI CPU)"
+    return f"{name_nodes(reader)} (an input, converted on the AI CPU)"

@@ -6,7 +6,7 @@ import tvm
 
 from tvm_ascend.runtime.library import native_function
 
-_NODES_SHOWN = 5
+_NODES_SHOWN = 17  # an operator and the longest epilogue
 
 
 def weight_pool() -> tvm.runtime.Module:

@@ -32,8 +32,9 @@ def reference_values(file: OnnxFile, inputs: Mapping[str, np.ndarray]) -> dict[s
     # Protobuf merges messages that are joined, so the weights need no copy.
     more = onnx.ModelProto(graph={"output": [{"name": name} for name in inner]})
     more.ir_version = min(file.proto.ir_version, _NEWEST_IR)
+    needed = _needed(file)
     try:
-        data = _needed(file).SerializeToString() + more.SerializeToString()
+        data = needed.SerializeToString() + more.SerializeToString()
         session = onnxruntime.InferenceSession(data, settings, ["CPUExecutionProvider"])
         names = [*outputs, *(v.name for v in session.get_outputs() if _suits_numpy(v.type))]
         names = list(dict.fromkeys(names))

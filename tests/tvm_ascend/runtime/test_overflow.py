@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tvm
-from tvm import relax, relay
+from tvm import relax, relay, rpc
 from tvm.contrib.graph_executor import GraphModule
 
 import tvm_ascend
@@ -194,6 +194,17 @@ def test_the_ai_cpu_warns_too(nodes, dtype, value):
     model.run({"x": x})
 
 
+def test_an_input_whose_reader_is_elsewhere_goes_by_its_own_name():
+    source = parse(
+        """g (float[4] x, bool[4] keep) => (float[?] y) {
+            some = Compress (x, keep)  r = Relu (some)  y = Tanh (r)
+        }"""
+    )
+    model, keep = tvm_ascend.compile(source, precision="fp16"), np.ones(4, bool)
+    text = warning_of(lambda: model.run({"x": large(1e5, (4,)), "keep": keep}))
+    assert text.startswith("Input 'x'")
+
+
 def test_the_ai_cpu_is_quiet_about_masks_and_poles():
     source = parse(
         """g (float16[n] x) => (float16[?] p, float16[?] r) {
@@ -214,6 +225,19 @@ def test_a_saved_model_warns(tmp_path):
     model.save(tmp_path / "m.so")
     loaded = tvm_ascend.load(tmp_path / "m.so")
     assert "'square'" in warning_of(lambda: loaded.run({"x": large(dtype=f16)}))
+
+
+def test_a_client_hears_its_servers_warning(tmp_path):
+    tvm_ascend.compile(squares(dtype="float16")).save(tmp_path / "m.so")
+    server = rpc.Server("127.0.0.1", 29400, 29500, silent=True)
+    try:
+        session = rpc.connect("127.0.0.1", server.port)
+        session.upload(str(tmp_path / "m.so"))
+        module = GraphModule(session.load_module("m.so")["default"](session.cpu()))
+        assert "'square'" in warning_of(lambda: module.run(x=large(dtype=f16)))
+        module.run()
+    finally:
+        server.terminate()
 
 
 def test_relays_ways_to_run_warn():

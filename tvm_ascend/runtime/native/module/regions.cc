@@ -13,6 +13,7 @@
 #include "launch.h"
 #include "overflow_warning.h"
 #include "shadow.h"
+#include "variant.h"
 #include "weights.h"
 
 namespace ascend::module {
@@ -69,18 +70,15 @@ void poison_outputs(const Kernel& kernel, std::span<std::byte* const> data) {
   }
 }
 
-// A conversion that a pass added has no name, so it goes by its reader's.
-std::string name_launch(std::span<const Launch> launches, const std::vector<Kernel>& kernels) {
-  const auto is_named = [](const Launch& launch) { return launch.nodes.starts_with("Node"); };
-  const Launch& first = launches.front();
-  if (is_named(first)) return first.nodes;
-  Place result = first.places.back();
-  for (const Launch& later : launches.subspan(1)) {
-    if (std::ranges::find(later.places, result) == later.places.end()) continue;
-    if (is_named(later)) return later.nodes + " (an input, converted to float16)";
-    result = later.places.back();
+// The nodes of the first named launch that the result of the first of `launches` leads to, or "".
+std::string first_nodes(std::span<const Launch> launches) {
+  Place followed = launches.front().places.front();
+  for (const Launch& launch : launches) {
+    if (std::ranges::find(launch.places, followed) == launch.places.end()) continue;
+    if (launch.nodes.starts_with("Node")) return launch.nodes;
+    followed = launch.places.back();
   }
-  return concat(first.nodes, " (kernel ", kernels[first.kernel].name, ")");
+  return "";
 }
 
 std::optional<Dtype> dtype_of(const ffi::TensorView& tensor) {
@@ -219,7 +217,21 @@ class Regions final : public SavedModule<Regions> {
           shadow.culprit(block({Place::argument, i, 0, 0}, args, nullptr), dtype).value_or(none));
     }
     if (first == none) return;
-    warn_once(name_launch(std::span(region.launches).subspan(first), kernels_), soc_->saturates);
+    warn_once(name_first(std::span(region.launches).subspan(first), args), soc_->saturates);
+  }
+
+  // A conversion that a pass added has no name. It goes by its reader, or the input that it reads.
+  std::string name_first(std::span<const Launch> launches, ffi::PackedArgs args) const {
+    const Launch& first = launches.front();
+    if (const std::string nodes = first_nodes(launches); !nodes.empty()) {
+      return nodes == first.nodes ? nodes : nodes + " (an input, converted to float16)";
+    }
+    if (const Result* run = current_result(); run && first.places[0].space == Place::argument) {
+      const auto input = run->input_names.find(block(first.places[0], args, nullptr).data());
+      if (input != run->input_names.end())
+        return concat("Input '", input->second, "' (in kernel ", kernels_[first.kernel].name, ")");
+    }
+    return concat(first.nodes, " (kernel ", kernels_[first.kernel].name, ")");
   }
 
   void warn_once(const std::string& place, bool saturates) {

@@ -141,6 +141,9 @@ Result Variant::run(const ffi::Array<ffi::Tensor>& inputs, size_t most_steps) {
     if (!machine) machine = std::make_unique<ffi::Function>(start_machine());
     const std::vector<ffi::Tensor> held(inputs.begin(), inputs.end());
     const std::vector<ffi::AnyView> arguments(held.begin(), held.end());
+    for (size_t i = 0; i < std::min(held.size(), inputs_.size()); ++i) {
+      result.input_names[held[i].data_ptr()] = inputs_[i].name;
+    }
     const Tracing tracing(result);
     ffi::Any returned;
     machine->CallPacked(arguments.data(), int32_t(arguments.size()), &returned);

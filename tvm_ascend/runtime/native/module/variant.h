@@ -4,8 +4,10 @@
 #include <tvm/ffi/container/shape.h>
 #include <tvm/ffi/container/tensor.h>
 
+#include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "saved_module.h"
@@ -30,6 +32,7 @@ struct Result {
   // Each step taken: its number and then, if its sizes were not known, the bytes of its tensors.
   std::vector<std::vector<int64_t>> trace;
   size_t most_steps;  // in a full trace, each further step replaces the last
+  std::map<const void*, std::string_view> input_names = {};  // by address, while the run lasts
   std::string warning = {};
 };
 
