@@ -4,13 +4,13 @@ import dataclasses
 import itertools
 import operator
 import os
-import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tvm
 
+from op_strategies import forks
 from op_strategies.errors import AscendError
 from op_strategies.platform.soc import DEFAULT_SOC, Soc, get_soc
 from tvm_ascend.build import build_variant
@@ -52,7 +52,7 @@ class Model:
         self._build = build
         self._write = write
         self._last_run: tuple[Variant, Trace] | None = None
-        self._lock = threading.RLock()
+        self._lock = forks.Lock()
 
     @property
     def inputs(self) -> tuple[Input, ...]:
@@ -76,6 +76,7 @@ class Model:
         """Compile the variant that `run` would need for `inputs`, and do not run it."""
         self._variant_for(arrays_for(self.inputs, inputs))
 
+    @forks.held_off()
     def run(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """The outputs by name, in the model's order. The arrays are the caller's to keep."""
         arrays = arrays_for(self.inputs, inputs)
@@ -84,6 +85,7 @@ class Model:
         self._last_run = variant, trace
         return outputs
 
+    @forks.held_off()
     def profile(self, warm: bool = True) -> Profile:
         """The estimated latency, kernel by kernel. `warm=False` starts with an empty L2.
 
@@ -148,6 +150,7 @@ class Model:
         return f"The value of input {names} decides a shape. Run the model first."
 
 
+@forks.held_off()
 def compile(
     model: Any,
     shapes: _Shapes | list[_Shapes] | None = None,
@@ -199,6 +202,7 @@ def compile(
     return Model(manifest, [build(each, {}) for each in sizes], build, write)
 
 
+@forks.held_off()
 def load(path: str | os.PathLike[str]) -> Model:
     """Read what `Model.save` or `export_library` of `relay.build` wrote. This runs its code."""
     load_library()

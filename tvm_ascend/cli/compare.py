@@ -20,7 +20,7 @@ from tvm_ascend.tools.compare import Comparer, Comparison, Row
 from tvm_ascend.tools.fix import Fix, find_fix
 from tvm_ascend.tools.keep_dtype import write_keep_dtype
 from tvm_ascend.tools.kept import Kept, kept_nodes
-from tvm_ascend.tools.tensor_files import input_files, read_arrays
+from tvm_ascend.tools.tensor_files import read_arrays
 
 _ROWS_SHOWN, _NODES_SHOWN = 20, 8
 
@@ -55,7 +55,7 @@ def command(
     if output is not None:
         if options.precision == "origin":
             raise AscendError("-o lists the fp32 nodes of an fp16 model. Give --precision fp16.")
-        require_writable(output, sparing=[options.path, *input_files(inputs)])
+        require_writable(output)
     if (fix or output is not None) and options.precision is None:
         options = dataclasses.replace(options, precision="fp16")
     given = None if inputs is None else read_arrays(inputs)

@@ -9,6 +9,7 @@ import tvm
 from tvm.runtime import load_param_dict
 from tvm.runtime.module import BenchmarkResult
 
+from op_strategies import forks
 from op_strategies.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 from tvm_ascend.relay.missing import explaining
@@ -56,6 +57,7 @@ class GraphModule:
             self.module["set_input"](spec.name, tensor)
             self._borrowed_inputs.pop(spec.name, None)
 
+    @forks.held_off()
     def run(self, **inputs: Any) -> None:
         self.set_input(None, None, **inputs)
         self.set_input_zero_copy(None, None, **self._borrowed_inputs)

@@ -3,7 +3,7 @@
 import inspect
 import warnings
 
-_OUR_PACKAGES = ("tvm_ascend", "tvm", "tvm_ffi")
+_NOT_THE_USERS = ("tvm_ascend", "tvm", "tvm_ffi", "contextlib")
 
 
 class OverflowWarning(RuntimeWarning):
@@ -13,6 +13,6 @@ class OverflowWarning(RuntimeWarning):
 def warn_of_overflow(message: str) -> None:
     """The warning points at the user's line, whichever way that ran the model."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _OUR_PACKAGES:
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _NOT_THE_USERS:
         frame, level = frame.f_back, level + 1
     warnings.warn(str(message), OverflowWarning, stacklevel=level)
