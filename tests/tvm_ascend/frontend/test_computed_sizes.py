@@ -156,3 +156,24 @@ def test_selected_rows_are_dequantised_each_by_its_own_scale():
     steps = np.arange(6, dtype="int8").reshape(3, 2)
     constants = {"scales": f32([1, 2, 4]), "zeros": steps[:, 1], "w": steps.T, "scale": f32(0.5)}
     check(*build(nodes, {"x": steps, "keep": np.ones(3, bool)}, constants))
+
+
+@pytest.mark.parametrize(
+    "node",
+    [op("Gemm", "rows w c", "y", alpha=0.5), op("MatMul", "w rows", "y")],
+    ids=["bias", "sum"],
+)
+def test_a_product_checks_the_selected_rows_against_the_size_that_they_meet(node):
+    feeds = {"x": rand(0, 4, 3), "keep": np.arange(4) > 0}
+    nodes = [op("Compress", "x keep", "rows", axis=0), node]
+    compiled = check(*build(nodes, feeds, {"w": rand(1, 3, 3), "c": rand(2, 3, 3)}))
+    with pytest.raises(AscendError, match="do not fit together"):
+        compiled.run(feeds | {"keep": np.ones(4, bool)})
+
+
+def test_a_same_conv_transpose_takes_a_selected_length():
+    nodes = [
+        op("Compress", "x keep", "frames", axis=2),
+        op("ConvTranspose", "frames w", "y", strides=[2], auto_pad="SAME_UPPER"),
+    ]
+    check(*build(nodes, {"x": rand(0, 1, 2, 5), "keep": np.arange(5) > 1}, {"w": rand(1, 2, 3, 3)}))

@@ -16,7 +16,17 @@ from tvm_ascend.frontend.converters.windows import (
     window,
 )
 from tvm_ascend.frontend.table import Site, converter
-from tvm_ascend.frontend.tensor import Tensor, call, common_shape, full, is_static, op, product
+from tvm_ascend.frontend.tensor import (
+    Tensor,
+    call,
+    common_shape,
+    conformed,
+    full,
+    is_static,
+    op,
+    product,
+    simplified,
+)
 from tvm_ascend.frontend.weights import Unsupported
 
 
@@ -71,6 +81,14 @@ def _integer_matmul(a: Tensor, b: Tensor) -> Tensor | None:
     return (sums.cast("float32") * (a.scale * b.scale)).cast(a.dtype)
 
 
+def _agreeing(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """Sizes that depend on the data are checked against those that they meet; TVM would not."""
+    batch = common_shape(a.shape[:-2], b.shape[:-2])
+    depth = a.shape[-1] if is_static(a.shape[-1:]) else b.shape[-min(b.rank, 2)]
+    columns = b.shape[-1:] if b.rank > 1 else ()
+    return conformed(a, (*batch, *a.shape[-2:-1], depth)), conformed(b, (*batch, depth, *columns))
+
+
 @converter("MatMul")
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype != b.dtype:
@@ -81,7 +99,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     if is_static(inner) and inner[0] != inner[1]:
         raise AscendError(f"The inner sizes of {a} and {b} differ.")
     if not (a.is_empty or b.is_empty):
-        return _integer_matmul(a, b) or a @ b
+        return _integer_matmul(a, b) or op("MatMul", *_agreeing(a, b))
     columns = b.shape[-1:] if b.rank > 1 else ()
     return full((*common_shape(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *columns), 0, a.dtype)
 
@@ -92,7 +110,7 @@ def scaled_matmul(a: Tensor, b: Tensor, factor: float) -> Tensor:
         return matmul(a, b)
     if min(a.rank, b.rank) < 2 or a.is_empty or b.is_empty:
         return matmul(a * factor, b) if abs(factor) < 1 else matmul(a, b) * factor
-    return op("Gemm", a, b, None, alpha=factor)
+    return op("Gemm", *_agreeing(a, b), None, alpha=factor)
 
 
 @converter("Gemm")
@@ -131,6 +149,10 @@ def gemm(
     ):
         y = y if alpha == 1 else y * alpha
         return y if c is None else y + (c if beta == 1 else c * beta)
+    if not all(x is None or x.is_static for x in (a, b, c)):
+        a, b = (x.transpose(1, 0) if flag else x for x, flag in ((a, transA), (b, transB)))
+        y = scaled_matmul(a, b, alpha)
+        return y if c is None or not beta else y + (c if beta == 1 else c * beta)
     return op("Gemm", a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
 
 
@@ -146,6 +168,8 @@ def _check_filter(x: Tensor, w: Tensor, kernel_shape: Ints) -> None:
         raise AscendError(f"Its weights, {w}, do not fit its input, {x}, and its kernel_shape.")
     if not 3 <= x.rank <= 5:
         raise Unsupported(f"It supports {RANKS}.")
+    if not is_static((x.shape[1], *w.shape)):
+        raise Unsupported("It needs channels and filters whose sizes do not depend on the data.")
 
 
 def _biased(y: Tensor, bias: Tensor | None) -> Tensor:
@@ -206,8 +230,10 @@ def conv_transpose(
     strides: Ints = None,
 ) -> Tensor:
     _check_filter(x, w, kernel_shape)
-    if group < 1 or (x.is_static and (x.shape[1] != w.shape[0] or x.shape[1] % group)):
+    if group < 1 or x.shape[1] != w.shape[0] or x.shape[1] % group:
         raise AscendError(f"The channels of {x} and {w} do not make {group} groups.")
+    if output_shape and not is_static(x.shape[2:]):
+        raise Unsupported("Its output_shape needs spatial sizes that do not depend on the data.")
     rank = x.rank - 2
     dilations = per_axis("dilations", dilations, rank, 1)
     spans = [(size - 1) * step + 1 for size, step in zip(w.shape[2:], dilations, strict=True)]
@@ -217,7 +243,7 @@ def conv_transpose(
     for axis, (size, span) in enumerate(zip(x.shape[2:], spans, strict=True)):
         if output_shape or auto_pad.startswith("SAME"):
             wanted = output_shape[axis - rank] if output_shape else size * strides[axis]
-            excess = (size - 1) * strides[axis] + span + extras[axis] - wanted
+            excess = simplified((size - 1) * strides[axis] + span + extras[axis] - wanted)
             # An output_shape beyond what the filters reach adds to the end, as in ONNX's tests.
             cut = (0, excess) if output_shape and excess < 0 else same_padding(excess, auto_pad)
             cuts[axis], cuts[rank + axis] = cut
