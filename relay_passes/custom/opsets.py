@@ -13,8 +13,12 @@ from op_strategies.prototype import TensorDesc
 from relay_passes.custom.schemas import attribute_proto, element_type, schema_of
 
 # The opsets in which an operator's meaning changed in a way that its schema does not show.
-_REDEFINED = {"Attention": 24, "DFT": 20, "GroupNormalization": 21, "Resize": 11, "Scan": 9}
-_REDEFINED |= {"Max": 8, "Mean": 8, "Min": 8, "Sum": 8}  # since when they broadcast
+_REDEFINED = {
+    **dict.fromkeys(("Max", "Mean", "Min", "Sum"), 8),  # since when they broadcast
+    **{"Scan": 9, "Resize": 11, "DFT": 20, "GroupNormalization": 21, "Attention": 24},
+    **dict.fromkeys(("HammingWindow", "LinearAttention"), 29),
+}
+_REVIEWED = 29  # any change in a later opset counts as one of meaning
 # The opsets that have each of these values of a string attribute.
 _VALUES = {
     b"half_pixel_symmetric": range(19, 1 << 31),
@@ -49,6 +53,8 @@ def restate(node: onnx.NodeProto, source: int, target: int, tensors: Tensors) ->
     if (new := schema_of(node.op_type, target)) is None or new.deprecated:
         raise NoForm(f"opset {target} has no {node.op_type}")
     if old.since_version != new.since_version:
+        if max(old.since_version, new.since_version) > _REVIEWED:
+            raise NoForm(f"it may be defined otherwise in opset {target}")
         _follow_meaning(node, source, target, tensors)
         _move_inputs(node, old, new, tensors)
         _move_attributes(node, old, new, tensors)
@@ -152,5 +158,5 @@ def _move_attributes(node: onnx.NodeProto, old: Any, new: Any, tensors: Tensors)
                 and value == helper.get_attribute_value(default)
             )
         ):
-            raise NoForm(f"the opset has no attribute {key} for it")
+            raise NoForm(f"its attribute {key} has no place in the opset")
         _set(node, key, None)

@@ -393,12 +393,14 @@ class _Standard(_Writer):
     def _edited_subgraph(
         self, proto: onnx.NodeProto, old: onnx.AttributeProto, body: "Graph", captured: list[str]
     ) -> None:
-        count = len(old.g.input)
+        weights = {weight.name for weight in old.g.initializer}
+        inputs = [value for value in old.g.input if value.name not in weights]
+        count = len(inputs)
         self._names.update(zip(body.inputs[count:], captured, strict=True))
         self._attach(proto, {old.name: body})
         new = proto.attribute[-1].g
         del new.input[count:]
-        for values, declared in ((new.input, old.g.input), (new.output, old.g.output)):
+        for values, declared in ((new.input, inputs), (new.output, old.g.output)):
             for value, former in zip(values, declared, strict=True):
                 if former.HasField("type"):
                     value.type.CopyFrom(former.type)

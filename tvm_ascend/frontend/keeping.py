@@ -1,7 +1,7 @@
 """An import for the way back to ONNX: what would not come out as it went in stays opaque."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, MutableSequence, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -36,7 +36,10 @@ _LAST_OPSET_IN_ATC = {"ReduceL1": 17, "ReduceL2": 17}
 
 
 class Protos:
-    """The file's own messages for the parts of a model. Its nodes get the names that we use."""
+    """The file's own messages for the parts of a model.
+
+    Its nodes get the names that we use, and those that no output needs are removed.
+    """
 
     def __init__(self, model: OnnxModel | None = None, proto: onnx.ModelProto | None = None):
         self.nodes: dict[Node, onnx.NodeProto] = {}
@@ -50,7 +53,7 @@ class Protos:
     def _pair(
         self,
         graph: Graph,
-        protos: Iterable[onnx.NodeProto],
+        protos: MutableSequence[onnx.NodeProto],
         weights: Iterable[onnx.TensorProto] = (),
     ) -> None:
         for weight in weights:
@@ -58,10 +61,12 @@ class Protos:
                 self.unreadable[id(value)] = weight
             else:
                 self.weight_names[value] = _text(weight.name)
-        by_outputs = {tuple(map(_text, proto.output)): proto for proto in protos}
-        for node in (*graph.nodes, *graph.unused):
-            proto = self.nodes[node] = by_outputs[node.outputs]
-            proto.name = node.name
+        needed = {node.outputs: node for node in graph.nodes}
+        for index, proto in reversed(list(enumerate(protos))):
+            if (node := needed.get(tuple(map(_text, proto.output)))) is None:
+                del protos[index]  # in a subgraph, it might read what the file no longer has
+                continue
+            self.nodes[node], proto.name = proto, node.name
             for attribute in proto.attribute:
                 if isinstance(value := node.attrs[_text(attribute.name)], Graph):
                     self._pair(value, attribute.g.node, attribute.g.initializer)
@@ -169,9 +174,10 @@ class KeepingWalk(Walk):
         if (choice is not True or types is None) and all(map(_is_static, reads)):
             since, count = builder.count, len(builder.steps)
             if (results := self._tried(node, inputs, attrs, frame)) is not None:
-                made = (builder.step_of(r.expr) for r in results if isinstance(r, Tensor))
+                wanted = [r for r, output in zip(results, node.outputs, strict=False) if output]
+                made = (builder.step_of(r.expr) for r in wanted if isinstance(r, Tensor))
                 steps = builder.ancestors(made, since)
-                if all(map(_is_static, results)) and self._may_stay(node, steps, choice):
+                if all(map(_is_static, wanted)) and self._may_stay(node, steps, choice):
                     return results
                 types = list(map(_type_of, results))
             del builder.steps[count:]
@@ -194,7 +200,7 @@ class KeepingWalk(Walk):
         ):
             return True  # the user's own operator
         if node.subgraphs:
-            return node.type != "If" or asked is not False
+            return not (node.type == "If" and self._is_open(node, frame))
         if asked is not None:
             return asked
         # Runtimes know a quantised operator by the pattern: dequantise, compute, quantise.
@@ -214,6 +220,10 @@ class KeepingWalk(Walk):
         return (
             False if any(isinstance(x, Tensor) and x.dtype == "bfloat16" for x in inputs) else None
         )
+
+    def _is_open(self, node: Node, frame: Frame) -> bool:
+        """Whether the passes are to work on the node's subgraphs."""
+        return not self.keeping.choices.get(frame.prefix + node.name, not self.keeping.narrows)
 
     def _tried(
         self, node: Node, inputs: list[Value], attrs: dict[str, Any], frame: Frame
@@ -269,7 +279,7 @@ class KeepingWalk(Walk):
         own = self.keeping.protos.nodes[node].attribute
         attributes = [_resolved(a, frame) for a in own if a.name in attrs]
         bodies = {}
-        if self.keeping.choices.get(frame.prefix + node.name) is False:
+        if self._is_open(node, frame):
             graphs = {key: value for key, value in attrs.items() if isinstance(value, Graph)}
             bodies = {key: self._function(g, frame, captures) for key, g in graphs.items()}
         return Original(attributes, captures, frame.opsets, bodies)

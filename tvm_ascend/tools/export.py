@@ -9,7 +9,7 @@ opset, the choice for that node is reversed and the passes run again.
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,6 +34,7 @@ from tvm_ascend.tools.onnx_output import HeldModel
 from tvm_ascend.tools.stages import passes_before, values_in
 
 ATC_OPSET = 18  # the newest for which CANN's ONNX plugins register an operator as common as Conv
+_Lacking = Mapping[Node, str]  # the nodes that an opset cannot express, and why
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,7 @@ class _Export:
         self._reversed: dict[str, bool] = {}
 
     def model(self) -> HeldModel:
+        failures: list[tuple[_Run, _Lacking]] = []
         while True:
             run = self._faithful_run()
             held, lacking = self._written(run, self.opset)
@@ -101,11 +103,17 @@ class _Export:
                 for report in run.reports:
                     publish(report)
                 return held
-            kept, settled = run.keeping.kept, {*self._opened, *self._reversed}
-            if names := {name for node in lacking for name in node.source_nodes} - settled:
-                self._reversed.update({name: name not in kept for name in names})
+            failures.append((run, lacking))
+            if names := self._unsettled(lacking):
+                self._reversed.update({name: name not in run.keeping.kept for name in names})
             else:
-                self._raise_opset(run, lacking)
+                self.opset, self.needs = self._next_opset(failures)
+                self._reversed, failures = {}, []
+
+    def _unsettled(self, nodes: Iterable[Node]) -> set[str]:
+        """The user's nodes among these that may yet be written the other way."""
+        names = {name for node in nodes for name in node.source_nodes}
+        return names - self._opened - self._reversed.keys()
 
     def _passed(self, mod: tvm.IRModule) -> tvm.IRModule:
         present = _nodes_of(mod)
@@ -147,8 +155,7 @@ class _Export:
             else:
                 return _Run(Graph.from_module(mod), keeping, reports)
 
-    def _written(self, run: _Run, opset: int) -> tuple[HeldModel, dict[Node, str]]:
-        """With the nodes that `opset` cannot express."""
+    def _written(self, run: _Run, opset: int) -> tuple[HeldModel, _Lacking]:
         draft = draft_model(run.graph, opset, run.keeping.originals, self._protos.weight_names)
         if self._file is not None:
             _carry_over(self._file.proto, draft.model)
@@ -156,26 +163,33 @@ class _Export:
                 draft.model.ir_version = max(draft.model.ir_version, self._file.proto.ir_version)
         held = HeldModel(draft.model, draft.weights, self._file.path if self._file else None)
         if draft.lacking or (complaint := held.complaint(draft.converted)) is None:
-            return held, dict(draft.lacking)
+            return held, draft.lacking
+        named = [name for name in draft.makers if f"node name: {name})" in complaint]
+        # ONNX's own definition of an operator may be faulty in this opset, and ours not.
+        kept = [draft.makers[name] for name in named if name not in draft.converted]
+        if self._unsettled(kept):
+            return held, dict.fromkeys(kept, complaint)
+        self._refuse_invalid_source()
+        if named and "unsupported type" in complaint:
+            return held, {draft.makers[named[0]]: f"opset {opset} does not take its element types"}
+        raise internal_error("The ONNX checker refuses the file", ValueError(complaint))
+
+    def _refuse_invalid_source(self) -> None:
         if self._file is not None:
             source = onnx.ModelProto()
             source.CopyFrom(self._file.proto)
-            if own := HeldModel(source, {}, self._file.path).complaint():
-                raise AscendError(f"The model is not valid ONNX: {own}")
-        named = (node for name, node in draft.makers.items() if f"node name: {name})" in complaint)
-        if "unsupported type" in complaint and (node := next(named, None)):
-            return held, {node: f"opset {opset} does not take its element types"}
-        raise internal_error("The ONNX checker refuses the file", ValueError(complaint))
+            if complaint := HeldModel(source, {}, self._file.path).complaint():
+                raise AscendError(f"The model is not valid ONNX: {complaint}")
 
-    def _raise_opset(self, run: _Run, lacking: dict[Node, str]) -> None:
+    def _next_opset(self, failures: Sequence[tuple[_Run, _Lacking]]) -> tuple[int, str]:
+        """The first that has what one of the runs lacked, and what that is."""
         for opset in range(self.opset + 1, NEWEST_OPSET + 1):
-            if lacking.keys().isdisjoint(self._written(run, opset)[1]):
-                node, reason = next(iter(lacking.items()))
-                self.opset, self.needs, self._reversed = opset, f"{node}: {reason}", {}
-                return
-        node, reason = next(iter(lacking.items()))
+            for run, lacking in failures[-2:]:
+                if lacking.keys().isdisjoint(self._written(run, opset)[1]):
+                    return opset, next(f"{node}: {reason}" for node, reason in lacking.items())
+        node, reason = next(iter(failures[-1][1].items()))
         passes = (e.pass_name for e in self._edits if e.node in self._opened & {*node.source_nodes})
-        blame = "".join(f" The custom pass {name!r} changes it." for name in [*passes][:1])
+        blame = next((f" The custom pass {name!r} changes it." for name in passes), "")
         raise AscendError(no_form(node, reason) + blame)
 
 

@@ -8,6 +8,7 @@ import onnx
 import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 from relay_passes import Stage, custom_pass
 from relay_passes.custom import onnx_forms
@@ -209,6 +210,26 @@ def test_control_flow_stays_and_reads_the_simplified_values(version):
         assert_same(emitted, model, {"x": abs(X), "flag": np.array(flag), "trips": np.array(3)})
 
 
+def test_float16_reaches_into_control_flow():
+    model = parse(
+        """g (float[2, 4] x, int64 trips) => (float[2, 4] y) {
+            y = Loop (trips, "", x) <body = step (int64 i, bool go, float[2, 4] s)
+                => (bool on, float[2, 4] next) { on = Identity (go)  next = MatMul (s, w) }>
+        }""",
+        w=normal(4, 4),
+    )
+    emitted = emit(model, "--precision", "fp16")
+    assert types(emitted)[:4] == ["Loop", "Cast", "MatMul", "Cast"]
+    assert [weight.data_type for weight in emitted.graph.initializer] == [TensorProto.FLOAT16]
+    assert_same(emitted, model, {"x": X, "trips": np.array(3)}, 5e-3)
+
+
+def test_a_subgraph_may_hold_an_unused_node_that_reads_from_outside():
+    model = control_flow()
+    model.graph.node[2].attribute[0].g.node.append(helper.make_node("Neg", ["d"], ["idle"]))
+    assert_same(emit(model), model, {"x": abs(X), "flag": np.array(True), "trips": np.array(1)})
+
+
 def test_a_subgraph_in_a_function_gets_the_attributes_of_the_call():
     model = onnx.parser.parse_model(
         """<ir_version: 8, opset_import: ["" : 17, "own" : 1]>
@@ -385,6 +406,21 @@ def test_what_atc_lacks_is_taken_apart_and_the_rest_is_not():
     assert_same(emitted, model, {"x": X})
 
 
+@pytest.mark.parametrize(
+    ("version", "call"),
+    [
+        (23, "Attention (x, x, x)"),
+        (onnx.defs.onnx_opset_version(), "MeanVarianceNormalization (x)"),
+    ],
+)
+def test_an_operator_that_onnx_defines_as_a_function_comes_down_to_opset_18(version, call):
+    model = parse(f"g (float[1, 2, 3, 4] x) => (float[1, 2, 3, 4] y) {{ y = {call} }}", version)
+    emitted, feeds = emit(model), {"x": normal(1, 2, 3, 4)}
+    assert opset(emitted) == 18
+    (expected,) = ReferenceEvaluator(model).run(None, feeds)
+    np.testing.assert_allclose(run(emitted, feeds)[0], expected, atol=1e-5)
+
+
 def test_a_later_opset_is_the_first_that_serves_and_has_its_reason(capsys):
     model = parse(
         'g (float[2, 4] x) => (float[2, 6] y) { [ring] y = Pad <mode = "wrap"> (x, pads) }',
@@ -392,7 +428,7 @@ def test_a_later_opset_is_the_first_that_serves_and_has_its_reason(capsys):
         pads=ints(0, 1, 0, 1),
     )
     emitted = emit(model)
-    assert opset(emitted) <= 19 and ("'ring'" in capsys.readouterr().err) == (opset(emitted) == 19)
+    assert opset(emitted) == 19 and "needs opset 19, for node 'ring'" in capsys.readouterr().err
     assert_same(emitted, model, {"x": X})
 
 
