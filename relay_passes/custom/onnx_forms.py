@@ -43,6 +43,21 @@ def _fit_attributes(node: Node, *names: str) -> bool:
     return _desc(node).dtype != "float64" or all(float(np.float32(v)) == v for v in values)
 
 
+def _scaled_product(out: Out, node: Node, a: str, b: str) -> str:
+    """Our Gemm scales its float32 sums, so in float16 neither they nor `alpha` have to fit."""
+    alpha = node.attrs["alpha"]
+    if _desc(node).dtype != "float16" or 1 <= abs(alpha) <= 2**15:
+        return _scaled(out, node, out.op("MatMul", a, b), alpha)
+    if 2**-8 <= abs(alpha) < 1:
+        return out.op("MatMul", _scaled(out, node, a, alpha), b)
+
+    def wide(a: str, dtype: str) -> str:
+        product = out.op("MatMul", a, out.op("Cast", b, to=element_type(dtype)))
+        return out.op("Mul", product, out.constant(alpha, dtype))
+
+    return _in_float32(out, node, a, wide)
+
+
 def _gemm(out: Out, node: Node, a: str, b: str, c: str = "") -> str | None:
     """The standard's Gemm has no batch axes, and its factors are float32."""
     ranks = [len(_desc(node, port).shape) for port in (0, 1)]
@@ -54,7 +69,7 @@ def _gemm(out: Out, node: Node, a: str, b: str, c: str = "") -> str | None:
             (a, b), ranks, (node.attrs["transA"], node.attrs["transB"]), strict=True
         )
     ]
-    product = _scaled(out, node, out.op("MatMul", *matrices), node.attrs["alpha"])
+    product = _scaled_product(out, node, *matrices)
     if not c or node.attrs["beta"] == 0:
         return product
     return out.op("Add", product, _scaled(out, node, c, node.attrs["beta"]))

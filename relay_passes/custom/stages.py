@@ -189,6 +189,7 @@ def _run(declared: CustomPass, mod: tvm.IRModule) -> tvm.IRModule:
 
 
 def _touched(graph: Graph) -> Iterator[tuple[str, bool]]:
+    """Each of the user's nodes that was edited, and whether on the inside."""
     for node in graph._shared.edited:
         if node._first_inputs is None:
             continue

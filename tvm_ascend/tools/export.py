@@ -211,9 +211,16 @@ def _usual_opset(file: OnnxFile | None, protos: Protos) -> int:
 
 def _carry_over(source: onnx.ModelProto, model: onnx.ModelProto) -> None:
     """What only the user's file knows: some outputs' types, and the functions still called."""
-    for value, declared in zip(model.graph.output, source.graph.output, strict=False):
-        if value.name == declared.name and not value.HasField("type") and declared.HasField("type"):
+    outputs = {value.name: value for value in source.graph.output}
+    for value in model.graph.output:
+        declared = outputs.get(value.name, value)
+        ours, theirs = (each.type.tensor_type.shape.dim for each in (value, declared))
+        if not value.HasField("type") and declared.HasField("type"):
             value.type.CopyFrom(declared.type)
+        elif len(ours) == len(theirs):
+            for size, given in zip(ours, theirs, strict=True):
+                if not size.WhichOneof("value"):
+                    size.CopyFrom(given)
     model.metadata_props.extend(source.metadata_props)
     functions = {(f.domain, f.name, f.overload): f for f in source.functions}
     domains = {entry.domain for entry in model.opset_import}

@@ -5,7 +5,7 @@ import onnx
 import pytest
 import tvm
 
-from op_strategies.errors import AscendError
+from op_strategies.errors import AscendError, InternalError
 from relay_passes import Stage, Status, custom_pass, unregister_pass
 from relay_passes.pipeline import GraphPasses, PassOptions, check_pass_names
 from relay_passes.report import recording, summary
@@ -171,3 +171,21 @@ def test_dumps_show_unknown_nodes_and_branches(dump):
 def test_a_wrong_dump_level_is_refused(dump):
     with pytest.raises(AscendError, match="DUMP_GE_GRAPH is 'yes'"):
         dump("yes")
+
+
+@pytest.mark.parametrize("fault", [NameError("typo"), InternalError("ours")])
+@pytest.mark.parametrize("asks_for_type", [False, True])
+def test_our_own_fault_under_a_pass_is_not_blamed_on_it(monkeypatch, fault, asks_for_type):
+    def broken(*arguments):
+        raise fault
+
+    @custom_pass("Innocent")
+    def innocent(graph, context):
+        root = graph.find_node("root")
+        graph.set_input(root, 0, graph.add_node("Abs", root.inputs).outputs[0])
+        monkeypatch.setattr("relay_passes.custom.calls.expression", broken)
+        if asks_for_type:
+            assert graph.add_node("Neg", root.inputs).outputs[0].shape
+
+    with pytest.raises(InternalError, match=str(fault)):
+        GraphPasses(PassOptions())(from_onnx(layer()))

@@ -10,10 +10,11 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from relay_passes import Stage, custom_pass
+from relay_passes import Graph, Stage, custom_pass
 from relay_passes.custom import onnx_forms
 from relay_passes.custom.originals import graphs_in
 from tests.small_models import dense, normal, parse
+from tvm_ascend import es
 from tvm_ascend.cli import main
 from tvm_ascend.tools import onnx_output
 
@@ -116,6 +117,26 @@ def test_a_factor_of_doubles_is_not_rounded_to_an_attribute():
     assert_same(emit(model), model, feeds, 1e-15)
 
 
+@pytest.mark.parametrize("alpha", [1 / 16, 1e-9])
+def test_a_batched_product_in_float16_need_not_fit_before_its_factor(alpha):
+    a = np.full((2, 3, 4), 200, "float16")
+    graph = Graph()
+    x = graph.add_input("x", a.shape, "float16")
+    graph.set_outputs(graph.add_node("Gemm", [x, x], {"transB": 1, "alpha": alpha}).outputs)
+    (y,) = ReferenceEvaluator(graph.to_onnx()).run(None, {"x": a})
+    np.testing.assert_allclose(y, np.full((2, 3, 3), 160_000 * alpha), rtol=1e-3)
+
+
+def test_a_graph_file_is_written_in_opset_18():
+    builder = es.GraphBuilder("g")
+    builder.build({"y": es.Gelu(builder.input("x", (2, 4), "float32"))}).save("net.json")
+    with pytest.raises(SystemExit) as stop:
+        main(["compile", "net.json", "--emit", "onnx", "-o", "out.onnx"])
+    assert stop.value.code == 0 and opset(onnx.load("out.onnx")) == 18
+    model = parse("g (float[2, 4] x) => (float[2, 4] y) { y = Gelu (x) }", 20)
+    assert_same(onnx.load("out.onnx"), model, {"x": X})
+
+
 def test_large_integers_keep_their_last_digit():
     model = parse(
         """g (int64[2] x) => (int64[4] y) { c = Clip (x, low)  y = Pad (c, pads, fill) }""",
@@ -173,7 +194,7 @@ def test_sizes_that_depend_on_the_data_pass_through(version, precision):
     )
     emitted = emit(model, "--precision", precision)
     assert [kind for kind in types(emitted) if kind != "Cast"] == types(model)[1:]
-    assert opset(emitted) == min(version, 18)
+    assert opset(emitted) == min(version, 18) and emitted.graph.output == model.graph.output
     assert_same(emitted, model, {"boxes": normal(1, 6, 4), "scores": normal(1, 1, 6, seed=1)})
 
 
