@@ -15,6 +15,7 @@ from relay_passes.names import origin_of
 from tvm_ascend.codegen.blocks import reads, rewrite_blocks, substitute
 from tvm_ascend.driver.ieee import HideOperands, MendFloatCode, MendReductions
 from tvm_ascend.driver.legalizations import LEGALIZATIONS
+from tvm_ascend.driver.serial import SerialiseLoops
 from tvm_ascend.hooks import LLVM_OPT_LEVEL
 from tvm_ascend.runtime.regions import name_nodes
 
@@ -56,7 +57,8 @@ def LowerForAiCpu(prefix: str = "") -> tvm.transform.Pass:
 def _lower(mod: tvm.IRModule, prefix: str) -> tvm.IRModule:
     mod = rewrite_blocks(mod, lambda bindings, *_: list(map(_sharing_memory, bindings)))
     mod = relax.transform.LambdaLift()(HideOperands(MendReductions(mod)))
-    return MendFloatCode(_prefixed(Sequential(_vm_passes(mod))(mod), prefix))
+    mod = _prefixed(Sequential(_vm_passes(mod))(mod), prefix)
+    return SerialiseLoops(MendFloatCode(mod))
 
 
 def _prefixed(mod: tvm.IRModule, prefix: str) -> tvm.IRModule:
