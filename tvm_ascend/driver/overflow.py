@@ -69,11 +69,8 @@ def _checked(bindings: Sequence[relax.Binding]) -> Iterator[relax.Binding]:
             exact = call.args[0]
         else:
             exact = builder.emit(relax.Call(call.op, list(map(widened, call.args)), call.attrs))
-        wide = (
-            exact
-            if str(exact.ty.dtype) == "float32"
-            else builder.emit(relax.op.astype(exact, "float32"))
-        )
+        is_float32 = str(exact.ty.dtype) == "float32"
+        wide = exact if is_float32 else builder.emit(relax.op.astype(exact, "float32"))
         operands = [wide] if is_cast else list(filter(_is_float16, call.args))
         rounded = builder.normalize(relax.op.astype(exact, "float16"))
         yield from builder._end_block().bindings

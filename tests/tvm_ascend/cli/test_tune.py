@@ -50,7 +50,7 @@ def test_records_give_the_tuned_time_and_the_same_values(run_tune, tmp_path):
 
 
 def test_a_record_decides_the_tiling(run_tune, tmp_path, monkeypatch):
-    ever_lower = itertools.count(0, -1)
+    ever_lower = itertools.count(10**6, -1)
     monkeypatch.setattr(tune, "estimates", lambda kernel: (next(ever_lower),) * 2)
     run_tune("--trials", "6")
     default, tuned = (tvm_ascend.compile(MODEL, records=r) for r in (None, tmp_path / "r"))

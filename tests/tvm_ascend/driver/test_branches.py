@@ -71,3 +71,14 @@ def test_relays_if_takes_the_else_branch(target):
     run = relay.create_executor("vm", target=target).evaluate(function)
     data = rand(0, 4)
     np.testing.assert_allclose(run(np.array(False), data).numpy(), -np.tan(abs(np.cos(data))), 1e-5)
+
+
+def test_else_branch_with_a_temporary():
+    graph = """g (float[4] x, bool which) => (float[4] y) {
+        [choice] y = If <
+            then_branch = a () => (float[4] q) { p = Sin (x)  q = Relu (p) },
+            else_branch = b () => (float[4] s) { [cos] r = Cos (x)  [relu] s = Relu (r) }
+        > (which)
+    }"""
+    compiled = check(parse(graph), {"x": rand(0, 4), "which": np.array(False)})
+    assert_placed(compiled, core="relu", cpu="choice cos")

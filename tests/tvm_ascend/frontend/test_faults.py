@@ -109,3 +109,17 @@ def test_group_norm_of_bfloat16():
     y = compiled.run({"x": x.reshape(1, 4, 8)})["y"]
     np.testing.assert_allclose(y, wanted.reshape(y.shape), atol=3e-2)
     assert_placed(compiled, core="norm")
+
+
+def test_layer_norm_of_doubles():
+    graph = "g (double[2, 4] x) => (double[2, 4] y) { [norm] y = LayerNormalization (x, gain) }"
+    model = parse(graph, gain=np.ones(4))
+    assert_placed(check(model, {"x": np.arange(8.0).reshape(2, 4)}), cpu="norm")
+
+
+def test_infinity_through_a_strided_conv_transpose():
+    graph = """g (float[1, 1, 3] x) => (float[1, 1, 7] y) {
+        [up] y = ConvTranspose <strides = [2]> (x, w)
+    }"""
+    model = parse(graph, w=np.ones((1, 1, 3), "float32"))
+    assert_placed(check(model, {"x": f32([[[1, np.inf, 1]]])}), core="up")

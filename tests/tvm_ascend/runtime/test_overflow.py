@@ -219,12 +219,18 @@ def test_the_ai_cpu_is_quiet_about_masks_and_poles():
     assert outputs["p"].tolist() == [1, 0] and outputs["r"][0] == np.inf
 
 
-def test_a_saved_model_warns(tmp_path):
-    model = tvm_ascend.compile(squares(dtype="float16"))
-    warning_of(lambda: model.run({"x": large(dtype=f16)}))
+@pytest.mark.parametrize("operator", ["Exp", "Cosh"])  # on the AI Core, and on the AI CPU
+def test_a_saved_model_warns(operator, tmp_path):
+    graph = f"g (float16[n] x) => (float16[n] y) {{ [grow] y = {operator} (x) }}"
+    model, inputs = (
+        tvm_ascend.compile(parse(graph), [{"x": (1,)}, {"x": (2,)}]),
+        {"x": f16([1, 12])},
+    )
+    warning_of(lambda: model.run(inputs))
     model.save(tmp_path / "m.so")
     loaded = tvm_ascend.load(tmp_path / "m.so")
-    assert "'square'" in warning_of(lambda: loaded.run({"x": large(dtype=f16)}))
+    assert "'grow'" in warning_of(lambda: loaded.run(inputs))
+    loaded.run({"x": f16([12])})
 
 
 def test_a_client_hears_its_servers_warning(tmp_path):
