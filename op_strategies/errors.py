@@ -2,7 +2,14 @@
 
 import contextlib
 import difflib
+import traceback
 from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+_PACKAGES = [
+    Path(__file__).parents[1] / name for name in ("op_strategies", "relay_passes", "tvm_ascend")
+]
+_HOOKS = ("enter_pass_ctx", "exit_pass_ctx", "should_run", "run_before_pass", "run_after_pass")
 
 
 class AscendError(Exception):
@@ -45,7 +52,16 @@ def owning_faults(place: str) -> Iterator[None]:
     except (AscendError, MemoryError, OSError, Warning):
         raise
     except Exception as error:
+        if _is_from_users_instrument(error):
+            raise
         raise internal_error(place, error) from error
+
+
+def _is_from_users_instrument(error: Exception) -> bool:
+    """TVM calls a `PassInstrument` in the middle of our passes. What it raises is its author's."""
+    codes = (frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__))
+    files = (Path(code.co_filename) for code in codes if code.co_name in _HOOKS)
+    return any(not any(map(file.is_relative_to, _PACKAGES)) for file in files)
 
 
 def suggestion(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:

@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 import onnx
 import pytest
+import tvm
 from tvm import relay
 
 import relay_passes.simplify.gemm
@@ -53,6 +54,17 @@ def test_a_fault_inside_a_pass_is_ours_on_every_way_in(monkeypatch):
     for build in (tvm_ascend.compile, lambda mod: relay.build(mod, "ascend")):
         with pytest.raises(InternalError, match="tenosr"):
             build(mod)
+
+
+def test_what_a_users_instrument_raises_stays_theirs():
+    @tvm.instrument.pass_instrument
+    class Stops:
+        def run_before_pass(self, mod, info):
+            if info.name == "SimplifyExpr":
+                raise ValueError("far enough")
+
+    with tvm.transform.PassContext(instruments=[Stops()]), pytest.raises(ValueError, match="far"):
+        tvm_ascend.compile(dense())
 
 
 @pytest.mark.parametrize(
