@@ -57,14 +57,18 @@ def _term(value: Tensor, spelled: str) -> _Term:
     return _Term(value, labels)
 
 
-def _contracted(a: _Term, b: _Term, wanted: str) -> _Term:
+def _contracted(a: _Term, b: _Term, wanted: str, dtype: str) -> _Term:
+    """Factors for the cube return to the node's `dtype`: a chip may multiply nothing wider."""
     a, b = a.keeping(wanted + b.labels), b.keeping(wanted + a.labels)
     shared = _among(a.labels, b.labels)
     batch, summed = _among(shared, wanted), _apart(shared, wanted)
     rows, columns = _apart(a.labels, shared), _apart(b.labels, shared)
     a, b = _stretched(a, b, summed), _stretched(b, a, summed)
     left, right = a.arranged(*batch, rows, summed), b.arranged(*batch, summed, columns)
-    result = matmul(left, right) if summed else left * right
+    if summed:
+        result = matmul(left.cast(dtype), right.cast(dtype)).cast(left.dtype)
+    else:
+        result = left * right
     shape = (*result.shape[:-2], *map(a.size, rows), *map(b.size, columns))
     return _Term(result.reshape(*shape), batch + rows + columns)
 
@@ -94,5 +98,6 @@ def einsum(*inputs: Tensor, equation: str) -> Tensor:
     done, *rest = terms
     while rest:
         term = rest.pop(0)
-        done = _contracted(done, term, result + "".join(later.labels for later in rest))
+        wanted = result + "".join(later.labels for later in rest)
+        done = _contracted(done, term, wanted, inputs[0].dtype)
     return done.keeping(result).arranged(*result).cast(inputs[0].dtype)

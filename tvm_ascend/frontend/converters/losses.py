@@ -37,5 +37,6 @@ def negative_log_likelihood(
 
 @converter("SoftmaxCrossEntropyLoss")
 def cross_entropy(x: Tensor, *operands: Tensor, **attrs: Any) -> tuple[Tensor, ...]:
-    logarithms = log_softmax(x, x.axis(1))
-    return negative_log_likelihood(logarithms, *operands, **attrs), logarithms
+    logarithms = log_softmax(x.widened(), x.axis(1))
+    loss = negative_log_likelihood(logarithms, *operands, **attrs)
+    return loss.cast(x.dtype), logarithms.cast(x.dtype)
