@@ -6,11 +6,13 @@ from tvm import relax
 
 from relay_passes.driver.flow import Flow
 from relay_passes.driver.terms import Term, call, const
-from relay_passes.precision.kinds import is_plain, upstream
+from relay_passes.precision.kinds import ARITHMETIC, ROUNDINGS, is_plain, upstream
 from relay_passes.simplify.attention_operands import Product
+from relay_passes.simplify.rounding import is_integer
 
 # The position of the operand that holds them.
 _READERS = {"ascend.grid_sample": 1, "ascend.roi_align": 1, "ascend.padded_non_max_suppression": 0}
+_FUNCTIONS = {"sigmoid", "tanh", "exp", "sqrt", "square", "power"}  # that decode a place or a size
 _HOMOGENEOUS = 4  # the most numbers that name one point
 
 
@@ -22,6 +24,33 @@ def coordinates(terms: Sequence[Term]) -> Iterator[Term]:
     yield from upstream(filter(_transforms, operands), _transforms)
 
 
+def sources_of_coordinates(terms: Sequence[Term]) -> set[Term]:
+    """Coordinates, and all that their arithmetic reads."""
+    return {
+        arg
+        for term in coordinates(terms)
+        for arg in ([term.args[_READERS[term.op]]] if term.op in _READERS else term.args)
+    }
+
+
+def fractions(terms: Sequence[Term]) -> Iterator[Term]:
+    """The differences between a value and its own whole part, which weigh an interpolation."""
+
+    def is_simple(term: Term) -> bool:
+        return term.op in ARITHMETIC
+
+    for term in terms:
+        if term.op == "subtract" and term.dtype == "float32":
+            for value, other in (term.args, term.args[::-1]):
+                wholes = set(filter(_is_whole_part, value.readers))
+                if wholes and not wholes.isdisjoint(upstream([other], is_simple)):
+                    yield term
+
+
+def _is_whole_part(term: Term) -> bool:
+    return term.op in ROUNDINGS or (term.op == "astype" and is_integer(term.dtype))
+
+
 def decompose_transforms(flow: Flow) -> None:
     """Take the matrices that map coordinates off the cube, which may lack float32."""
     for term in list(coordinates(flow.terms())):
@@ -30,7 +59,8 @@ def decompose_transforms(flow: Flow) -> None:
 
 
 def _transforms(term: Term) -> bool:
-    return is_plain(term) or _of_points(term) is not None
+    is_function = term.op in _FUNCTIONS and term.dtype == "float32"
+    return is_plain(term) or is_function or _of_points(term) is not None
 
 
 def _of_points(term: Term) -> Product | None:

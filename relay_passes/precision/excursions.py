@@ -27,7 +27,7 @@ from relay_passes.precision.kinds import (
 )
 from relay_passes.simplify.rounding import is_integer, peak
 
-_PROBABILITIES = {"sigmoid", "nn.softmax"}
+_VANISHING = {"sigmoid", "nn.softmax", "nn.softplus"}
 # An exponential overflows float32 as well, so a model has to bound its argument itself.
 _BOUNDED = {"tanh", "erf", "sin", "cos", "sign", "exp"}
 _RANKINGS = {*COMPARISONS, "argmax", "argmin", "topk", "ascend.top_k"}
@@ -80,8 +80,10 @@ def _of_constant(term: Term) -> _Sizes:
 def _derived(term: Term, operands: Sequence[_Sizes]) -> _Sizes:
     if term.dtype != "float32" and not is_plain(term):
         return _USUAL
-    if term.op in _PROBABILITIES or term.op in _BOUNDED:
-        return _Sizes(-math.inf if term.op in _PROBABILITIES else 0, 0)
+    if term.op in _VANISHING:
+        return _Sizes(-math.inf, operands[0].high if term.op == "nn.softplus" else 0)
+    if term.op in _BOUNDED:
+        return _Sizes(0, 0)
     if term.op == "astype":
         source = term.args[0].dtype
         bits = np.iinfo(source).bits if is_integer(source) else 0 if source == "bool" else 12
@@ -107,9 +109,12 @@ def _of_product(term: Term, first: _Sizes, second: _Sizes) -> _Sizes:
         x, factor = (second, first) if term.args[0].is_constant else (first, second)
         shift = factor.high if term.op == "multiply" else -factor.high
         return x if any(map(_is_mean, term.args)) else _Sizes(x.low + shift, x.high + shift)
-    if term.op == "divide" or any(map(_is_inverse, term.args)):
+    if any(map(_is_inverse, term.args)):
         return _USUAL
-    return _Sizes(0, first.high + second.high)
+    # A floor still matters in a product, unlike the zero of a gate.
+    factors = [first] if term.op == "divide" else [first, second]
+    low = min(0, *(each.low if math.isfinite(each.low) else 0 for each in factors))
+    return _Sizes(low, _USUAL.high if term.op == "divide" else first.high + second.high)
 
 
 def _ends_excursion(term: Term, operands: Sequence[_Sizes], own: _Sizes) -> bool:
@@ -123,7 +128,8 @@ def _ends_excursion(term: Term, operands: Sequence[_Sizes], own: _Sizes) -> bool
         if term.op == "log" or divides or (is_power and not (own.overflows or own.vanishes)):
             return True
         is_shrunk = term.op in ("multiply", "divide") and not own.overflows
-        if sizes.overflows and (is_shrunk or term.op in _RANKINGS):
+        is_root = is_power and own.high < sizes.high
+        if sizes.overflows and (is_shrunk or is_root or term.op in _RANKINGS):
             return True
     return False
 

@@ -12,6 +12,7 @@ from relay_passes.driver.flow import Flow
 from relay_passes.driver.rules import Log, flow_pass, open_functions
 from relay_passes.driver.terms import ITEM, PARAMETER, Term, call, const, flatten, infer
 from relay_passes.names import folded_nodes, wide_nodes
+from relay_passes.precision.addends import detach_addends
 from relay_passes.precision.coordinates import decompose_transforms
 from relay_passes.precision.kinds import LARGEST, SMALLEST
 from relay_passes.precision.masks import clamping, float32_masks
@@ -57,6 +58,7 @@ class _Conversion:
         self._masks: set[Term] = set()
 
     def run(self, keep: Collection[str], wide: Collection[str]) -> None:
+        detach_addends(self._flow)
         decompose_transforms(self._flow)
         terms = self._flow.terms()
         held = held_in_float32(terms, keep, wide)

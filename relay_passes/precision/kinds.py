@@ -27,6 +27,7 @@ COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_e
 _FOLDS = {
     *("sum", "mean", "max", "min"),
     *(f"nn.{kind}avg_pool{rank}d" for kind in ("", "adaptive_") for rank in (1, 2, 3)),
+    *("nn.max_pool1d", "nn.max_pool2d", "nn.max_pool3d", "ascend.resize"),
 }
 _INDEXING = {f"ascend.{kind}_{by}" for kind in ("gather", "scatter") for by in ("elements", "nd")}
 # The result of each is as large, and as finely resolved, as its operands make it.

@@ -6,7 +6,7 @@ import numpy as np
 import tvm
 
 from relay_passes.driver.terms import ITEM, PARAMETER, RETURN, Term, flatten
-from relay_passes.precision.coordinates import coordinates
+from relay_passes.precision.coordinates import coordinates, fractions
 from relay_passes.precision.excursions import excursions
 from relay_passes.precision.kinds import (
     ARITHMETIC,
@@ -74,6 +74,7 @@ def _fragile(
     return [
         ("the values inside the node can exceed its inputs and results", hidden),
         ("float16 is too coarse for coordinates", coordinates(terms)),
+        ("float16 is too coarse for a fraction of a large value", upstream(fractions(terms))),
         ("it scales integers that may be too large for float16", upstream(wide)),
         ("its result becomes an integer", upstream(to_integer)),
         ("a large angle loses its phase in float16", upstream(periodic)),

@@ -4,6 +4,7 @@ There a mask's -inf is gone after the first addition, and the softmax of an empt
 each test is moved to where the value would arise: a constant, an input, a pole or an empty row.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,10 +18,16 @@ from relay_passes.driver.flow import Flow
 from relay_passes.driver.patterns import number
 from relay_passes.driver.rules import Log, flow_pass
 from relay_passes.driver.terms import PARAMETER, Scope, Term, call, const
-from relay_passes.simplify.attention_operands import Product
 from relay_passes.simplify.layout import VIEWS
 
 _MOVES = {*VIEWS.split(), "broadcast_to", "permute_dims", "strided_slice", "tile", "ascend.gather"}
+_EQUALITIES = ("equal", "not_equal")
+_ORDERS = ("less", "less_equal", "greater", "greater_equal")
+_TESTS = {"isnan", "isinf", "isfinite", *_EQUALITIES, *_ORDERS}
+# A NaN in an operand is one in the result; for a fold, in the result of its line.
+_KEEPING_NAN = {"multiply", "divide", "negative", "abs", "exp", "log", "tanh", "sigmoid"}
+_FOLDS = {"sum", "mean"}
+_SOFTMAXES = ("nn.softmax", "nn.log_softmax")
 _REACH = 32  # calls between a value's source and its test
 _op = relax.op
 
@@ -32,7 +39,7 @@ def TraceInfinities() -> Pass:
 def _trace(flow: Flow, log: Log, _mod: object) -> None:
     scopes: dict[Scope, _Marks] = {}  # the tests of one scope share a mask's mark
     for term in flow.terms():
-        if term.op not in ("isnan", "isinf", "equal") or not term.size or term.scope is None:
+        if term.op not in _TESTS or not term.size or term.scope is None:
             continue
         if (answer := _answer(term, scopes.setdefault(term.scope, _Marks()))) is not None:
             log.rewrote("trace_infinity", term)
@@ -41,17 +48,26 @@ def _trace(flow: Flow, log: Log, _mod: object) -> None:
 
 def _answer(test: Term, marks: "_Marks") -> Term | None:
     x, *other = sorted(test.args, key=lambda arg: arg.is_constant)
+    if x.op == "astype" and x.dtype == "float64":  # as PyTorch exports isinf
+        x = x.args[0]
     if x.op == PARAMETER or x.is_constant:  # no arithmetic has touched it
         return None
-    compare = _op.greater
-    if test.op == "isinf":
-        mark = _either(marks.of(x, -math.inf), marks.of(x, math.inf))
-    elif test.op == "isnan" or other[0] is x:
-        mark, compare = marks.of(x, math.nan), _op.less_equal if other else compare
+    if not other:
+        values = [] if test.op == "isnan" else [-math.inf, math.inf]
+        values += [] if test.op == "isinf" else [math.nan]
+        holds = test.op != "isfinite"
+    elif test.op in _EQUALITIES and test.args[0] is test.args[1]:
+        values, holds = [math.nan], test.op == "not_equal"
+    elif math.isinf(bound := number(other[0]) or 0):
+        values, holds = [bound], test.op in ("equal", "less_equal", "greater_equal")
+        x_is_less = test.op.startswith("less") == (test.args[1] is other[0])
+        if test.op in _ORDERS and holds != (x_is_less == (bound < 0)):
+            return None  # all numbers give the same answer
+        values += [math.nan] if test.op in ("less", "greater") else []
     else:
-        value = number(other[0]) or 0
-        mark = marks.of(x, value) if math.isinf(value) else None
-    return mark and call(compare, mark, const(0, mark.dtype))
+        return None
+    mark = functools.reduce(_either, (marks.of(x, value) for value in values))
+    return mark and call(_op.greater if holds else _op.less_equal, mark, const(0, mark.dtype))
 
 
 def _spread(mark: Term, like: Term) -> Term:
@@ -111,20 +127,24 @@ class _Marks:
             x, factor = sorted(term.args, key=lambda arg: arg.is_constant)
             if (scale := number(factor)) and (term.op == "multiply" or factor is term.args[1]):
                 return of(x, math.copysign(1, scale))
+            if not is_nan and (mark := self._scaled(term, value, reach)):
+                return _either(mark, _arising(term, value))
+        if is_nan and term.op in _KEEPING_NAN:
+            return functools.reduce(_either, map(of, term.args), _arising(term, value))
         if term.op == "where":
             arms = [of(arg) for arg in term.args[1:]]
             marks = (arm or const(0, term.dtype) for arm in arms)
             return call(_op.where, term.args[0], *marks) if any(arms) else None
-        if (product := Product.of(term)) is not None:
-            return product.addend and of(product.addend)
-        if term.op == "nn.softmax" and is_nan:
+        if term.op in ("matmul", "ascend.gemm"):
+            return self._of_product(term, value, reach)
+        if term.op in _SOFTMAXES and is_nan:
             masked = self.of(term.args[0], -math.inf, reach)
-            return masked and _throughout(masked, term.args[0], [int(term.attrs.axis)])
-        if term.op == ("max" if value < 0 else "min") and not is_nan:
+            return masked and _along(_op.min, masked, term.args[0], [int(term.attrs.axis)])
+        if term.op in (_FOLDS if is_nan else ["max" if value < 0 else "min"]):
             if (mark := of(term.args[0])) is None:
                 return None
             axes = [int(axis) for axis in term.attrs.axis or range(term.args[0].ndim)]
-            mark = _throughout(mark, term.args[0], axes)
+            mark = _along(_op.max if is_nan else _op.min, mark, term.args[0], axes)
             return mark if term.attrs.keepdims else call(_op.squeeze, mark, axes)
         if term.op == "astype":
             return (mark := of(term.args[0])) and call(_op.astype, mark, term.dtype)
@@ -133,12 +153,36 @@ class _Marks:
             return _moved(term, data, [of(arg) for arg in data])
         return None if term.op.startswith("#") or not term.args else _arising(term, value)
 
+    def _scaled(self, term: Term, value: float, reach: int) -> Term | None:
+        """An infinity times a factor that is broadcast over it, such as a temperature."""
+        x, factor = term.args
+        if term.op == "multiply" and (x.size or 0) < (factor.size or 0):
+            x, factor = factor, x
+        if not factor.size or factor.size == x.size:
+            return None
+        same, opposite = self.of(x, value, reach), self.of(x, -value, reach)
+        return _either(
+            same and same * _where(_op.greater, factor, 0),
+            opposite and opposite * _where(_op.less, factor, 0),
+        )
 
-def _throughout(mark: Term, term: Term, axes: list[int]) -> Term:
-    """The mark of the lines along `axes` of `term` that are marked everywhere, in its rank."""
+    def _of_product(self, term: Term, value: float, reach: int) -> Term | None:
+        """That of its addend, and the rows in which its first factor has a NaN."""
+        a, b, *addend = term.args
+        is_gemm, added, rows = term.op == "ascend.gemm", None, None
+        if addend and (beta := term.attrs["beta"]):
+            added = self.of(addend[0], math.copysign(1, beta) * value, reach)
+        is_upright = min(a.ndim, b.ndim) >= 2 and not (is_gemm and term.attrs["transA"])
+        if math.isnan(value) and is_upright and (mark := self.of(a, value, reach)):
+            rows = _along(_op.max, mark, a, [a.ndim - 1])
+        return _either(added, rows)
+
+
+def _along(fold: Callable[..., relax.Expr], mark: Term, term: Term, axes: list[int]) -> Term:
+    """The lines along `axes` of `term` that are marked anywhere (max) or everywhere (min)."""
     if mark.ndim < term.ndim:
         mark = call(_op.reshape, mark, (1,) * (term.ndim - mark.ndim) + mark.shape)
-    return call(_op.min, mark, axes, keepdims=True)
+    return call(fold, mark, axes, keepdims=True)
 
 
 def _moved(move: Term, data: list[Term], marks: list[Term | None]) -> Term | None:

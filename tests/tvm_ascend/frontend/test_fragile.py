@@ -92,6 +92,34 @@ def empty_rows_of_a_mask_in_two_parts():
 
 
 @case()
+def empty_rows_under_a_temperature_for_each_head():
+    guard = """
+        bias = Where (mask, zero, minus_inf)  m = Add (s, bias)  cooled = Div (m, heat)
+        p = Softmax (cooled)  bad = IsNaN (p)"""
+    return attention(guard, np.asarray, heat=f32([2, 3]).reshape(2, 1, 1))
+
+
+@case()
+def empty_rows_of_a_log_softmax():
+    guard = "m = Where (mask, s, minus_inf)  l = LogSoftmax (m)  p = Exp (l)  bad = IsNaN (p)"
+    return attention(guard, np.asarray)
+
+
+@case()
+def empty_rows_found_by_their_sum():
+    return attention(f"{BIASED}  total = ReduceSum (p, last)  bad = IsNaN (total)", np.asarray)
+
+
+@case()
+def empty_rows_found_behind_the_product_with_the_values():
+    body = """
+        m = Where (mask, s, minus_inf)  p = Softmax (m)  o = MatMul (p, v)
+        bad = IsNaN (o)  y = Where (bad, one, o)"""
+    feeds = {"s": rand(0, 4, 6), "v": rand(1, 6, 16), "mask": np.tri(4, 6, -2, bool)}
+    return model(body, feeds, minus_inf=-INF, one=f32(1))
+
+
+@case()
 def the_inverse_degree_of_a_lone_node_is_zeroed():
     body = """
         degree = ReduceSum (edges, axes)  inverse = Pow (degree, power)
@@ -160,6 +188,45 @@ def logarithm_of_silence_with_a_tiny_floor():
 
 
 @case()
+def a_floor_that_is_added_to_a_product():
+    body = "mel = MatMul (x, bank)  floored = Add (mel, floor)  y = Log (floored)"
+    x = abs(rand(0, 4, 16)) * f32([[0], [1], [0], [9]])
+    return model(body, {"x": x}, bank=abs(rand(1, 16, 8)), floor=f32(1e-10))
+
+
+@case()
+def a_floor_that_is_scaled_before_its_logarithm():
+    body = """
+        a = MatMul (x, w)  floored = Max (a, floor)  scaled = Div (floored, level)
+        y = Log (scaled)"""
+    feeds = {"x": rand(0, 4, 16), "level": abs(rand(2, 4, 1)) + 1}
+    return model(body, feeds, w=rand(1, 16, 8), floor=f32(1e-10))
+
+
+@case()
+def logarithm_of_a_softplus():
+    return model("scale = Softplus (x)  y = Log (scale)", {"x": f32([-20, -18, 0, 5])})
+
+
+@case()
+def the_root_of_a_fourth_moment():
+    body = "fourth = Pow (x, four)  mean = GlobalAveragePool (fourth)  y = Sqrt (mean)"
+    return model(body, {"x": rand(0, 1, 2, 4, 4) * 40}, four=f32(4))
+
+
+@case()
+def the_root_of_pooled_squares():
+    body = "square = Mul (x, x)  top = MaxPool <kernel_shape = [2, 2]> (square)  y = Sqrt (top)"
+    return model(body, {"x": rand(0, 1, 2, 4, 4) * 400})
+
+
+@case()
+def the_weights_of_an_interpolation_in_a_wide_image():
+    body = "at = Add (base, flow)  whole = Floor (at)  y = Sub (at, whole)"
+    return model(body, {"flow": f32([0.3, 0.55, 0.7])}, base=f32([1900, 1500, 1100]))
+
+
+@case()
 def entropy_of_a_sharp_softmax():
     body = "p = Softmax (x)  q = Add (p, floor)  y = Log (q)"
     return model(body, {"x": f32([[0, 12, 20, 3]])}, floor=f32(1e-12))
@@ -202,6 +269,36 @@ def boxes_are_scaled_to_a_wide_image():
     return model(body, feeds, size=f32([1920, 4, 1920, 4]), at=i64([0]))
 
 
+@case(cpu="pool")
+def boxes_are_decoded_through_a_sigmoid():
+    body = """
+        boxes = Sigmoid (logits)  rois = Mul (boxes, size)
+        [pool] y = RoiAlign <output_height = 2, output_width = 2, sampling_ratio = 1> (x, rois, at)
+    """
+    feeds = {"x": rand(0, 1, 1, 4, 1920), "logits": f32([[2.2003, -2, 2.4571, 1.4]])}
+    return model(body, feeds, size=f32([1920, 4, 1920, 4]), at=i64([0]))
+
+
+@case(cpu="pool")
+def a_layer_predicts_offsets_to_anchors():
+    body = """
+        offsets = MatMul (features, w)  rois = Add (offsets, anchors)
+        [pool] y = RoiAlign <output_height = 2, output_width = 2, sampling_ratio = 1> (x, rois, at)
+    """
+    feeds = {"x": rand(0, 1, 1, 4, 1920), "features": rand(1, 2, 16)}
+    anchors = f32([[1700, 0, 1800, 3], [1100, 1, 1500, 3]])
+    return model(body, feeds, w=rand(2, 16, 4) / 16, anchors=anchors, at=i64([0, 0]))
+
+
+@case(cpu="sample")
+def a_coarse_grid_is_enlarged():
+    body = """
+        moved = Add (base, shift)  grid = Resize <mode = "linear"> (moved, , scales)
+        at = Transpose <perm = [0, 2, 3, 1]> (grid)  [sample] y = GridSample (x, at)"""
+    feeds = {"x": rand(0, 1, 1, 2, 1920), "shift": rand(1, 1, 2, 2, 8) / 50}
+    return model(body, feeds, base=f32(0.8), scales=f32([1, 1, 2, 2]))
+
+
 @case(cpu="sample")
 def a_matrix_warps_a_wide_image():
     body = "grid = AffineGrid (theta, size)  [sample] y = GridSample (x, grid)"
@@ -238,6 +335,12 @@ def check_case(made, cpu, **options):
 def test_stays_right(name, soc):
     make, cpu = CASES[name]
     check_case(make(), cpu, soc=soc, precision="fp16")
+
+
+def test_an_infinity_is_traced_through_float64():
+    """PyTorch's exporter writes isinf so."""
+    made = attention(f"{BIASED}  wide = Cast <to = 11> (m)  bad = IsInf (wide)", np.asarray)
+    check_case(made, "", soc="310p3", precision="fp16")
 
 
 def test_an_empty_row_is_zeroed_in_float32_too():
@@ -280,6 +383,28 @@ def test_the_mean_loss_of_a_float16_batch_does_not_overflow():
     feeds = {"x": np.full((8, 3), -30000, "float16"), "labels": i64(np.arange(8) % 3)}
     loss, _ = model("y = NegativeLogLikelihoodLoss (x, labels)", feeds, y="float16")
     assert tvm_ascend.compile(loss).run(feeds)["y"] == 30000
+
+
+def test_a_float16_cross_entropy_has_room_for_its_logarithms():
+    """The first sample's loss is beyond float16, and the mean is not."""
+    feeds = {"x": f16([[40000, -40000], [0, 0]]), "labels": i64([1, 0])}
+    loss, _ = model("y = SoftmaxCrossEntropyLoss (x, labels)", feeds, y="float16")
+    assert tvm_ascend.compile(loss).run(feeds)["y"] == 40000
+
+
+def test_a_float16_einsum_of_three_stays_on_a_cube_without_float32():
+    feeds = {name: f16(rand(seed, 16, 16)) for seed, name in enumerate("abc")}
+    made = model('y = Einsum <equation = "ij,jk,kl->il"> (a, b, c)', feeds, y="float16")
+    check_case(made, "", soc="310p3")
+
+
+@pytest.mark.parametrize("bound", ["minus_inf", "inf"])
+@pytest.mark.parametrize("operands", ["m, {}", "{}, m"])
+@pytest.mark.parametrize("test", ["Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"])
+def test_an_order_against_infinity_holds_on_a_chip_that_saturates(test, operands, bound):
+    body = f"m = Add (x, bias)  y = {test} ({operands.format(bound)})"
+    numbers = {"bias": f32([0, -np.inf, np.inf]), "minus_inf": -INF, "inf": INF}
+    check(*model(body, {"x": rand(0, 2, 3)}, y="bool", **numbers), soc="310p3", precision="fp16")
 
 
 def test_the_profile_lists_what_was_kept_also_once_saved(tmp_path):
