@@ -29,6 +29,13 @@ def test_a_nan_on_either_side_wins_the_maximum_of_a_scatter(kind, at):
     assert np.isnan(tvm_ascend.compile(model).run(feeds)["y"]).all()
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_nan_at_any_place_wins_its_window_of_a_max_pool(dtype):
+    x = np.where(np.eye(5, 4), np.nan, np.arange(4)).astype(dtype).reshape(5, 1, 2, 2)
+    model, feeds = build([op("MaxPool", "x", "y", kernel_shape=[2, 2])], {"x": x}, {})
+    np.testing.assert_equal(tvm_ascend.compile(model).run(feeds)["y"].ravel(), [np.nan] * 4 + [3])
+
+
 def test_a_crop_holds_along_an_axis_that_keeps_its_size():
     how = {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize"}
     node = helper.make_node("Resize", ["x", "roi", "", "sizes"], ["y"], **how)
