@@ -1,8 +1,8 @@
 """The user's names, carried through Relax.
 
 A call's span says which nodes of the user's model it stands for. A function's attributes hold the
-names of its inputs and outputs, the nodes that no call stands for any longer, and those whose steps
-need float32.
+names of its inputs and outputs, the nodes that no call stands for any longer, those whose steps
+need float32, and those that hold other nodes.
 """
 
 import contextlib
@@ -19,6 +19,7 @@ INPUT_NAMES = "ascend.input_names"
 OUTPUT_NAMES = "ascend.output_names"
 FOLDED = "ascend.folded"
 WIDE = "ascend.wide"
+ENCLOSING = "ascend.enclosing"
 _MARK = "ascend:"
 
 
@@ -97,9 +98,18 @@ def with_folded(function: relax.Function, reasons: Mapping[str, str]) -> relax.F
 
 def wide_nodes(mod: tvm.IRModule) -> frozenset[str]:
     """The nodes that were taken apart into steps which float16 may not hold."""
-    return frozenset(str(node) for f in mod.functions.values() for node in f.attrs.get(WIDE) or ())
+    return _listed(mod, WIDE)
 
 
-def with_wide_nodes(function: relax.Function, nodes: Iterable[str]) -> relax.Function:
-    merged = {*map(str, function.attrs.get(WIDE) or ()), *nodes}
-    return function.with_attr(WIDE, sorted(merged)) if merged else function
+def enclosing_nodes(mod: tvm.IRModule) -> frozenset[str]:
+    """Control flow and calls of functions. The calls for the nodes inside stand for them too."""
+    return _listed(mod, ENCLOSING)
+
+
+def with_listed(function: relax.Function, key: str, nodes: Iterable[str]) -> relax.Function:
+    merged = {*map(str, function.attrs.get(key) or ()), *nodes}
+    return function.with_attr(key, sorted(merged)) if merged else function
+
+
+def _listed(mod: tvm.IRModule, key: str) -> frozenset[str]:
+    return frozenset(str(node) for f in mod.functions.values() for node in f.attrs.get(key) or ())

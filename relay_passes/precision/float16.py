@@ -11,7 +11,7 @@ from relay_passes.driver.conversion import read
 from relay_passes.driver.flow import Flow
 from relay_passes.driver.rules import Log, flow_pass, open_functions
 from relay_passes.driver.terms import ITEM, PARAMETER, Term, call, const, flatten, infer
-from relay_passes.names import folded_nodes, wide_nodes
+from relay_passes.names import enclosing_nodes, folded_nodes, wide_nodes
 from relay_passes.precision.addends import detach_addends
 from relay_passes.precision.coordinates import decompose_transforms
 from relay_passes.precision.kinds import LARGEST, SMALLEST
@@ -29,7 +29,7 @@ def ToFloat16(keep_fp32: Iterable[str] = ()) -> tvm.transform.Pass:
     return flow_pass(
         "ToFloat16",
         0,
-        lambda flow, log, mod: _Conversion(flow, log).run(keep, wide_nodes(mod)),
+        lambda flow, log, mod: _Conversion(flow, log, mod).run(keep),
         lambda mod: _check_names(mod, keep),
     )
 
@@ -50,18 +50,19 @@ def _check_names(mod: tvm.IRModule, keep: Collection[str]) -> None:
 class _Conversion:
     """Retypes the terms in place and in order; a reader that needs another dtype gets a cast."""
 
-    def __init__(self, flow: Flow, log: Log) -> None:
+    def __init__(self, flow: Flow, log: Log, mod: tvm.IRModule) -> None:
         self._flow = flow
         self._log = log
+        self._wide, self._enclosing = wide_nodes(mod), enclosing_nodes(mod)
         self._narrowed: set[Term] = set()
         self._converted: dict[Term, Term] = {}
         self._masks: set[Term] = set()
 
-    def run(self, keep: Collection[str], wide: Collection[str]) -> None:
+    def run(self, keep: Collection[str]) -> None:
         detach_addends(self._flow)
         decompose_transforms(self._flow)
         terms = self._flow.terms()
-        held = held_in_float32(terms, keep, wide)
+        held = held_in_float32(terms, keep, self._wide)
         self._masks = float32_masks(terms, held)
         calls = {term for term in terms if not term.op.startswith("#") and has_float32(term)}
         for term in terms:
@@ -73,12 +74,17 @@ class _Conversion:
             else:
                 if term in calls:
                     reason = held.get(term, "its inputs must be float32")
-                    nodes = flatten(term.names) or (term.label,)
-                    self._log.declined.append(Decline(KEPT_FP32, nodes, reason))
+                    self._log.declined.append(Decline(KEPT_FP32, self._nodes(term, keep), reason))
                 for position, arg in enumerate(term.args):
                     if arg in self._narrowed:
                         self._flow.set_arg(term, position, self._convert(arg, "float32"))
         self._remove_idle_casts(calls)
+
+    def _nodes(self, term: Term, keep: Collection[str]) -> tuple[str, ...]:
+        """An `If` does not stay in float32 because one node in it does."""
+        nodes = flatten(term.names)
+        own = tuple(node for node in nodes if node in keep or node not in self._enclosing)
+        return own or nodes or (term.label,)
 
     def _narrow(self, term: Term) -> bool:
         """Give a call float16 inputs, if its operator takes them."""

@@ -13,7 +13,7 @@ from tvm import relax
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import array_of, constant, read_call
 from op_strategies.prototype.tensors import TensorDesc, describe_type
-from relay_passes.names import Origin, span_of, stamp, with_wide_nodes
+from relay_passes.names import ENCLOSING, WIDE, Origin, span_of, stamp, with_listed
 from relay_passes.opaque import read_opaque
 from tvm_ascend.frontend.weights import check_size
 
@@ -61,6 +61,7 @@ class Builder:
         self.nodes: tuple[str, ...] = ()  # the user's nodes that new calls stand for
         self.computed: set[str] = set()  # the nodes that some kept call stands for
         self.wide: set[str] = set()  # the nodes whose steps need float32
+        self.enclosing: set[str] = set()  # the nodes that hold other nodes
         self.steps: list[Step] = []  # of the innermost scope
         self.count = 0
         self._memory_bytes = memory_bytes
@@ -156,7 +157,8 @@ class Builder:
         mod = self.module.get()
         for name, function in mod.functions_items():
             if isinstance(function, relax.Function) and "global_symbol" in function.attrs:
-                mod[name] = with_wide_nodes(function, self.wide & self.computed)
+                listed = with_listed(function, WIDE, self.wide & self.computed)
+                mod[name] = with_listed(listed, ENCLOSING, self.enclosing & self.computed)
         with tvm.transform.PassContext():
             mod = relax.transform.CanonicalizeBindings()(mod)
             return relax.transform.DeadCodeElimination()(mod) if len(mod.functions) > 1 else mod

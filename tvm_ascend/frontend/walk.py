@@ -86,6 +86,7 @@ class Walk:
             if output and frame.is_users and isinstance(result, Tensor | Untyped):
                 builder.name(result.expr, frame.prefix + output, first)
         if frame.is_users:
+            builder.enclosing.update(enclosing)
             is_constant = all(isinstance(r, Tensor) and r.is_constant for r in results)
             unchanged = "its result is its input" if builder.count == first else _UNUSED
             self.reasons[name] = "computed at import" if is_constant else unchanged

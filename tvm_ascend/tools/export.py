@@ -23,7 +23,7 @@ from relay_passes.custom.originals import graphs_in
 from relay_passes.custom.plugins import active_passes
 from relay_passes.custom.stages import Edit, noting_edits
 from relay_passes.custom.to_onnx import draft_model, no_form
-from relay_passes.names import origin_of
+from relay_passes.names import enclosing_nodes, origin_of
 from relay_passes.report import PassReport, kept_fp32, publish, recording
 from tvm_ascend.frontend.graph import read_opsets
 from tvm_ascend.frontend.keeping import Keeping, KeepingWalk, Protos, Types, TypeSurvey, is_vendors
@@ -87,7 +87,7 @@ class _Export:
         if active_passes() or checks_passes or options.precision == "fp16":
             with noting_edits() as self._edits, recording(alone=True) as reports:
                 _passes(mod, options)
-            self._held = set(kept_fp32(reports))
+            self._held = kept_fp32(reports).keys() - enclosing_nodes(mod)
         self._opened: set[str] = set()  # the nodes that a custom pass has to see converted
         if active_passes():  # subgraphs that we cannot simulate, they would else never see
             nested = (node.name for node in self._protos.nodes if node.subgraphs)

@@ -10,6 +10,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
+import tvm_ascend
 from relay_passes import Graph, Stage, custom_pass
 from relay_passes.custom import onnx_forms
 from relay_passes.custom.originals import graphs_in
@@ -600,3 +601,32 @@ def test_an_initializer_of_a_branch_keeps_apart_from_the_names_outside():
     branch.initializer.append(numpy_helper.from_array(np.float32(7), "twice.1"))
     branch.node[0].input[1] = "twice.1"
     assert_same(emit(model), model, {"x": abs(X), "flag": np.array(False), "trips": np.array(1)})
+
+
+FRAGILE = "[layer] a = MatMul (x, w)  [floor] b = Max (a, tiny)  [log] c = Log (b)"
+AROUND = {
+    "If": f"""y = If (flag) <
+        then_branch = first () => (float[2, 4] c) {{ {FRAGILE} }},
+        else_branch = second () => (float[2, 4] d) {{ d = Neg (x) }}> }}""",
+    "Loop": f"""y = Loop (trips, "") <body = step (int64 i, bool go) => (bool on, float[2, 4] c)
+        {{ on = Identity (go)  {FRAGILE} }}> }}""",
+    "function": f"""y = local.Logs (x, w, tiny) }}
+        <domain: "local", opset_import: ["" : 17]> Logs (x, w, tiny) => (c) {{ {FRAGILE} }}""",
+}
+
+
+@pytest.mark.parametrize("around", AROUND)
+def test_a_node_in_float32_leaves_the_rest_of_its_subgraph_in_float16(around):
+    shape = "N, 2, 4" if around == "Loop" else "2, 4"
+    head = f"g (float[2, 4] x, bool flag, int64 trips) => (float[{shape}] y) {{"
+    model = parse(f"{head} {AROUND[around]}", 17, w=normal(4, 4), tiny=np.float32(1e-10))
+    model.opset_import.append(helper.make_opsetid("local", 1))
+    feeds = {"x": X, "flag": np.array(True), "trips": np.array(2)}
+    compiled = tvm_ascend.compile(model, precision="fp16")
+    compiled.run(feeds)
+    kept = [name.rpartition("/")[2] for name in compiled.profile().kept_fp32]
+    assert kept == ["floor", "log"] + ["Loop_0"] * (around == "Loop")  # which stacks the results
+    emitted = emit(model, "--precision", "fp16")
+    weights = {tuple(weight.dims): weight.data_type for weight in emitted.graph.initializer}
+    assert weights[4, 4] == TensorProto.FLOAT16 and weights[()] == TensorProto.FLOAT
+    assert_same(emitted, model, feeds, 5e-3)
