@@ -65,10 +65,11 @@ def build(nodes, feeds, constants, outputs="y", *, opset=17, dims=None, function
     return model, feeds
 
 
-def reference(model, feeds):
-    """ONNX Runtime's outputs, with its graph optimisations off."""
+def reference(model, feeds, optimised=False):
+    """ONNX Runtime's outputs, by default with its graph optimisations off."""
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not optimised:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
 
