@@ -66,7 +66,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 # Programs that build graphs in C or C++ link this. It needs neither Python nor TVM.
-set(cpp "${PROJECT_SOURCE_DIR}/tvm_ascend/cpp")
+set(cpp "${PROJECT_SOURCE_DIR}/tvm_ascend/cann")
 add_library(tvm_ascend_es SHARED "${cpp}/es_library/builder.cc" "${cpp}/es_library/call.cc")
 target_include_directories(tvm_ascend_es PRIVATE "${cpp}/include")
 target_compile_options(tvm_ascend_es PRIVATE

@@ -6,16 +6,16 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from op_strategies.lang.builder import KernelBuilder
+from op_strategies.lang.index import Index, minimum, piece
+from op_strategies.lang.operands import GlobalTensor, Tile
+from op_strategies.lang.program import Body, Loop, Op, When, with_body
 from op_strategies.platform import isa
 from op_strategies.platform.soc import Soc
 from op_strategies.platform.units import Layout, Memory, Pipe, Unit, ceil_div
 from op_strategies.prototype.tensors import TensorDesc
-from op_strategies.tile.builder import KernelBuilder
-from op_strategies.tile.index import Index, minimum, piece
-from op_strategies.tile.operands import GlobalTensor, Tile
 from tvm_ascend.codegen.image import encode
 from tvm_ascend.codegen.lower import lower
-from tvm_ascend.codegen.program import Body, Loop, Op, When, with_body
 
 Row = Mapping[str, str]
 DTYPES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32"}

@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable
 
 from benchmarks.known_tilings import DTYPES, Row, image_of
+from op_strategies.lang.builder import KernelBuilder
+from op_strategies.lang.index import Index
+from op_strategies.lang.operands import Tile
 from op_strategies.platform.dtypes import itemsize
 from op_strategies.platform.soc import Soc
 from op_strategies.platform.units import REPEAT_BYTES, Layout, Memory, Pipe
 from op_strategies.prototype.tensors import TensorDesc
-from op_strategies.tile.builder import KernelBuilder
-from op_strategies.tile.index import Index
-from op_strategies.tile.operands import Tile
 
 REPEATS = 64
 

@@ -7,8 +7,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from op_strategies.cpu_kernel.context import KernelContext, KernelStatus
+    from op_strategies.lang.builder import KernelBuilder
+    from op_strategies.lang.index import piece
+    from op_strategies.lang.schedule import cut, double_buffer, share, stage
     from op_strategies.platform.units import Layout, Memory, Pipe, Unit, ceil_div, round_up
+    from op_strategies.plugin.cpu_kernel.context import KernelContext, KernelStatus
     from op_strategies.prototype import (
         Attr,
         Node,
@@ -21,9 +24,6 @@ if TYPE_CHECKING:
         read_prototypes,
         register,
     )
-    from op_strategies.schedule import cut, double_buffer, share, stage
-    from op_strategies.tile.builder import KernelBuilder
-    from op_strategies.tile.index import piece
 
 __all__ = [
     "Attr",
@@ -55,11 +55,11 @@ __all__ = [
 # `import tvm` imports this package, and so does the build without TVM, so each name waits.
 _HOMES = {
     **dict.fromkeys(__all__, "prototype"),
-    **dict.fromkeys(("KernelContext", "KernelStatus"), "cpu_kernel.context"),
+    **dict.fromkeys(("KernelContext", "KernelStatus"), "plugin.cpu_kernel.context"),
     **dict.fromkeys(("Layout", "Memory", "Pipe", "Unit", "ceil_div", "round_up"), "platform.units"),
-    **dict.fromkeys(("cut", "double_buffer", "share", "stage"), "schedule"),
-    "KernelBuilder": "tile.builder",
-    "piece": "tile.index",
+    **dict.fromkeys(("cut", "double_buffer", "share", "stage"), "lang.schedule"),
+    "KernelBuilder": "lang.builder",
+    "piece": "lang.index",
 }
 
 

@@ -5,20 +5,9 @@
 
 from tvm.ir.transform import Pass
 
-from relay_passes.driver.rules import flow_pass, rule_pass
-from relay_passes.simplify import (
-    activations,
-    constants,
-    duplicates,
-    gemm,
-    inference,
-    layout,
-    mul_add,
-    norms,
-    residual_norm,
-    scale_axis,
-    softmax,
-)
+from relay_passes.fuse import activations, gemm, norms, residual_norm, softmax
+from relay_passes.rewrite.rules import flow_pass, rule_pass
+from relay_passes.simplify import constants, duplicates, inference, layout, mul_add, scale_axis
 from relay_passes.simplify.product_dtypes import explicit_casts
 
 

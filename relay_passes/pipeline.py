@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import tvm
 from tvm.ir.transform import Pass, PassContext, Sequential, module_pass
 
-from op_strategies.errors import AscendError, suggestion
+from op_strategies.base.errors import AscendError, suggestion
 from relay_passes.custom.dumps import GraphDumps, dump_level
 from relay_passes.custom.plugins import active_passes
 from relay_passes.custom.stages import Stage, as_tvm_pass
-from relay_passes.driver.rules import check_precision
 from relay_passes.passes import (
     DeadCodeElimination,
     EliminateCommonSubexpr,
@@ -24,6 +23,7 @@ from relay_passes.passes import (
     SimplifyInference,
 )
 from relay_passes.precision.float16 import ToFloat16
+from relay_passes.rewrite.rules import check_precision
 from relay_passes.simplify.infinities import TraceInfinities
 
 

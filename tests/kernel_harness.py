@@ -9,12 +9,12 @@ from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.platform.soc import get_soc
 from op_strategies.prototype import constant, describe
 from relay_passes import FoldConstant
-from tvm_ascend.codegen.expand import ExpandForAiCore
 from tvm_ascend.codegen.image import encode
 from tvm_ascend.codegen.lower import lower
-from tvm_ascend.codegen.partition import partition_for_ascend, why_on_ai_cpu
 from tvm_ascend.codegen.plan import Space
 from tvm_ascend.codegen.region import plan_region
+from tvm_ascend.partition.expand import ExpandForAiCore
+from tvm_ascend.partition.regions import partition_for_ascend, why_on_ai_cpu
 from tvm_ascend.runtime.simulator import run_kernel
 from tvm_ascend.runtime.timing import check_kernel
 

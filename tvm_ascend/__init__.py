@@ -3,8 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from op_strategies import forks
-from op_strategies.errors import AscendError, InternalError
+from op_strategies.base import forks
+from op_strategies.base.errors import AscendError, InternalError
 
 if TYPE_CHECKING:
     from tvm_ascend.model import Model, compile, load
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tvm_ascend.pipeline import partition_for_ascend
     from tvm_ascend.runtime.dumps import dumping
     from tvm_ascend.runtime.overflow import OverflowWarning
-    from tvm_ascend.tools.run_op import run_op
+    from tvm_ascend.tools.operators.run import run_op
 
 __all__ = [
     "AscendError",
@@ -35,7 +35,7 @@ _HOMES = {
     "dumping": "runtime.dumps",
     "load": "model",
     "partition_for_ascend": "pipeline",
-    "run_op": "tools.run_op",
+    "run_op": "tools.operators.run",
     "target": "options",
 }
 _SUBMODULES = ("es", "onnx_backend")

@@ -8,17 +8,17 @@ import tvm
 from tvm import relax
 from tvm.ir.transform import Sequential
 
-from op_strategies import forks
-from op_strategies.errors import owning_faults
+from op_strategies.base import forks
+from op_strategies.base.errors import owning_faults
 from relay_passes.report import recording
+from tvm_ascend.aicpu.lowering import LowerForAiCpu, link, naming_the_node
+from tvm_ascend.aicpu.overflow import CheckFloat16
+from tvm_ascend.aicpu.steps import Steps
+from tvm_ascend.codegen.byoc import Codegen
 from tvm_ascend.codegen.plan import RegionPlan
-from tvm_ascend.driver.ai_cpu import LowerForAiCpu, link, naming_the_node
-from tvm_ascend.driver.byoc import Codegen
-from tvm_ascend.driver.entry import ENTRY, inputs_of, outputs_of
-from tvm_ascend.driver.overflow import CheckFloat16
-from tvm_ascend.driver.steps import Steps
 from tvm_ascend.options import Options, options_of
 from tvm_ascend.pipeline import RefuseUnknownNodes, ai_core_passes
+from tvm_ascend.prepare.entry import ENTRY, inputs_of, outputs_of
 from tvm_ascend.runtime.launches import LaunchList
 from tvm_ascend.runtime.variant import Outline, Variant
 

@@ -14,8 +14,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from op_strategies import forks
-from op_strategies.errors import AscendError, InternalError
+from op_strategies.base import forks
+from op_strategies.base.errors import AscendError, InternalError
 from op_strategies.platform.soc import DEFAULT_SOC, soc_names
 
 # At 3, LLVM can spend minutes on a loop of unknown length around fixed ones, and gains nothing.
@@ -118,7 +118,7 @@ def _wrap_pipelines() -> None:
 
 
 def _generate_code(functions: Any, options: Any, _constant_names: Any) -> Any:
-    return _use("tvm_ascend.driver.byoc").generate_code(functions, options)
+    return _use("tvm_ascend.codegen.byoc").generate_code(functions, options)
 
 
 def _run_ai_cpu_kernel(*arguments: Any) -> Any:
@@ -130,7 +130,7 @@ def _start_remote_call(*arguments: Any) -> Any:
 
 
 def _load_operators() -> None:
-    _use("tvm_ascend.driver.custom_ops").load_vendor_operators()
+    _use("tvm_ascend.aicpu.custom_ops").load_vendor_operators()
 
 
 def _lower_relay(mod: Any) -> Any:

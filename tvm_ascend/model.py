@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import tvm
 
-from op_strategies import forks
-from op_strategies.errors import AscendError
+from op_strategies.base import forks
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import DEFAULT_SOC, Soc, get_soc
 from tvm_ascend.build import build_variant
 from tvm_ascend.options import target

@@ -8,7 +8,7 @@ import onnx
 from onnx import helper
 from onnx.backend import base
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.model import Model, compile
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]

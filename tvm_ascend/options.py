@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 from tvm.target import Target
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import DEFAULT_SOC, Soc, get_soc, soc_names
-from relay_passes.driver.rules import check_precision
+from relay_passes.rewrite.rules import check_precision
 from tvm_ascend.codegen.records import Records, read_records
 from tvm_ascend.hooks import TARGET_KEY
 from tvm_ascend.runtime.library import soc_json

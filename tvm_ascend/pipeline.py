@@ -6,25 +6,25 @@ from typing import Any
 import tvm
 from tvm.ir.transform import Pass, Sequential
 
-from op_strategies import forks
-from op_strategies.errors import owning_faults
+from op_strategies.base import forks
+from op_strategies.base.errors import owning_faults
 from op_strategies.platform.soc import DEFAULT_SOC, Soc, get_soc
 from relay_passes import FoldConstant
+from relay_passes.fuse.attention import FuseAttention
 from relay_passes.passes import EliminateCommonSubexpr
 from relay_passes.pipeline import GraphPasses, PassOptions
-from relay_passes.simplify.attention import FuseAttention
 from relay_passes.simplify.product_dtypes import NarrowProducts
 from relay_passes.simplify.sink_views import SinkViews
 from tvm_ascend import frontend
-from tvm_ascend.codegen.expand import ExpandForAiCore
-from tvm_ascend.driver.ai_cpu import KeepLlvmModule, LowerForAiCpu
-from tvm_ascend.driver.byoc import Codegen, PartitionForAscend, RefuseFloat32Regions, RunCodegen
-from tvm_ascend.driver.custom_ops import BindAiCpuKernels, LoadVendorOperators
-from tvm_ascend.driver.overflow import CheckFloat16
-from tvm_ascend.driver.params import bind_params
-from tvm_ascend.driver.relay_calls import LowerRelay, without_relay
-from tvm_ascend.driver.sizes import RefuseHugeTensors
+from tvm_ascend.aicpu.custom_ops import BindAiCpuKernels, LoadVendorOperators
+from tvm_ascend.aicpu.lowering import KeepLlvmModule, LowerForAiCpu
+from tvm_ascend.aicpu.overflow import CheckFloat16
+from tvm_ascend.codegen.byoc import Codegen, PartitionForAscend, RefuseFloat32Regions, RunCodegen
 from tvm_ascend.options import Options, options_of
+from tvm_ascend.partition.expand import ExpandForAiCore
+from tvm_ascend.prepare.params import bind_params
+from tvm_ascend.prepare.relay_calls import LowerRelay, without_relay
+from tvm_ascend.prepare.sizes import RefuseHugeTensors
 
 # Those below, outside `GraphPasses`, that a `PassContext` may turn off.
 OPTIONAL_PASSES = ("FuseAttention", "SinkViews")

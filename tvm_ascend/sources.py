@@ -10,14 +10,14 @@ import onnx
 import tvm
 from tvm import relax, tirx
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import Soc
 from relay_passes.custom import Graph
-from relay_passes.names import input_names
+from relay_passes.ir.names import input_names
 from tvm_ascend import es
-from tvm_ascend.driver.entry import ENTRY, inputs_of, outputs_of, with_entry
 from tvm_ascend.es.graph_file import is_graph_file
 from tvm_ascend.frontend import OnnxModel
+from tvm_ascend.prepare.entry import ENTRY, inputs_of, outputs_of, with_entry
 from tvm_ascend.runtime.signature import Input
 
 Shapes = Mapping[str, tuple[int, ...]]

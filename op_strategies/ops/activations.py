@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from tvm import relax, tirx
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
+from op_strategies.kernels.vector.declare import declare, evaluator
+from op_strategies.kernels.vector.scalars import in_float32, leaky, like, normal_cdf
 from op_strategies.platform.dtypes import FLOATS, numpy_dtype
 from op_strategies.prototype import (
     Attr,
@@ -24,8 +26,6 @@ from op_strategies.prototype import (
 )
 from op_strategies.prototype.opdef import Operands
 from op_strategies.prototype.tensors import broadcast_shapes
-from op_strategies.vector.declare import declare, evaluator
-from op_strategies.vector.scalars import in_float32, leaky, like, normal_cdf
 
 _nn = relax.op.nn
 _erf, _erfc = (np.vectorize(f, otypes=["float64"]) for f in (math.erf, math.erfc))

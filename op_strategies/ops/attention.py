@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from tvm import relax
 
-from op_strategies.attention.kernel import attention
-from op_strategies.attention.problem import Guard, output_shape, tilings
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
+from op_strategies.kernels.attention.kernel import attention
+from op_strategies.kernels.attention.problem import Guard, output_shape, tilings
 from op_strategies.platform.dtypes import FLOATS
 from op_strategies.prototype import (
     Attr,

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from tvm import tirx
 
-from op_strategies.ai_cpu import Body, grid, index, require, serial, store
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
+from op_strategies.kernels.ai_cpu import Body, grid, index, require, serial, store
 from op_strategies.prototype import Attr, Attrs, Node, OpDef, Port, TensorDesc, register
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import tvm
 from tvm import relax
 
-from op_strategies.movement.blocked import CHANNELS, has_zeros, keep_blocked
-from op_strategies.movement.copying import LIMITS, add_copy
-from op_strategies.movement.regions import Copy, Region
+from op_strategies.kernels.copy.blocked import CHANNELS, has_zeros, keep_blocked
+from op_strategies.kernels.copy.copying import LIMITS, add_copy
+from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.prototype import (
     Attr,
     Node,

@@ -5,10 +5,10 @@ from typing import Any
 
 from tvm import relax
 
-from op_strategies.cube.conv import add_img2col
-from op_strategies.cube.conv_forms import SIDES, expand_conv
-from op_strategies.cube.conv_transpose import expand_transposed
-from op_strategies.movement.depthwise import add_depthwise
+from op_strategies.kernels.cube.conv import add_img2col
+from op_strategies.kernels.cube.conv_forms import SIDES, expand_conv
+from op_strategies.kernels.cube.conv_transpose import expand_transposed
+from op_strategies.kernels.window.depthwise import add_depthwise
 from op_strategies.platform.dtypes import FACTORS, PRODUCTS
 from op_strategies.prototype import Attr, Node, OpDef, OpStrategy, Port, Stock, Workload, register
 

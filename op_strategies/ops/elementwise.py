@@ -7,11 +7,11 @@ import numpy as np
 import tvm
 from tvm import relax, tirx
 
+from op_strategies.kernels.vector.declare import declare, evaluator
+from op_strategies.kernels.vector.pointwise import pointwise_strategy
+from op_strategies.kernels.vector.scalars import cast, like
 from op_strategies.platform.dtypes import FLOATS
 from op_strategies.prototype import Attr, Attrs, OpDef, Port, Stock, register
-from op_strategies.vector.declare import declare, evaluator
-from op_strategies.vector.pointwise import pointwise_strategy
-from op_strategies.vector.scalars import cast, like
 
 SIGNED = (*FLOATS, "int8", "int16", "int32")
 NUMBERS = (*SIGNED, "uint8")

@@ -10,11 +10,13 @@ import tvm
 import tvm_ffi
 from tvm import relax, te, tirx, topi
 
-from op_strategies.errors import AscendError
-from op_strategies.movement.blocked import CHANNELS
-from op_strategies.movement.copying import LIMITS, TileSize, add_copy, movable, tile_sizes
-from op_strategies.movement.lookup import Lookup, copy_rows, pick, picks_in_ub
-from op_strategies.movement.regions import Copy, Region
+from op_strategies.base.errors import AscendError
+from op_strategies.kernels.copy.blocked import CHANNELS
+from op_strategies.kernels.copy.copying import LIMITS, TileSize, add_copy, movable, tile_sizes
+from op_strategies.kernels.copy.lookup import Lookup, copy_rows, pick, picks_in_ub
+from op_strategies.kernels.copy.regions import Copy, Region
+from op_strategies.lang.builder import KernelBuilder
+from op_strategies.lang.index import plain
 from op_strategies.platform.formats import NC1HWC0
 from op_strategies.prototype import (
     Attr,
@@ -30,8 +32,6 @@ from op_strategies.prototype import (
 )
 from op_strategies.prototype.opdef import Operands
 from op_strategies.prototype.strategy import row_major
-from op_strategies.tile.builder import KernelBuilder
-from op_strategies.tile.index import plain
 
 # The kind of error that the AI CPU's code raises.
 tvm_ffi.register_error("AscendError", AscendError)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from tvm import relax
 
-from op_strategies.cube.conv import add_img2col
-from op_strategies.cube.conv_forms import expand_conv
-from op_strategies.cube.expansion import Expansion, shape_of
-from op_strategies.cube.matmul import matmul_strategy
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
+from op_strategies.kernels.cube.conv import add_img2col
+from op_strategies.kernels.cube.conv_forms import expand_conv
+from op_strategies.kernels.cube.expansion import Expansion, shape_of
+from op_strategies.kernels.cube.matmul import matmul_strategy
 from op_strategies.ops.conv import WINDOW_ATTRS, conv_flops, convolve
 from op_strategies.ops.matmul import MATMUL
 from op_strategies.prototype import (

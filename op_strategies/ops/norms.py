@@ -8,7 +8,11 @@ from typing import Any
 import numpy as np
 from tvm import relax, tirx
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
+from op_strategies.kernels.vector.declare import evaluator
+from op_strategies.kernels.vector.lines import Recipe, Statistic, variance
+from op_strategies.kernels.vector.scalars import like
+from op_strategies.kernels.vector.sweep import sweep_strategy
 from op_strategies.platform.dtypes import FLOATS, numpy_dtype
 from op_strategies.prototype import (
     Attr,
@@ -26,10 +30,6 @@ from op_strategies.prototype import (
 )
 from op_strategies.prototype.binding import Binding
 from op_strategies.prototype.opdef import Operands
-from op_strategies.vector.declare import evaluator
-from op_strategies.vector.lines import Recipe, Statistic, variance
-from op_strategies.vector.scalars import like
-from op_strategies.vector.sweep import sweep_strategy
 
 _nn = relax.op.nn
 _AXIS, _EPSILON = Attr("axis", "int", -1), Attr("epsilon", "float", 1e-5)

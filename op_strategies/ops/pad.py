@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from tvm import relax
 
-from op_strategies.errors import AscendError
-from op_strategies.movement.blocked import CHANNELS, has_zeros, keep_blocked
-from op_strategies.movement.copying import LIMITS, add_copy, movable
-from op_strategies.movement.regions import Copy, Fill, Region
+from op_strategies.base.errors import AscendError
+from op_strategies.kernels.copy.blocked import CHANNELS, has_zeros, keep_blocked
+from op_strategies.kernels.copy.copying import LIMITS, add_copy, movable
+from op_strategies.kernels.copy.regions import Copy, Fill, Region
 from op_strategies.platform.formats import NC1HWC0
 from op_strategies.prototype import Attr, Node, OpDef, OpStrategy, Port, Stock, Workload, register
 from op_strategies.prototype.strategy import row_major

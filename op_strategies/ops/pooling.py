@@ -8,16 +8,16 @@ from typing import Any
 
 from tvm import relax
 
-from op_strategies.errors import AscendError
-from op_strategies.movement.blocked import as_blocked
-from op_strategies.movement.window import Band, Patch, Task, Window, bands, tasks
+from op_strategies.base.errors import AscendError
+from op_strategies.kernels.copy.blocked import as_blocked
+from op_strategies.kernels.window.sliding import Band, Patch, Task, Window, bands, tasks
+from op_strategies.lang.builder import KernelBuilder
+from op_strategies.lang.index import Index
+from op_strategies.lang.operands import Tile
 from op_strategies.platform.dtypes import FLOATS, itemsize
 from op_strategies.platform.formats import NC1HWC0
 from op_strategies.platform.units import BLOCK_BYTES, Memory
 from op_strategies.prototype import Attr, Node, OpDef, OpStrategy, Port, Stock, Workload, register
-from op_strategies.tile.builder import KernelBuilder
-from op_strategies.tile.index import Index
-from op_strategies.tile.operands import Tile
 
 _LAYOUTS = {1: "NCW", 2: "NCHW", 3: "NCDHW"}
 _SPARSE_STRIDE = 4  # from here on, short rows cost less than results that are dropped

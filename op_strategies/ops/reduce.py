@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from tvm import relax
 
+from op_strategies.kernels.vector.declare import evaluator
+from op_strategies.kernels.vector.lines import Recipe, Statistic, mean, runs, variance
+from op_strategies.kernels.vector.sweep import sweep_strategy
 from op_strategies.platform.dtypes import FLOATS
 from op_strategies.prototype import Attr, OpDef, Port, Stock, Workload, constant, register
 from op_strategies.prototype.opdef import Operands
-from op_strategies.vector.declare import evaluator
-from op_strategies.vector.lines import Recipe, Statistic, mean, runs, variance
-from op_strategies.vector.sweep import sweep_strategy
 
 _ORDERED = (*FLOATS, "int8", "uint8", "int32")
 _EXACT_POSITIONS = 2**24  # in float32

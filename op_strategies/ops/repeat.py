@@ -3,8 +3,8 @@
 import numpy as np
 from tvm import relax
 
-from op_strategies.movement.copying import LIMITS, add_copy
-from op_strategies.movement.regions import Copy, Region
+from op_strategies.kernels.copy.copying import LIMITS, add_copy
+from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.ops.views import result_shape
 from op_strategies.prototype import (
     Attr,

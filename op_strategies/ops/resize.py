@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from tvm import relax
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.ops.gather import GATHER
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import (

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from tvm import relax, tirx
 
-from op_strategies.ai_cpu import Body, grid, index, require, serial, store
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
+from op_strategies.kernels.ai_cpu import Body, grid, index, require, serial, store
+from op_strategies.lang.index import plain
 from op_strategies.prototype import Attr, Attrs, OpDef, Port, TensorDesc, Workload, get_op, register
 from op_strategies.prototype.opdef import Operands
 from op_strategies.prototype.tensors import array_of, constant
-from op_strategies.tile.index import plain
 
 _REDUCTIONS: dict[str, Callable[[Any, Any], Any]] = {
     "none": lambda old, new: new,

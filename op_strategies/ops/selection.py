@@ -9,7 +9,8 @@ from typing import Any
 
 from tvm import tirx
 
-from op_strategies.ai_cpu import (
+from op_strategies.base.errors import AscendError
+from op_strategies.kernels.ai_cpu import (
     Body,
     greatest,
     grid,
@@ -23,7 +24,6 @@ from op_strategies.ai_cpu import (
     store,
     when,
 )
-from op_strategies.errors import AscendError
 from op_strategies.prototype import Attr, Attrs, OpDef, Port, TensorDesc, register
 
 _COUNT = TensorDesc((1,), "int64")

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from tvm import relax, te, tirx
 
-from op_strategies.ai_cpu import Body, grid, index, loop, opaque, serial, store, when
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
+from op_strategies.kernels.ai_cpu import Body, grid, index, loop, opaque, serial, store, when
+from op_strategies.lang.index import plain
 from op_strategies.platform.dtypes import itemsize, numpy_dtype
 from op_strategies.prototype import Attr, Attrs, Defined, Node, OpDef, Port, TensorDesc, register
 from op_strategies.prototype.tensors import broadcast_shapes
-from op_strategies.tile.index import plain
 
 
 def _wide(dtype: str) -> str:

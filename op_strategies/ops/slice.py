@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from tvm import relax, tirx
 
-from op_strategies.movement.blocked import CHANNELS, has_zeros, keep_blocked, stored_index
-from op_strategies.movement.copying import LIMITS, add_copy
-from op_strategies.movement.regions import Copy, Region
+from op_strategies.kernels.copy.blocked import CHANNELS, has_zeros, keep_blocked, stored_index
+from op_strategies.kernels.copy.copying import LIMITS, add_copy
+from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.platform.formats import NC1HWC0
 from op_strategies.prototype import Attr, Node, OpDef, OpStrategy, Port, Stock, Workload, register
 from op_strategies.prototype.strategy import row_major

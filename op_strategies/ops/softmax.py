@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from tvm import relax, tirx
 
+from op_strategies.kernels.vector.declare import evaluator, stock
+from op_strategies.kernels.vector.lines import Recipe, Statistic
+from op_strategies.kernels.vector.scalars import like
+from op_strategies.kernels.vector.sweep import sweep_strategy
 from op_strategies.platform.dtypes import FLOATS
 from op_strategies.prototype import Attr, OpDef, Port, Workload, register
-from op_strategies.vector.declare import evaluator, stock
-from op_strategies.vector.lines import Recipe, Statistic
-from op_strategies.vector.scalars import like
-from op_strategies.vector.sweep import sweep_strategy
 
 _AXIS = [Attr("axis", "int", -1)]
 

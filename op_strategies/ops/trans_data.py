@@ -9,8 +9,8 @@ from typing import Any
 
 from tvm import relax
 
-from op_strategies.movement.copying import LIMITS, add_copy, movable
-from op_strategies.movement.regions import Copy, Region
+from op_strategies.kernels.copy.copying import LIMITS, add_copy, movable
+from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.platform.dtypes import FLOATS, c0
 from op_strategies.platform.formats import NC1HWC0, ND
 from op_strategies.platform.units import round_up

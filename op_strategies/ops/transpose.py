@@ -5,9 +5,9 @@ from typing import Any
 
 from tvm import relax
 
-from op_strategies.movement.blocked import CHANNELS
-from op_strategies.movement.copying import LIMITS, add_copy
-from op_strategies.movement.regions import Copy, Region
+from op_strategies.kernels.copy.blocked import CHANNELS
+from op_strategies.kernels.copy.copying import LIMITS, add_copy
+from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.platform.dtypes import c0
 from op_strategies.platform.formats import NC1HWC0
 from op_strategies.prototype import Attr, OpDef, OpStrategy, Port, Stock, Workload, register

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from tvm import relax
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.prototype import Attr, Node, OpDef, Port, Stock, describe, register
 from op_strategies.prototype.tensors import describe_type
 

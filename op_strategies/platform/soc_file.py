@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from op_strategies.errors import AscendError, refuse_newer, suggestion
-from op_strategies.text_files import read_text
+from op_strategies.base.errors import AscendError, refuse_newer, suggestion
+from op_strategies.base.text_files import read_text
 
 VERSION = 1
 _KIB, _MIB = 1 << 10, 1 << 20

@@ -9,7 +9,7 @@ import numpy as np
 import tvm
 from tvm import tirx
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.prototype.blame import at
 from op_strategies.prototype.spellings import RUNNABLE_DTYPES, attr_type_named, dtype_named
 

@@ -9,7 +9,7 @@ import tvm
 from tvm import relax
 from tvm.relax.transform.legalize_ops.common import register_legalize
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.prototype.opdef import Attrs, OpDef, Operands
 from op_strategies.prototype.tensors import TensorDesc, describe
 

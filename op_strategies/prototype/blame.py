@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Iterator
 from contextvars import ContextVar
 
-from op_strategies.errors import AscendError, reworded
+from op_strategies.base.errors import AscendError, reworded
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _IN_USERS_CODE = ContextVar("in_users_code", default=False)

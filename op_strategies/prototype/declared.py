@@ -10,7 +10,7 @@ import tvm
 from tvm import relax, te, tirx, topi
 from tvm.relax.transform.legalize_ops.common import register_legalize
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype.binding import ABSENT, Binding, relax_name
 from op_strategies.prototype.blame import at, users_code

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from tvm import tirx
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.prototype.blame import users_code
 from op_strategies.prototype.kernels import reason_in
 from op_strategies.prototype.opdef import Node, OpDef

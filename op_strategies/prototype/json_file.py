@@ -9,7 +9,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
+from op_strategies.base.reading import read_up_to
 from op_strategies.prototype.blame import at
 from op_strategies.prototype.opdef import Attr, OpDef, Port
 from op_strategies.prototype.spellings import (
@@ -23,7 +24,6 @@ from op_strategies.prototype.spellings import (
     need_named,
     param_type_named,
 )
-from op_strategies.reading import read_up_to
 
 MOST_BYTES = 4 * 2**20
 

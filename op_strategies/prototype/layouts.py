@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from op_strategies.cube.fractals import Fractal
+from op_strategies.kernels.cube.fractals import Fractal
 from op_strategies.platform.dtypes import itemsize
 from op_strategies.platform.formats import NC1HWC0, ND
 from op_strategies.prototype.ports import Combination, Port

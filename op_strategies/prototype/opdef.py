@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from tvm import relax, tirx
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import Soc
 from op_strategies.prototype.attributes import Attr, Attrs
 from op_strategies.prototype.kernels import Kernels

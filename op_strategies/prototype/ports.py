@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.prototype.blame import at
 from op_strategies.prototype.spellings import (
     dtype_named,

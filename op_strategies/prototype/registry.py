@@ -11,8 +11,8 @@ import tvm
 from tvm import relax
 
 import op_strategies.ops
-from op_strategies import forks
-from op_strategies.errors import AscendError, suggestion
+from op_strategies.base import forks
+from op_strategies.base.errors import AscendError, suggestion
 from op_strategies.prototype.binding import relax_name
 from op_strategies.prototype.declared import is_free
 from op_strategies.prototype.opdef import CUSTOM, Node, OpDef, Operands
@@ -65,7 +65,7 @@ def _admitted(op: OpDef, source: tuple[str, str]) -> OpDef:
     if built_in or not is_free(relax_name(op)):
         op = dataclasses.replace(op, type=CUSTOM + op.name)
     if op.formula and op.strategy is None:
-        pointwise = importlib.import_module("op_strategies.vector.pointwise")
+        pointwise = importlib.import_module("op_strategies.kernels.vector.pointwise")
         op = dataclasses.replace(op, strategy=pointwise.pointwise_strategy)
     _SOURCES[op.type] = source
     return op

@@ -15,7 +15,7 @@ from op_strategies.prototype.opdef import Node
 from op_strategies.prototype.tensors import TensorDesc
 
 if TYPE_CHECKING:
-    from op_strategies.tile.builder import KernelBuilder
+    from op_strategies.lang.builder import KernelBuilder
 
 Tiling = Any  # a frozen dataclass of integers, booleans and strings, so that it can be recorded
 

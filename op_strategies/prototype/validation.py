@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import get_soc, soc_names
 from op_strategies.prototype.attributes import Attr
 from op_strategies.prototype.blame import at

@@ -8,14 +8,14 @@ import tvm
 import tvm_ffi
 from tvm import relax
 
-from op_strategies.errors import AscendError, suggestion
+from op_strategies.base.errors import AscendError, suggestion
 from op_strategies.prototype import OpDef, ParamType, all_ops, array_of, describe, find_op
 from op_strategies.prototype.opdef import Operands, spread
 from relay_passes.custom.nodes import Node, Template, Tensor
-from relay_passes.custom.schemas import dtype_name, infer_types, schema_of
-from relay_passes.driver.terms import infer
-from relay_passes.names import Origin, span_of
-from relay_passes.opaque import Opaque, opaque_call, unknown_type
+from relay_passes.ir.names import Origin, span_of
+from relay_passes.ir.opaque import Opaque, opaque_call, unknown_type
+from relay_passes.ir.terms import infer
+from relay_passes.onnx.schemas import dtype_name, infer_types, schema_of
 
 # The domain of an opaque call that stands for a prototype and waits for its inputs' types.
 WAITING = "ascend"

@@ -10,10 +10,10 @@ import tvm
 from tvm.ir.instrument import pass_instrument
 from tvm.ir.transform import PassInfo
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from relay_passes.custom.from_relax import entry_of, read_module
 from relay_passes.custom.stages import Stage
-from relay_passes.custom.to_onnx import picture_model
+from relay_passes.onnx.export import picture_model
 
 # The vendor's names for the points before and after each stage.
 _POINTS = {

@@ -7,18 +7,18 @@ from typing import Any
 import tvm
 from tvm import relax
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from relay_passes.custom import nodes
 from relay_passes.custom.calls import WAITING, leaf_types
 from relay_passes.custom.graph import Graph
 from relay_passes.custom.nodes import Node, Template, Tensor
 from relay_passes.custom.stock import onnx_view, relax_attributes
-from relay_passes.driver import terms
-from relay_passes.driver.conversion import read
-from relay_passes.driver.rules import open_functions
-from relay_passes.driver.terms import Scope, Term, flatten
-from relay_passes.names import input_names, output_names
-from relay_passes.opaque import read_opaque
+from relay_passes.ir import terms
+from relay_passes.ir.conversion import read
+from relay_passes.ir.names import input_names, output_names
+from relay_passes.ir.opaque import read_opaque
+from relay_passes.ir.terms import Scope, Term, flatten
+from relay_passes.rewrite.rules import open_functions
 
 # A term's value: a tensor, an expression that is none, or a tuple of such.
 _Value = Any

@@ -10,13 +10,14 @@ import onnx
 import tvm
 from tvm import relax
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import ParamType, constant, find_op
-from relay_passes.custom import calls, ordering, to_onnx, to_relax
+from relay_passes.custom import calls, ordering, to_relax
 from relay_passes.custom.aliases import attribute_name, type_name
 from relay_passes.custom.nodes import CONSTANT, DATA, IF, NET_OUTPUT, Node, Template, Tensor
-from relay_passes.custom.schemas import schema_of
+from relay_passes.onnx import export as to_onnx
+from relay_passes.onnx.schemas import schema_of
 
 TensorLike = Tensor | np.ndarray | np.generic | float | Sequence[Any]
 _MOST_PORTS = 1 << 16

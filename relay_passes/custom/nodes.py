@@ -12,11 +12,11 @@ import numpy as np
 import tvm
 from tvm import relax
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.prototype import TensorDesc, array_of, describe, find_op
 from op_strategies.prototype.opdef import spread
 from relay_passes.custom.aliases import attribute_name
-from relay_passes.opaque import Opaque
+from relay_passes.ir.opaque import Opaque
 
 if TYPE_CHECKING:
     from relay_passes.custom.graph import Graph

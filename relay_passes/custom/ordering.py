@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from relay_passes.custom.nodes import CONSTANT, DATA, FUNCTION, NET_OUTPUT, Node, Tensor
 
 if TYPE_CHECKING:

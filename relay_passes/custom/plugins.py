@@ -9,12 +9,12 @@ import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from op_strategies import forks
-from op_strategies.cpu_kernel.native import declare_kernel
-from op_strategies.errors import AscendError, InternalError
-from op_strategies.file_use import note_input
-from op_strategies.native.library import Library, header_versions
-from relay_passes.custom.native import declare_pass
+from op_strategies.base import forks
+from op_strategies.base.errors import AscendError, InternalError
+from op_strategies.base.file_use import note_input
+from op_strategies.plugin.cpu_kernel.cpp import declare_kernel
+from op_strategies.plugin.library import Library, header_versions
+from relay_passes.custom.cpp import declare_pass
 from relay_passes.custom.stages import (
     CustomPass,
     clash,

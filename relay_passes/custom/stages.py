@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import tvm
 
-from op_strategies.errors import AscendError, InternalError, owning_faults
+from op_strategies.base.errors import AscendError, InternalError, owning_faults
 from relay_passes.custom.from_relax import entry_of, read_module
 from relay_passes.custom.graph import Graph
 from relay_passes.custom.nodes import CONSTANT, NET_OUTPUT, Node

@@ -6,7 +6,7 @@ from typing import Any
 import tvm_ffi
 
 from op_strategies.prototype import Attrs
-from relay_passes.driver.terms import Term, const
+from relay_passes.ir.terms import Term, const
 
 # The ONNX type, its attributes and its inputs.
 View = tuple[str, Mapping[str, Any], Sequence[Term]]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import tvm
 from tvm import relax
 
-from op_strategies.errors import AscendError, InternalError, internal_error
+from op_strategies.base.errors import AscendError, InternalError, internal_error
 from op_strategies.prototype.tensors import describe_type
 from relay_passes.custom import calls
 from relay_passes.custom.nodes import CONSTANT, DATA, FUNCTION, IF, NET_OUTPUT, Node, Tensor
@@ -21,10 +21,10 @@ from relay_passes.custom.ordering import (
     topological,
     upstream,
 )
-from relay_passes.driver.conversion import read, typed, write
-from relay_passes.driver.rules import with_functions
-from relay_passes.driver.terms import infer
-from relay_passes.names import Origin, span_of, with_names
+from relay_passes.ir.conversion import read, typed, write
+from relay_passes.ir.names import Origin, span_of, with_names
+from relay_passes.ir.terms import infer
+from relay_passes.rewrite.rules import with_functions
 
 if TYPE_CHECKING:
     from relay_passes.custom.graph import Graph

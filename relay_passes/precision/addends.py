@@ -1,8 +1,8 @@
 """Additions that FuseGemm has made part of a product, and that need float32 where it does not."""
 
 from op_strategies.prototype import get_op
-from relay_passes.driver.flow import Flow
-from relay_passes.driver.terms import Term, call, const, flatten
+from relay_passes.ir.flow import Flow
+from relay_passes.ir.terms import Term, call, const, flatten
 from relay_passes.precision.coordinates import sources_of_coordinates
 from relay_passes.precision.kinds import TINY
 from relay_passes.simplify.rounding import peak

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from tvm import relax
 
-from relay_passes.driver.flow import Flow
-from relay_passes.driver.terms import Term, call, const
+from relay_passes.fuse.attention_operands import Product
+from relay_passes.ir.flow import Flow
+from relay_passes.ir.terms import Term, call, const
 from relay_passes.precision.kinds import ARITHMETIC, ROUNDINGS, is_plain, upstream
-from relay_passes.simplify.attention_operands import Product
 from relay_passes.simplify.rounding import is_integer
 
 # The position of the operand that holds them.

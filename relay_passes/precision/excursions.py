@@ -13,8 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relay_passes.driver.patterns import number
-from relay_passes.driver.terms import Term
+from relay_passes.ir.terms import Term
 from relay_passes.precision.kinds import (
     COMPARISONS,
     LARGEST,
@@ -25,6 +24,7 @@ from relay_passes.precision.kinds import (
     unmoved,
     upstream,
 )
+from relay_passes.rewrite.patterns import number
 from relay_passes.simplify.rounding import is_integer, peak
 
 _VANISHING = {"sigmoid", "nn.softmax", "nn.softplus"}

@@ -6,18 +6,18 @@ import numpy as np
 import tvm
 from tvm import relax
 
-from op_strategies.errors import AscendError, InternalError, suggestion
-from relay_passes.driver.conversion import read
-from relay_passes.driver.flow import Flow
-from relay_passes.driver.rules import Log, flow_pass, open_functions
-from relay_passes.driver.terms import ITEM, PARAMETER, Term, call, const, flatten, infer
-from relay_passes.names import enclosing_nodes, folded_nodes, wide_nodes
+from op_strategies.base.errors import AscendError, InternalError, suggestion
+from relay_passes.ir.conversion import read
+from relay_passes.ir.flow import Flow
+from relay_passes.ir.names import enclosing_nodes, folded_nodes, wide_nodes
+from relay_passes.ir.terms import ITEM, PARAMETER, Term, call, const, flatten, infer
 from relay_passes.precision.addends import detach_addends
 from relay_passes.precision.coordinates import decompose_transforms
 from relay_passes.precision.kinds import LARGEST, SMALLEST
 from relay_passes.precision.masks import clamping, float32_masks
 from relay_passes.precision.policy import has_float32, held_in_float32
 from relay_passes.report import KEPT_FP32, Decline
+from relay_passes.rewrite.rules import Log, flow_pass, open_functions
 
 
 def ToFloat16(keep_fp32: Iterable[str] = ()) -> tvm.transform.Pass:

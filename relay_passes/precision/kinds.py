@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from relay_passes.driver.terms import ITEM, Term
+from relay_passes.ir.terms import ITEM, Term
 from relay_passes.simplify.layout import VIEWS
 from relay_passes.simplify.rounding import limits
 

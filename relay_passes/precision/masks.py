@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 
 from tvm import relax
 
-from relay_passes.driver.terms import PARAMETER, Term, call, const
+from relay_passes.ir.terms import PARAMETER, Term, call, const
 from relay_passes.precision.kinds import LARGEST, MASK, MOVES, finite_constants, is_plain
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 import tvm
 
-from relay_passes.driver.terms import ITEM, PARAMETER, RETURN, Term, flatten
+from relay_passes.ir.terms import ITEM, PARAMETER, RETURN, Term, flatten
 from relay_passes.precision.coordinates import coordinates, fractions
 from relay_passes.precision.excursions import excursions
 from relay_passes.precision.kinds import (

@@ -1,1 +1,1 @@
-"""The built-in rewrites, one family of rules a file."""
+"""Rewrites that make a graph cheaper, one family of rules a file."""

@@ -3,9 +3,9 @@
 from tvm import relax
 
 from op_strategies.platform.dtypes import numpy_dtype
-from relay_passes.driver.patterns import add, anything, constant, divide, number, op, scalar
-from relay_passes.driver.rules import Match, rule
-from relay_passes.driver.terms import Term, call, const
+from relay_passes.ir.terms import Term, call, const
+from relay_passes.rewrite.patterns import add, anything, constant, divide, number, op, scalar
+from relay_passes.rewrite.rules import Match, rule
 
 x, c = anything(), constant()
 

@@ -4,9 +4,9 @@ import numpy as np
 from tvm import relax
 
 from op_strategies.platform.dtypes import numpy_dtype
-from relay_passes.driver.patterns import anything, op
-from relay_passes.driver.rules import Match, rule
-from relay_passes.driver.terms import Term, call
+from relay_passes.ir.terms import Term, call
+from relay_passes.rewrite.patterns import anything, op
+from relay_passes.rewrite.rules import Match, rule
 from relay_passes.simplify.rounding import is_integer
 
 x = anything()

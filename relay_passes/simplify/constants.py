@@ -7,13 +7,13 @@ import tvm
 import tvm_ffi
 from tvm import relax, tirx
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype.tensors import describe_type
-from relay_passes.driver.flow import Flow
-from relay_passes.driver.patterns import Pattern, op
-from relay_passes.driver.rules import Declined, Log, Match, apply_rules, rule
-from relay_passes.driver.terms import IF, ITEM, LEAF, Term, const, leaf
+from relay_passes.ir.flow import Flow
+from relay_passes.ir.terms import IF, ITEM, LEAF, Term, const, leaf
+from relay_passes.rewrite.patterns import Pattern, op
+from relay_passes.rewrite.rules import Declined, Log, Match, apply_rules, rule
 from relay_passes.simplify.layout import view_of_constant
 
 _REASON = "it is a constant"

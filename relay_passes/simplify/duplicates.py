@@ -5,9 +5,9 @@ from collections.abc import Hashable
 import tvm
 import tvm_ffi
 
-from relay_passes.driver.flow import Flow
-from relay_passes.driver.rules import Log
-from relay_passes.driver.terms import ITEM, LEAF, Term
+from relay_passes.ir.flow import Flow
+from relay_passes.ir.terms import ITEM, LEAF, Term
+from relay_passes.rewrite.rules import Log
 from relay_passes.simplify.constants import is_computation
 
 # Constants of up to this many elements are compared by value; weights are only by identity.

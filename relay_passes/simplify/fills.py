@@ -3,9 +3,9 @@
 import tvm_ffi
 
 from op_strategies.platform.dtypes import numpy_dtype
-from relay_passes.driver.patterns import op
-from relay_passes.driver.rules import Match, rule
-from relay_passes.driver.terms import Term, const
+from relay_passes.ir.terms import Term, const
+from relay_passes.rewrite.patterns import op
+from relay_passes.rewrite.rules import Match, rule
 
 
 def _value(term: Term) -> Term | None:

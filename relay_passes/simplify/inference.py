@@ -4,9 +4,9 @@ import numpy as np
 from tvm import relax
 
 from op_strategies.platform.dtypes import numpy_dtype
-from relay_passes.driver.patterns import op
-from relay_passes.driver.rules import Declined, Match, rule
-from relay_passes.driver.terms import ITEM, Term, call, const
+from relay_passes.ir.terms import ITEM, Term, call, const
+from relay_passes.rewrite.patterns import op
+from relay_passes.rewrite.rules import Declined, Match, rule
 from relay_passes.simplify.rounding import exact, headroom, limits, peak
 
 

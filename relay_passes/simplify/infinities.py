@@ -14,10 +14,10 @@ from tvm import relax
 from tvm.ir.transform import Pass
 
 from op_strategies.platform.dtypes import FLOATS
-from relay_passes.driver.flow import Flow
-from relay_passes.driver.patterns import number
-from relay_passes.driver.rules import Log, flow_pass
-from relay_passes.driver.terms import PARAMETER, Scope, Term, call, const
+from relay_passes.ir.flow import Flow
+from relay_passes.ir.terms import PARAMETER, Scope, Term, call, const
+from relay_passes.rewrite.patterns import number
+from relay_passes.rewrite.rules import Log, flow_pass
 from relay_passes.simplify.layout import VIEWS
 
 _MOVES = {*VIEWS.split(), "broadcast_to", "permute_dims", "strided_slice", "tile", "ascend.gather"}

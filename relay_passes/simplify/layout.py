@@ -5,9 +5,9 @@ import tvm_ffi
 from tvm import relax
 
 from op_strategies.platform.dtypes import numpy_dtype
-from relay_passes.driver.patterns import anything, constant, op
-from relay_passes.driver.rules import Match, rule
-from relay_passes.driver.terms import Term, call, leaf
+from relay_passes.ir.terms import Term, call, leaf
+from relay_passes.rewrite.patterns import anything, constant, op
+from relay_passes.rewrite.rules import Match, rule
 
 VIEWS = "reshape expand_dims squeeze flatten nn.batch_flatten"
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from relay_passes.driver.patterns import (
+from relay_passes.ir.terms import Term, const
+from relay_passes.rewrite.patterns import (
     Pattern,
     anything,
     constant,
     op,
 )
-from relay_passes.driver.rules import Declined, Match, rule
-from relay_passes.driver.terms import Term, const
+from relay_passes.rewrite.rules import Declined, Match, rule
 from relay_passes.simplify import rounding
 from relay_passes.simplify.rounding import exact, is_float, is_integer
 

@@ -3,9 +3,9 @@
 import tvm
 from tvm import relax
 
-from relay_passes.driver.patterns import anything, op
-from relay_passes.driver.rules import Match, rule
-from relay_passes.driver.terms import Term, call
+from relay_passes.ir.terms import Term, call
+from relay_passes.rewrite.patterns import anything, op
+from relay_passes.rewrite.rules import Match, rule
 from relay_passes.simplify.layout import permutation
 
 _CHANGE = "relay.layout_transform"

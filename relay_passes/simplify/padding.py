@@ -7,9 +7,9 @@ import numpy as np
 import tvm
 from tvm import relax
 
-from relay_passes.driver.patterns import anything, number, op
-from relay_passes.driver.rules import Declined, Match, rule
-from relay_passes.driver.terms import Term, call
+from relay_passes.ir.terms import Term, call
+from relay_passes.rewrite.patterns import anything, number, op
+from relay_passes.rewrite.rules import Declined, Match, rule
 from relay_passes.simplify.rounding import is_float, is_integer, limits
 
 _KINDS = ("conv", "max_pool", "avg_pool")

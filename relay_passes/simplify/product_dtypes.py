@@ -10,12 +10,12 @@ import numpy as np
 from tvm import relax
 from tvm.ir.transform import Pass
 
-from op_strategies.cube.expansion import product
+from op_strategies.kernels.cube.expansion import product
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import Node, get_op
-from relay_passes.driver.patterns import op
-from relay_passes.driver.rules import Match, rule, rule_pass
-from relay_passes.driver.terms import Term, call, const
+from relay_passes.ir.terms import Term, call, const
+from relay_passes.rewrite.patterns import op
+from relay_passes.rewrite.rules import Match, rule, rule_pass
 
 _STOCK = " ".join(
     ["matmul", *(f"nn.conv{rank}d{kind}" for rank in (1, 2, 3) for kind in ("", "_transpose"))]

@@ -10,8 +10,8 @@ import ml_dtypes
 import numpy as np
 
 from op_strategies.platform.dtypes import FLOATS, numpy_dtype
-from relay_passes.driver.rules import Declined
-from relay_passes.driver.terms import Term
+from relay_passes.ir.terms import Term
+from relay_passes.rewrite.rules import Declined
 
 # Two constants may broadcast into one of this many elements, however small they were.
 _SMALL = 1024

@@ -6,9 +6,9 @@ from functools import cache, partial
 
 import numpy as np
 
-from relay_passes.driver.patterns import anything, constant
-from relay_passes.driver.rules import Declined, Match, check_private, rule
-from relay_passes.driver.terms import Term, const
+from relay_passes.ir.terms import Term, const
+from relay_passes.rewrite.patterns import anything, constant
+from relay_passes.rewrite.rules import Declined, Match, check_private, rule
 from relay_passes.simplify import rounding
 from relay_passes.simplify.mul_add import check_not_rounded, factor_of, scaled
 from relay_passes.simplify.rounding import exact, is_float

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 
 from tvm import relax
 
-from relay_passes.driver.patterns import Pattern, anything, multiply
-from relay_passes.driver.rules import Match, rule
-from relay_passes.driver.terms import Term, call
+from relay_passes.ir.terms import Term, call
+from relay_passes.rewrite.patterns import Pattern, anything, multiply
+from relay_passes.rewrite.rules import Match, rule
 from relay_passes.simplify.layout import VIEWS
 from relay_passes.simplify.rounding import is_float
 

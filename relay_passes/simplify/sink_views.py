@@ -8,9 +8,9 @@ from typing import Any
 from tvm import relax
 from tvm.ir.transform import Pass
 
-from relay_passes.driver.patterns import Pattern
-from relay_passes.driver.rules import Match, rule, rule_pass
-from relay_passes.driver.terms import Term, call
+from relay_passes.ir.terms import Term, call
+from relay_passes.rewrite.patterns import Pattern
+from relay_passes.rewrite.rules import Match, rule, rule_pass
 from relay_passes.simplify.layout import VIEWS, reshape_reshape, same_type, view_of_constant
 
 _VIEWS = frozenset(VIEWS.split())

@@ -11,9 +11,9 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+from op_strategies.base.atomic import replacing
 from tests.conformance.node_tests import CRASHED, PASSED, WRONG, Result, all_cases, judge_all
 from tests.conformance.table import page
-from tvm_ascend.atomic import replacing
 
 PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
 

@@ -6,7 +6,7 @@ import math
 import numpy as np
 from onnx.reference import ReferenceEvaluator
 
-from op_strategies.errors import AscendError, InternalError
+from op_strategies.base.errors import AscendError, InternalError
 from tests.fuzz.graph import F32, Value
 from tests.fuzz.placement import misplaced
 from tests.fuzz.routes import ROUTES

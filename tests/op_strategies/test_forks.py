@@ -43,7 +43,7 @@ in_child(lambda: work(tvm_ascend.compile(mixed()), 4))
 def test_a_fork_that_a_thread_waits_for_while_it_holds_the_model():
     code = """
 import tvm
-from op_strategies import forks
+from op_strategies.base import forks
 forks.PATIENCE_SECONDS = 0.1
 inside, forked = threading.Event(), threading.Event()
 

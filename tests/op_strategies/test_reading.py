@@ -1,4 +1,4 @@
-from op_strategies.reading import read_up_to
+from op_strategies.base.reading import read_up_to
 
 
 def test_a_short_file_is_read_whole_under_any_limit(tmp_path):

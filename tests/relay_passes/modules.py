@@ -5,7 +5,7 @@ import tvm
 from tvm import relax
 
 from op_strategies.prototype import array_of, constant, read_call
-from relay_passes.names import Origin, origin_of, stamp
+from relay_passes.ir.names import Origin, origin_of, stamp
 from relay_passes.report import recording
 
 

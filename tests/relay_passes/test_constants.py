@@ -4,7 +4,7 @@ from tvm import relax
 
 from op_strategies.prototype import array_of, get_op
 from relay_passes import FoldConstant, SimplifyInference
-from relay_passes.names import folded_nodes
+from relay_passes.ir.names import folded_nodes
 from tests.relay_passes.modules import (
     apply,
     assert_close,

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from tvm import relax
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.prototype import array_of
 from relay_passes import ToFloat16
-from relay_passes.names import origin_of
+from relay_passes.ir.names import origin_of
 from relay_passes.pipeline import PassOptions, graph_passes
 from tests.relay_passes.modules import (
     apply,
@@ -19,7 +19,7 @@ from tests.relay_passes.modules import (
     rand,
     run,
 )
-from tests.relay_passes.test_driver import branching
+from tests.relay_passes.test_rewrite import branching
 
 op = relax.op
 X, W = rand(0, 2, 4), rand(1, 4, 4)

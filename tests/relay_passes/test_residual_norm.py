@@ -1,8 +1,8 @@
 import pytest
 from tvm import relax
 
-from relay_passes.driver.rules import rule_pass
-from relay_passes.simplify.residual_norm import RULES
+from relay_passes.fuse.residual_norm import RULES
+from relay_passes.rewrite.rules import rule_pass
 from tests.relay_passes.modules import apply, assert_close, const, module, ops, rand, run
 
 X, Y = rand(0, 2, 3, 8), rand(1, 2, 3, 8)

@@ -17,7 +17,7 @@ from relay_passes.custom.stages import as_tvm_pass
 from tests.custom_ops import own_registry  # noqa: F401
 from tests.relay_passes.custom.conftest import no_custom_passes  # noqa: F401
 from tests.small_models import parse
-from tvm_ascend.cpp.flags import CMAKE_FOLDER
+from tvm_ascend.cann.flags import CMAKE_FOLDER
 from tvm_ascend.frontend import from_onnx
 
 SAMPLES = Path(__file__).parents[2] / "tutorials" / "cpp"

@@ -1,7 +1,7 @@
 import pytest
 
 import tvm_ascend
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import get_soc
 from tests.small_models import assert_matches, dense, normal
 

@@ -14,8 +14,8 @@ from typing import Annotated, Any
 
 import typer
 
-from op_strategies import file_use
-from op_strategies.errors import AscendError, InternalError, internal_error
+from op_strategies.base import file_use
+from op_strategies.base.errors import AscendError, InternalError, internal_error
 from tvm_ascend.cli import atc, check, compare, compile, dump_parser, es, op, profile, run, tune
 from tvm_ascend.cli.options import ModelOptions, expand_option_groups, spread_lists
 from tvm_ascend.cli.terminal import complain, remark
@@ -56,7 +56,7 @@ def _top(
 ) -> None:
     """Compile models for a simulated Huawei Ascend NPU. Every latency is an estimate."""
     if cflags or ldflags or cmakedir:
-        from tvm_ascend.cpp import flags
+        from tvm_ascend.cann import flags
 
         words = [*(flags.cflags() if cflags else ()), *(flags.ldflags() if ldflags else ())]
         print(flags.CMAKE_FOLDER if cmakedir else shlex.join(words))

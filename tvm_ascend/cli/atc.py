@@ -8,7 +8,7 @@ import os
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.cli.options import AtcOptions
 
 _SHARED = {field.name for field in dataclasses.fields(AtcOptions)}

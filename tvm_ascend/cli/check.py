@@ -7,13 +7,13 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.cli.models import chosen_options, compiling, node_types, open_module
 from tvm_ascend.cli.options import Inputs, Json, ModelOptions
 from tvm_ascend.cli.terminal import print_json, print_table, say
-from tvm_ascend.driver.sizes import RefuseHugeTensors
+from tvm_ascend.prepare.sizes import RefuseHugeTensors
+from tvm_ascend.tools.inputs.tensor_files import read_arrays
 from tvm_ascend.tools.placement import Place, Placement, can_run, place_nodes
-from tvm_ascend.tools.tensor_files import read_arrays
 
 _NODES_SHOWN = 12
 _TITLES = {

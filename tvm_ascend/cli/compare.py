@@ -10,17 +10,17 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from op_strategies.errors import AscendError
-from tvm_ascend.atomic import require_writable
+from op_strategies.base.atomic import require_writable
+from op_strategies.base.errors import AscendError
+from tvm_ascend.cann.atc.keep_dtype import write_keep_dtype
 from tvm_ascend.cli import models
 from tvm_ascend.cli.options import Inputs, Json, ModelOptions
 from tvm_ascend.cli.terminal import print_json, print_table, say
-from tvm_ascend.tools.advice import Advice, checked_advice
-from tvm_ascend.tools.compare import Comparer, Comparison, Row
-from tvm_ascend.tools.fix import Fix, find_fix
-from tvm_ascend.tools.keep_dtype import write_keep_dtype
-from tvm_ascend.tools.kept import Kept, kept_nodes
-from tvm_ascend.tools.tensor_files import read_arrays
+from tvm_ascend.tools.compare.advice import Advice, checked_advice
+from tvm_ascend.tools.compare.comparison import Comparer, Comparison, Row
+from tvm_ascend.tools.compare.fix import Fix, find_fix
+from tvm_ascend.tools.compare.kept import Kept, kept_nodes
+from tvm_ascend.tools.inputs.tensor_files import read_arrays
 
 _ROWS_SHOWN, _NODES_SHOWN = 20, 8
 

@@ -7,8 +7,8 @@ from typing import Annotated
 
 from typer import Option
 
-from op_strategies.errors import AscendError
-from tvm_ascend.atomic import require_writable
+from op_strategies.base.atomic import require_writable
+from op_strategies.base.errors import AscendError
 from tvm_ascend.build import plan_model
 from tvm_ascend.cli.models import (
     chosen_options,
@@ -20,12 +20,12 @@ from tvm_ascend.cli.models import (
 )
 from tvm_ascend.cli.options import Json, ModelOptions
 from tvm_ascend.cli.terminal import print_json, remark, say
-from tvm_ascend.codegen import pto
+from tvm_ascend.emit import pto
+from tvm_ascend.emit.onnx.export import ATC_OPSET, write_onnx
 from tvm_ascend.es.graph_file import is_graph_file
 from tvm_ascend.model import MAX_VARIANTS
 from tvm_ascend.runtime.signature import require_sizes
-from tvm_ascend.tools.export import ATC_OPSET, write_onnx
-from tvm_ascend.tools.tensor_files import as_inputs, read_arrays
+from tvm_ascend.tools.inputs.tensor_files import as_inputs, read_arrays
 
 
 class Emit(enum.Enum):

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Option
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.cli.terminal import say
 from tvm_ascend.runtime.dumps import dumping, save_logs
 

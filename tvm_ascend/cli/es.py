@@ -17,7 +17,7 @@ def generate(
     as_json: Json = False,
 ) -> None:
     """Write an Eager Style function for each prototype."""
-    from tvm_ascend.tools.es_generate import generate
+    from tvm_ascend.tools.operators.es_generate import generate
 
     paths = generate(source, output)
     if as_json:

@@ -12,28 +12,28 @@ import tvm
 from tvm.ir.transform import PassContext
 
 import tvm_ascend
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import DEFAULT_SOC, get_soc
 from relay_passes.custom import load_plugin
 from relay_passes.pipeline import check_pass_names
 from relay_passes.report import recording, summary
 from tvm_ascend import sources
+from tvm_ascend.cann.atc import values as atc_values
+from tvm_ascend.cann.atc.keep_dtype import read_keep_dtype
 from tvm_ascend.cli.options import AtcOptions, ModelOptions
 from tvm_ascend.cli.terminal import Bar, progress_bar, remark
 from tvm_ascend.codegen.records import read_records
 from tvm_ascend.es.graph_file import is_graph_file
 from tvm_ascend.frontend import OnnxModel
+from tvm_ascend.frontend.onnx_file import OnnxFile
 from tvm_ascend.model import Model, with_shapes
 from tvm_ascend.options import Options
 from tvm_ascend.pipeline import OPTIONAL_PASSES
 from tvm_ascend.runtime import saved
 from tvm_ascend.runtime.signature import Input, arrays_for, require_sizes
 from tvm_ascend.sources import Source
-from tvm_ascend.tools import atc_values
-from tvm_ascend.tools.keep_dtype import read_keep_dtype
-from tvm_ascend.tools.onnx_file import OnnxFile
-from tvm_ascend.tools.seeded import seeded_inputs
-from tvm_ascend.tools.tensor_files import Arrays, as_inputs
+from tvm_ascend.tools.inputs.seeded import seeded_inputs
+from tvm_ascend.tools.inputs.tensor_files import Arrays, as_inputs
 from tvm_ascend.tools.value_check import ValueCheck
 
 _PICKING = ("path", "shape", "input_shape", "plugin", "pass_summary")  # any saved model takes them

@@ -14,10 +14,10 @@ from op_strategies.prototype import OpDef, Port, all_ops, find_op, get_op, read_
 from op_strategies.prototype.opdef import CUSTOM
 from op_strategies.prototype.registry import source_of
 from relay_passes.custom import load_plugin
+from tvm_ascend.aicpu.custom_ops import load_vendor_operators
 from tvm_ascend.cli.options import Json
 from tvm_ascend.cli.terminal import print_json, print_table, say
-from tvm_ascend.driver.custom_ops import load_vendor_operators
-from tvm_ascend.tools.op_project import write_project
+from tvm_ascend.tools.operators.project import write_project
 
 _MOST_COMBINATIONS = 256
 

@@ -15,9 +15,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import DEFAULT_SOC, soc_names
-from tvm_ascend.tools import atc_values
+from tvm_ascend.cann.atc import values as atc_values
 
 Json = Annotated[bool, Option("--json", help="Print JSON, for programs to read.")]
 Inputs = Annotated[

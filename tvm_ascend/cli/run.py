@@ -11,21 +11,21 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Option
 
-from op_strategies.errors import AscendError
-from op_strategies.file_use import inputs_so_far
+from op_strategies.base.atomic import require_writable
+from op_strategies.base.errors import AscendError
+from op_strategies.base.file_use import inputs_so_far
 from op_strategies.prototype.registry import load_vendor_ops
 from relay_passes.custom.plugins import active_passes
-from tvm_ascend.atomic import require_writable
 from tvm_ascend.cli.dump_parser import DumpOptions
 from tvm_ascend.cli.kernels import print_profile, profile_document
 from tvm_ascend.cli.models import compiling, example_inputs, open_model
 from tvm_ascend.cli.options import Json, ModelOptions
 from tvm_ascend.cli.terminal import print_json, print_table, remark, say
 from tvm_ascend.runtime.signature import show_shape
-from tvm_ascend.tools.cluster import PATIENCE_SECONDS, Cluster, run_on_cluster
-from tvm_ascend.tools.dataset import checksum, list_folder, open_job, run_here
+from tvm_ascend.tools.dataset.cluster import PATIENCE_SECONDS, Cluster, run_on_cluster
+from tvm_ascend.tools.dataset.job import checksum, list_folder, open_job, run_here
+from tvm_ascend.tools.inputs.tensor_files import SUFFIXES, read_arrays, write_arrays
 from tvm_ascend.tools.report.wording import few
-from tvm_ascend.tools.tensor_files import SUFFIXES, read_arrays, write_arrays
 
 
 def command(

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Option
 
-from op_strategies import file_use
-from tvm_ascend.atomic import require_writable
+from op_strategies.base import file_use
+from op_strategies.base.atomic import require_writable
 from tvm_ascend.build import plan_model
 from tvm_ascend.cli.models import chosen_options, compiling, open_module
 from tvm_ascend.cli.options import Json, ModelOptions

@@ -11,12 +11,9 @@ import tvm
 from tvm import tirx
 from tvm_ffi import structural_equal
 
-from op_strategies.platform import isa
-from op_strategies.platform.dtypes import itemsize
-from op_strategies.platform.units import FRACTAL_ROWS, Layout, Pipe, Unit, ceil_div
-from op_strategies.tile.index import Index, expression, plain, variables
-from op_strategies.tile.operands import Buffer, Tile
-from tvm_ascend.codegen.program import (
+from op_strategies.lang.index import Index, expression, plain, variables
+from op_strategies.lang.operands import Buffer, Tile
+from op_strategies.lang.program import (
     Body,
     Kernel,
     Let,
@@ -29,6 +26,9 @@ from tvm_ascend.codegen.program import (
     ops_in,
     with_body,
 )
+from op_strategies.platform import isa
+from op_strategies.platform.dtypes import itemsize
+from op_strategies.platform.units import FRACTAL_ROWS, Layout, Pipe, Unit, ceil_div
 
 _SAFE_FRACTALS = 10  # a matmul over this many result fractals outlasts the latency of the next
 

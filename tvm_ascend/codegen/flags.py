@@ -14,12 +14,10 @@ from dataclasses import dataclass, replace
 
 import tvm
 
-from op_strategies.errors import CapacityError, KernelError
-from op_strategies.platform import isa
-from op_strategies.platform.units import Pipe, Unit
-from op_strategies.tile.index import Index, expression
-from op_strategies.tile.operands import Buffer
-from tvm_ascend.codegen.program import (
+from op_strategies.base.errors import CapacityError, KernelError
+from op_strategies.lang.index import Index, expression
+from op_strategies.lang.operands import Buffer
+from op_strategies.lang.program import (
     Acquire,
     Body,
     Kernel,
@@ -31,6 +29,8 @@ from tvm_ascend.codegen.program import (
     ops_in,
     with_body,
 )
+from op_strategies.platform import isa
+from op_strategies.platform.units import Pipe, Unit
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,10 @@ from typing import Any
 
 from tvm import tirx
 
-from op_strategies.errors import KernelError
-from op_strategies.tile.index import Index
-from op_strategies.tile.operands import Tile, View
-from tvm_ascend.codegen.program import Acquire, Kernel, Let, Loop, Op, Read, Statement, When
+from op_strategies.base.errors import KernelError
+from op_strategies.lang.index import Index
+from op_strategies.lang.operands import Tile, View
+from op_strategies.lang.program import Acquire, Kernel, Let, Loop, Op, Read, Statement, When
 
 VERSION = 1
 

@@ -2,11 +2,11 @@
 
 from tvm import tirx
 
+from op_strategies.lang.program import Kernel
 from op_strategies.platform.soc import Soc
 from tvm_ascend.codegen.barriers import insert_barriers
 from tvm_ascend.codegen.flags import insert_flags
 from tvm_ascend.codegen.placement import place_buffers
-from tvm_ascend.codegen.program import Kernel
 from tvm_ascend.codegen.read_tir import read_tir
 from tvm_ascend.codegen.units import split_units
 from tvm_ascend.codegen.verify import verify

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from op_strategies.errors import CapacityError
+from op_strategies.base.errors import CapacityError
+from op_strategies.lang.operands import Buffer
+from op_strategies.lang.program import Acquire, Body, Kernel, Loop, When, with_body
 from op_strategies.platform.units import Memory, round_up
-from op_strategies.tile.operands import Buffer
-from tvm_ascend.codegen.program import Acquire, Body, Kernel, Loop, When, with_body
 
 
 def place_buffers(kernel: Kernel) -> Kernel:

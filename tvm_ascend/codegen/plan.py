@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from op_strategies.lang.program import Kernel
 from op_strategies.platform.soc import Soc
 from op_strategies.prototype import Implementation, Workload
 from op_strategies.prototype.strategy import Tiling
-from tvm_ascend.codegen.program import Kernel
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import tvm
 from tvm import tirx
 
-from op_strategies.errors import KernelError
+from op_strategies.base.errors import KernelError
+from op_strategies.lang.index import Index, expression, plain
+from op_strategies.lang.operands import Buffer, GlobalTensor, Tile, View
+from op_strategies.lang.program import Acquire, Body, Kernel, Let, Loop, Op, Read, Statement, When
 from op_strategies.platform import isa
 from op_strategies.platform.soc import Soc
 from op_strategies.platform.units import Layout, Memory
 from op_strategies.prototype import TensorDesc
-from op_strategies.tile.index import Index, expression, plain
-from op_strategies.tile.operands import Buffer, GlobalTensor, Tile, View
-from tvm_ascend.codegen.program import Acquire, Body, Kernel, Let, Loop, Op, Read, Statement, When
 
 
 def read_tir(function: tirx.PrimFunc, soc: Soc, name: str) -> Kernel:

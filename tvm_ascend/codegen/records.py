@@ -15,11 +15,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from op_strategies.errors import AscendError, refuse_newer
+from op_strategies.base.atomic import replacing
+from op_strategies.base.errors import AscendError, refuse_newer
+from op_strategies.base.reading import read_up_to
 from op_strategies.prototype import TensorDesc, Workload
 from op_strategies.prototype.strategy import Tiling
-from op_strategies.reading import read_up_to
-from tvm_ascend.atomic import replacing
 
 FORMAT, VERSION = "tvm-ascend tuning records", 1
 MOST_BYTES = 256 * 2**20

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import tvm
 from tvm import relax
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import FLOATS
 from op_strategies.platform.soc import Soc
 from op_strategies.prototype import (
@@ -17,14 +17,14 @@ from op_strategies.prototype import (
     describe,
     read_call,
 )
-from relay_passes.names import blaming, merged_nodes, origin_of
-from tvm_ascend.codegen.blocks import substitute
-from tvm_ascend.codegen.fusion import Group, Member, workload_of
+from relay_passes.ir.blocks import substitute
+from relay_passes.ir.names import blaming, merged_nodes, origin_of
 from tvm_ascend.codegen.kernels import compile_workload, implementation_for
 from tvm_ascend.codegen.memory import Storage, lay_out
 from tvm_ascend.codegen.plan import CompiledKernel, Launch, RegionPlan, Space
 from tvm_ascend.codegen.records import Records
 from tvm_ascend.codegen.values import Converter, Names, Value, in_nd
+from tvm_ascend.partition.fusion import Group, Member, workload_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,12 +5,10 @@ from dataclasses import replace
 
 from tvm import tirx
 
-from op_strategies.errors import KernelError
-from op_strategies.platform import isa
-from op_strategies.platform.units import Memory, Pipe, Unit
-from op_strategies.tile.index import Index, variables
-from op_strategies.tile.operands import Tile, View
-from tvm_ascend.codegen.program import (
+from op_strategies.base.errors import KernelError
+from op_strategies.lang.index import Index, variables
+from op_strategies.lang.operands import Tile, View
+from op_strategies.lang.program import (
     Acquire,
     Body,
     Kernel,
@@ -23,6 +21,8 @@ from tvm_ascend.codegen.program import (
     ops_in,
     with_body,
 )
+from op_strategies.platform import isa
+from op_strategies.platform.units import Memory, Pipe, Unit
 
 _ONLY_ON = {Pipe.MTE1: Unit.CUBE, Pipe.M: Unit.CUBE, Pipe.FIX: Unit.CUBE, Pipe.V: Unit.VECTOR}
 

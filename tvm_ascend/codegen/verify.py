@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterator
 
 import tvm
 
-from op_strategies.errors import KernelError
+from op_strategies.base.errors import KernelError
+from op_strategies.lang.index import Index, expression
+from op_strategies.lang.operands import Tile, View
+from op_strategies.lang.program import Kernel, Let, Op, Read, walk
 from op_strategies.platform import isa
 from op_strategies.platform.dtypes import c0, itemsize
 from op_strategies.platform.soc import Soc
 from op_strategies.platform.units import BLOCK_BYTES, FRACTAL_ROWS, Layout, Memory, Pipe
-from op_strategies.tile.index import Index, expression
-from op_strategies.tile.operands import Tile, View
-from tvm_ascend.codegen.program import Kernel, Let, Op, Read, walk
 
 Faults = Iterator[str]
 

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import Attrs, TensorDesc, get_op
 from op_strategies.prototype.spellings import RUNNABLE_DTYPES, dtype_named

@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from op_strategies.errors import AscendError
-from op_strategies.reading import read_up_to
+from op_strategies.base.atomic import replacing
+from op_strategies.base.errors import AscendError
+from op_strategies.base.reading import read_up_to
 from relay_passes import custom
-from tvm_ascend.atomic import replacing
 from tvm_ascend.es import graph_file
 from tvm_ascend.es.steps import Replay, Result, Step
 

@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from op_strategies.errors import AscendError, refuse_newer, reworded
+from op_strategies.base.errors import AscendError, refuse_newer, reworded
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype.spellings import dtype_named
 from tvm_ascend.es.steps import Call, Constant, Input, Result, Step

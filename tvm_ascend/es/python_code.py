@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.prototype import Attr, OpDef, ParamType, Port, all_ops
 from op_strategies.prototype.opdef import CUSTOM
-from relay_passes.custom.schemas import schema_of
+from relay_passes.onnx.schemas import schema_of
 
 AGGREGATE = "es_all"
 

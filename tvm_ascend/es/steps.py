@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.prototype import OpDef, ParamType, find_op
 from op_strategies.prototype.opdef import CUSTOM
 from relay_passes.custom import Graph, Tensor

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from relay_passes.custom.schemas import element_type
+from relay_passes.onnx.schemas import element_type
 from tvm_ascend.frontend.graph import Function, Graph, GraphReader, Node
 from tvm_ascend.frontend.table import defaults_of
 from tvm_ascend.frontend.tensor import Tensor

@@ -13,8 +13,8 @@ from tvm import relax
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import array_of, constant, read_call
 from op_strategies.prototype.tensors import TensorDesc, describe_type
-from relay_passes.names import ENCLOSING, WIDE, Origin, span_of, stamp, with_listed
-from relay_passes.opaque import read_opaque
+from relay_passes.ir.names import ENCLOSING, WIDE, Origin, span_of, stamp, with_listed
+from relay_passes.ir.opaque import read_opaque
 from tvm_ascend.frontend.weights import check_size
 
 # A constant result is computed at import if it has no more elements than this, or than its inputs.

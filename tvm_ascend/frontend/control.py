@@ -12,7 +12,7 @@ from typing import Any
 import tvm
 from tvm import relax, tirx
 
-from op_strategies.errors import AscendError, InternalError
+from op_strategies.base.errors import AscendError, InternalError
 from tvm_ascend.frontend.builder import current
 from tvm_ascend.frontend.sizes import known
 from tvm_ascend.frontend.tensor import (

@@ -8,12 +8,12 @@ import numpy as np
 import onnx
 from tvm import relax, tirx
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.prototype import OpDef, Port, constant, find_op, read_call, spread
 from op_strategies.prototype.inference import infer_outputs, value_depend
 from op_strategies.prototype.opdef import CUSTOM
 from relay_passes.custom.calls import WAITING
-from relay_passes.custom.schemas import schema_of
+from relay_passes.onnx.schemas import schema_of
 from tvm_ascend.frontend.builder import current
 from tvm_ascend.frontend.sizes import known
 from tvm_ascend.frontend.table import Converter, Site, all_converters, has_body

@@ -11,7 +11,7 @@ import onnx
 from onnx import AttributeProto
 from tvm import relax
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.prototype import array_of
 from tvm_ascend.frontend.weights import Unreadable, dtype_name, read_tensor
 

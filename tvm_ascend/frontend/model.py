@@ -10,9 +10,9 @@ import onnx
 import tvm
 from tvm import relax
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
-from relay_passes.names import with_folded, with_names
+from relay_passes.ir.names import with_folded, with_names
 from tvm_ascend.frontend.builder import Builder
 from tvm_ascend.frontend.deciding import shape_inputs
 from tvm_ascend.frontend.graph import (

@@ -6,9 +6,9 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
-from op_strategies.errors import AscendError
-from op_strategies.file_use import note_input
-from relay_passes.custom.schemas import schema_of
+from op_strategies.base.errors import AscendError
+from op_strategies.base.file_use import note_input
+from relay_passes.onnx.schemas import schema_of
 from tvm_ascend.frontend.graph import MAX_DEPTH, Function, FunctionKey, Graph
 from tvm_ascend.frontend.walk import NEWEST_OPSET, OLDEST_OPSET
 

@@ -10,8 +10,8 @@ import numpy as np
 import tvm
 from tvm import relax, tirx
 
+from op_strategies.lang.index import plain
 from op_strategies.prototype import array_of, read_call
-from op_strategies.tile.index import plain
 from tvm_ascend.frontend.builder import Step, current, sequence
 from tvm_ascend.frontend.tensor import Size, Tensor, op, simplified
 from tvm_ascend.frontend.weights import Unsupported

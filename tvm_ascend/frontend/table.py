@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 import onnx
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.frontend import converters
 from tvm_ascend.frontend.graph import Graph, GraphReader
 from tvm_ascend.frontend.weights import Unsupported

@@ -10,11 +10,11 @@ import numpy as np
 import tvm
 from tvm import relax, te, tirx
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
+from op_strategies.lang.index import plain
 from op_strategies.platform.dtypes import itemsize, numpy_dtype
 from op_strategies.prototype import array_of, constant, get_op
 from op_strategies.prototype.tensors import describe_type
-from op_strategies.tile.index import plain
 from tvm_ascend.frontend.builder import current
 from tvm_ascend.frontend.weights import Unsupported
 

@@ -8,7 +8,7 @@ from typing import Any
 import onnx
 from onnx import helper, numpy_helper
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.frontend.bodies import node_proto, type_proto
 from tvm_ascend.frontend.graph import Node
 from tvm_ascend.frontend.tensor import Tensor

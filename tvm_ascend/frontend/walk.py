@@ -13,11 +13,11 @@ import onnx
 import tvm
 from tvm import relax
 
-from op_strategies.errors import AscendError, InternalError, owning_faults
+from op_strategies.base.errors import AscendError, InternalError, owning_faults
 from op_strategies.prototype import find_op, get_op
 from relay_passes.custom.calls import WAITING
-from relay_passes.custom.schemas import schema_of
-from relay_passes.opaque import Opaque, opaque_call, read_opaque, unknown_type
+from relay_passes.ir.opaque import Opaque, opaque_call, read_opaque, unknown_type
+from relay_passes.onnx.schemas import schema_of
 from tvm_ascend.frontend.bodies import body_of
 from tvm_ascend.frontend.builder import Builder
 from tvm_ascend.frontend.custom import converter_for

@@ -10,8 +10,8 @@ import onnx
 from onnx import TensorProto, numpy_helper
 from tvm import relax
 
-from op_strategies.errors import AscendError
-from op_strategies.file_use import note_input
+from op_strategies.base.errors import AscendError
+from op_strategies.base.file_use import note_input
 from op_strategies.platform.dtypes import itemsize, numpy_dtype
 from op_strategies.prototype import constant
 from tvm_ascend.runtime.host import host_bytes

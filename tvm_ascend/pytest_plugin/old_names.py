@@ -15,7 +15,7 @@ import tvm.support.nvcc
 import tvm.testing
 import tvm_ffi
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.relay.ty import Any as any_size
 
 # What TVM's one error class stood for.

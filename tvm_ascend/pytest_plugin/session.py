@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 import tvm
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import DEFAULT_SOC
 from tvm_ascend.options import target as ascend_target
 from tvm_ascend.pytest_plugin import old_names

@@ -9,13 +9,13 @@ import tvm
 from tvm import relax
 
 import relay_passes
-from op_strategies import forks
-from op_strategies.errors import AscendError
-from relay_passes.names import input_names
+from op_strategies.base import forks
+from op_strategies.base.errors import AscendError
+from relay_passes.ir.names import input_names
 from tvm_ascend.build import build_variant
-from tvm_ascend.driver.entry import with_entry
-from tvm_ascend.driver.params import bind_params
 from tvm_ascend.options import as_target, options_of
+from tvm_ascend.prepare.entry import with_entry
+from tvm_ascend.prepare.params import bind_params
 from tvm_ascend.relay.backend import Executor, Runtime
 from tvm_ascend.relay.executors import Executor as Evaluator
 from tvm_ascend.relay.expr import Constant, as_expr, bind

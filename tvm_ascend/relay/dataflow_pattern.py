@@ -6,8 +6,8 @@ from typing import Any
 
 import tvm_ffi
 
-from op_strategies.errors import AscendError
-from relay_passes.driver.patterns import Pattern
+from op_strategies.base.errors import AscendError
+from relay_passes.rewrite.patterns import Pattern
 from tvm_ascend.relay import table
 from tvm_ascend.relay.expr import (
     Call,

@@ -15,7 +15,7 @@ import tvm_ffi
 from tvm import relax
 from tvm_ffi.dataclasses import py_class
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.relay.views import node_of
 
 MAX_NODE_DEPTH = 2000  # in calls, of which each takes TVM up to 3 KiB of a thread's 8 MiB stack

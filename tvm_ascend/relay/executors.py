@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import tvm
 
-from op_strategies.errors import AscendError
-from relay_passes.names import input_names
+from op_strategies.base.errors import AscendError
+from relay_passes.ir.names import input_names
 from tvm_ascend.relay.expr import Constant, GlobalVar, Tuple, Var, as_expr, substituted
 from tvm_ascend.relay.function import Function
 from tvm_ascend.relay.graph_executor import GraphModule

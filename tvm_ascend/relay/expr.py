@@ -12,7 +12,7 @@ import tvm
 from tvm import relax
 from tvm.ir import GlobalVar
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import constant
 from tvm_ascend.relay.depth import MAX_SCRIPT_DEPTH, depth_of, nodes_inside

@@ -6,8 +6,8 @@ from typing import Any
 import tvm
 from tvm import relax
 
-from op_strategies.errors import AscendError
-from tvm_ascend.driver.relay_calls import PREFIX
+from op_strategies.base.errors import AscendError
+from tvm_ascend.prepare.relay_calls import PREFIX
 from tvm_ascend.relay.expr import (
     Call,
     Constant,

@@ -6,9 +6,9 @@ from typing import Any
 import onnx
 import tvm
 
-from op_strategies import forks
+from op_strategies.base import forks
 from tvm_ascend import frontend
-from tvm_ascend.driver.relay_calls import DIALECT, IMPORTED
+from tvm_ascend.prepare.relay_calls import DIALECT, IMPORTED
 from tvm_ascend.relay.missing import explaining
 
 __all__ = ["from_onnx"]

@@ -7,7 +7,7 @@ from typing import Any
 import tvm
 from tvm import relax
 
-from tvm_ascend.driver.relay_calls import DIALECT, IMPORTED, WRITTEN
+from tvm_ascend.prepare.relay_calls import DIALECT, IMPORTED, WRITTEN
 from tvm_ascend.relay.depth import nodes_inside
 from tvm_ascend.relay.expr import RelayExpr, Var, as_expr, sibling
 from tvm_ascend.relay.ty import FuncType, relay_type

@@ -9,8 +9,8 @@ import tvm
 from tvm.runtime import load_param_dict
 from tvm.runtime.module import BenchmarkResult
 
-from op_strategies import forks
-from op_strategies.errors import AscendError
+from op_strategies.base import forks
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 from tvm_ascend.relay.missing import explaining
 from tvm_ascend.runtime.overflow import warn_of_overflow

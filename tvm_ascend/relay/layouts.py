@@ -7,7 +7,7 @@ from typing import Any
 
 from tvm import relax
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.relay.table import emit, shape
 
 

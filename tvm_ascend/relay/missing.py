@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from tvm import relax
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 
 _NEAREST = {
     "relay.vm": "tvm.compile with tvm.relax.VirtualMachine",

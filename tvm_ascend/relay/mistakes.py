@@ -9,7 +9,7 @@ from typing import Any
 
 from tvm import relax
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 
 _TAKE_A_TUPLE = ("concatenate", "einsum", "meshgrid", "stack")

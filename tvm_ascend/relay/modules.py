@@ -5,8 +5,8 @@ from typing import Any
 import tvm
 from tvm import relax
 
-from op_strategies.errors import AscendError, InternalError
-from tvm_ascend.driver.relay_calls import DIALECT, WRITTEN
+from op_strategies.base.errors import AscendError, InternalError
+from tvm_ascend.prepare.relay_calls import DIALECT, WRITTEN
 from tvm_ascend.relay.analysis import free_vars
 from tvm_ascend.relay.depth import MAX_SCRIPT_DEPTH, TooDeep, depth_of
 from tvm_ascend.relay.expr import RelayExpr, TupleWrapper, as_expr

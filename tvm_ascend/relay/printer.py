@@ -7,7 +7,7 @@ from typing import Any
 import tvm
 from tvm import relax
 
-from op_strategies.errors import AscendError, InternalError
+from op_strategies.base.errors import AscendError, InternalError
 from tvm_ascend.relay.analysis import free_vars
 from tvm_ascend.relay.depth import TooDeep, check_nesting
 from tvm_ascend.relay.expr import (

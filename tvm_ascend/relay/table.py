@@ -16,10 +16,10 @@ import numpy as np
 import tvm
 from tvm import relax, tirx
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import constant
-from tvm_ascend.driver.relay_calls import PREFIX
+from tvm_ascend.prepare.relay_calls import PREFIX
 from tvm_ascend.relay.expr import Call, Constant, RelayExpr, Tuple, TupleWrapper, const
 from tvm_ascend.relay.ty import sizes_of
 

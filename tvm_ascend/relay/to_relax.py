@@ -8,10 +8,10 @@ from typing import Any
 import tvm
 from tvm import relax
 
-from op_strategies.errors import AscendError, InternalError, internal_error
-from relay_passes.driver.conversion import read, typed, write
-from relay_passes.driver.terms import infer
-from tvm_ascend.driver.relay_calls import DIALECT, WRITTEN
+from op_strategies.base.errors import AscendError, InternalError, internal_error
+from relay_passes.ir.conversion import read, typed, write
+from relay_passes.ir.terms import infer
+from tvm_ascend.prepare.relay_calls import DIALECT, WRITTEN
 from tvm_ascend.relay.depth import check_nesting
 from tvm_ascend.relay.expr import Call, GlobalVar, If, Let, Tuple, TupleGetItem, Var, as_expr
 from tvm_ascend.relay.function import Function

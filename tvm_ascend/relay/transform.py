@@ -8,10 +8,10 @@ import tvm
 from tvm.ir.transform import ModulePass, Pass, PassContext, PassInfo, Sequential, module_pass
 
 import relay_passes
-from op_strategies.errors import AscendError
-from relay_passes.driver.flow import Flow
-from relay_passes.driver.rules import Log, Rule, flow_pass, open_functions, rule_pass
-from relay_passes.driver.terms import Term
+from op_strategies.base.errors import AscendError
+from relay_passes.ir.flow import Flow
+from relay_passes.ir.terms import Term
+from relay_passes.rewrite.rules import Log, Rule, flow_pass, open_functions, rule_pass
 from relay_passes.simplify import (
     algebra,
     casts,
@@ -25,7 +25,7 @@ from relay_passes.simplify import (
     scale_axis,
     scale_operands,
 )
-from tvm_ascend.driver.relay_calls import PREFIX, inline_relay_calls
+from tvm_ascend.prepare.relay_calls import PREFIX, inline_relay_calls
 from tvm_ascend.relay.expr import as_expr
 from tvm_ascend.relay.missing import explaining
 from tvm_ascend.relay.modules import canonical, lowered

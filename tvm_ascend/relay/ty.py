@@ -9,7 +9,7 @@ import tvm_ffi
 from tvm import relax, tirx
 from tvm.ir import Type
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.relay.views import attach, node_of, stored, view_of
 
 __all__ = ["Any", "FuncType", "IncompleteType", "TensorType", "TupleType", "Type", "scalar_type"]

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import tvm
 
-from op_strategies.cpu_kernel.blocks import run_kernel
-from op_strategies.errors import AscendError, refuse_newer
+from op_strategies.base.errors import AscendError, refuse_newer
 from op_strategies.platform.dtypes import numpy_dtype
+from op_strategies.plugin.cpu_kernel.blocks import run_kernel
 from op_strategies.prototype import Node, OpDef, TensorDesc, find_op, spread
 from op_strategies.prototype.declared import REQUEST_VERSION
 from op_strategies.prototype.inference import infer_outputs, may_be_equal, value_depend

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from op_strategies.errors import AscendError, refuse_newer
-from op_strategies.file_use import note_input
-from tvm_ascend.atomic import make_folder, replacing, write_all
+from op_strategies.base.atomic import make_folder, replacing, write_all
+from op_strategies.base.errors import AscendError, refuse_newer
+from op_strategies.base.file_use import note_input
 
 VERSION = 1
 DUMP_MODES = ("input", "output", "all")

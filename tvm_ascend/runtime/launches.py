@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from op_strategies.errors import AscendError, refuse_newer
+from op_strategies.base.errors import AscendError, refuse_newer
 from relay_passes.report import Decline, PassReport, Rewrite
 
 VERSION = 1

@@ -12,7 +12,7 @@ from typing import Any
 
 import tvm_ffi
 
-from op_strategies.errors import AscendError, KernelError
+from op_strategies.base.errors import AscendError, KernelError
 from op_strategies.platform.soc import Soc
 from tvm_ascend.runtime.overflow import OverflowWarning, warn_of_overflow
 

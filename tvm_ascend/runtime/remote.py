@@ -6,7 +6,7 @@ from typing import Any
 
 import tvm
 
-from op_strategies.errors import AscendError, InternalError
+from op_strategies.base.errors import AscendError, InternalError
 
 RUNNING, DONE = "running", "done"
 # The first word of the state of a call that failed. RPC itself keeps only an error's text.

@@ -19,10 +19,10 @@ import tvm
 import tvm_ffi
 from tvm.support import cc, tar
 
-from op_strategies import forks
-from op_strategies.errors import AscendError, refuse_newer
-from op_strategies.file_use import note_input
-from tvm_ascend.atomic import replacing
+from op_strategies.base import forks
+from op_strategies.base.atomic import replacing
+from op_strategies.base.errors import AscendError, refuse_newer
+from op_strategies.base.file_use import note_input
 
 VERSION = 1
 _MARK = b"tvm-ascend model"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tvm
 
-from op_strategies.errors import AscendError, suggestion
+from op_strategies.base.errors import AscendError, suggestion
 from op_strategies.platform.dtypes import numpy_dtype
 
 Size = int | str | None  # a free dimension is its name, or None

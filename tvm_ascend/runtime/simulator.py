@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import Soc
 from tvm_ascend.runtime.library import native_function, soc_json
 

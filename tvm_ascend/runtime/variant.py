@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tvm
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.platform.soc import Soc
 from tvm_ascend.runtime.launches import LaunchList, LaunchRecord

@@ -9,16 +9,16 @@ import tvm
 from tvm import relax
 from tvm.ir.transform import Sequential
 
-from op_strategies.errors import AscendError, InternalError
+from op_strategies.base.errors import AscendError, InternalError
 from op_strategies.platform.soc import Soc
 from op_strategies.prototype import read_call
 from op_strategies.prototype.declared import runs_on_ai_cpu
-from relay_passes.names import folded_nodes, origin_of
-from relay_passes.opaque import read_opaque
-from tvm_ascend.codegen.partition import is_offloaded, why_on_ai_cpu
-from tvm_ascend.driver.ai_cpu import is_operator, static_view
+from relay_passes.ir.names import folded_nodes, origin_of
+from relay_passes.ir.opaque import read_opaque
+from tvm_ascend.aicpu.lowering import is_operator, static_view
 from tvm_ascend.options import Options
-from tvm_ascend.tools.stages import passes_before, values_in
+from tvm_ascend.partition.regions import is_offloaded, why_on_ai_cpu
+from tvm_ascend.stages import passes_before, values_in
 
 
 class Place(enum.Enum):

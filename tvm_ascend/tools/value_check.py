@@ -11,19 +11,19 @@ from tvm import relax
 from tvm.ir.instrument import pass_instrument
 from tvm.ir.transform import PassContext, PassInfo
 
-from op_strategies.errors import AscendError, InternalError, reworded
+from op_strategies.base.errors import AscendError, InternalError, reworded
 from op_strategies.platform.soc import DEFAULT_SOC, Soc, get_soc
 from op_strategies.prototype import Workload, read_call, select_implementation
 from op_strategies.prototype.declared import runs_on_ai_cpu
+from relay_passes.ir.blocks import reads, rewrite_blocks, substitute
 from relay_passes.pipeline import optional_pass_names
 from relay_passes.report import Decline, PassReport, publish, recording
 from tvm_ascend import frontend
-from tvm_ascend.codegen.blocks import reads, rewrite_blocks, substitute
-from tvm_ascend.driver.ai_cpu import LowerForAiCpu, link
-from tvm_ascend.driver.byoc import Codegen, PartitionForAscend, RunCodegen
-from tvm_ascend.driver.entry import ENTRY, inputs_of, outputs_of
+from tvm_ascend.aicpu.lowering import LowerForAiCpu, link
+from tvm_ascend.codegen.byoc import Codegen, PartitionForAscend, RunCodegen
 from tvm_ascend.options import options_of
-from tvm_ascend.tools.seeded import seeded_inputs
+from tvm_ascend.prepare.entry import ENTRY, inputs_of, outputs_of
+from tvm_ascend.tools.inputs.seeded import seeded_inputs
 
 _Arrays = Mapping[str, np.ndarray]
 _HALF_TOLERANCE = 1e-2  # for outputs of 16-bit floats

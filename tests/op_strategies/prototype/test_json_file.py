@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.prototype.json_file import parse_prototypes
 
 PORT = '"param_type": "required", "format": ["ND", "ND"], "type": ["fp16", "float"]'

@@ -3,9 +3,9 @@ import pytest
 import tvm
 from tvm import relax, tirx, topi
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from relay_passes import Graph
-from relay_passes.names import folded_nodes, input_names, origin_of, output_names
+from relay_passes.ir.names import folded_nodes, input_names, origin_of, output_names
 from tests.relay_passes.custom.models import (
     FEEDS,
     assert_same_values,

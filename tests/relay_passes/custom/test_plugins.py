@@ -1,6 +1,6 @@
 import pytest
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from relay_passes import load_plugin
 from relay_passes.custom.plugins import active_passes
 

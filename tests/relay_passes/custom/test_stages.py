@@ -5,7 +5,7 @@ import onnx
 import pytest
 import tvm
 
-from op_strategies.errors import AscendError, InternalError
+from op_strategies.base.errors import AscendError, InternalError
 from relay_passes import Stage, Status, custom_pass, unregister_pass
 from relay_passes.pipeline import GraphPasses, PassOptions, check_pass_names
 from relay_passes.report import recording, summary

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from tvm import relax
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.prototype import get_op
 from relay_passes import Graph
 from relay_passes.pipeline import GraphPasses, PassOptions

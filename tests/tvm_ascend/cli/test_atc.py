@@ -9,8 +9,8 @@ import pytest
 
 import tvm_ascend
 from tests.small_models import assert_matches, dense, normal, parse
-from tvm_ascend.tools.atc_values import input_shapes, listed_shapes
-from tvm_ascend.tools.keep_dtype import read_keep_dtype
+from tvm_ascend.cann.atc.keep_dtype import read_keep_dtype
+from tvm_ascend.cann.atc.values import input_shapes, listed_shapes
 
 LINE = "--model=net.onnx --framework=5 --output=net_bs --soc_version Ascend310P3"
 

@@ -13,7 +13,7 @@ from tests.custom_ops import model_of, own_registry  # noqa: F401
 from tests.op_strategies.prototype.test_json_file import TEXT
 from tests.tvm_ascend.test_custom_ops import FOUR, PLUGIN
 from tvm_ascend.cli import main
-from tvm_ascend.tools.op_project import write_project
+from tvm_ascend.tools.operators.project import write_project
 
 
 @pytest.fixture

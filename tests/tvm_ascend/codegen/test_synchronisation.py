@@ -7,16 +7,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from op_strategies.errors import KernelError
+from op_strategies.base.errors import KernelError
+from op_strategies.lang.builder import KernelBuilder
+from op_strategies.lang.program import Loop, Op, When, with_body
 from op_strategies.platform import isa
 from op_strategies.platform.soc import get_soc
 from op_strategies.platform.units import Memory
 from op_strategies.prototype import TensorDesc
-from op_strategies.tile.builder import KernelBuilder
 from tests.kernel_harness import run_builder
 from tvm_ascend.codegen.image import encode
 from tvm_ascend.codegen.lower import lower
-from tvm_ascend.codegen.program import Loop, Op, When, with_body
 from tvm_ascend.runtime.timing import check_kernel, estimate_kernel
 
 SOC = get_soc("910b2")

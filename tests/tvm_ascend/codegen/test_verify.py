@@ -2,12 +2,12 @@
 
 import pytest
 
-from op_strategies.errors import CapacityError, KernelError
+from op_strategies.base.errors import CapacityError, KernelError
+from op_strategies.lang.builder import KernelBuilder
 from op_strategies.platform import isa
 from op_strategies.platform.soc import get_soc
 from op_strategies.platform.units import Layout, Memory, Pipe
 from op_strategies.prototype import TensorDesc
-from op_strategies.tile.builder import KernelBuilder
 from tvm_ascend.codegen import verify
 from tvm_ascend.codegen.lower import lower
 

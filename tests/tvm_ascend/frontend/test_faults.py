@@ -8,7 +8,7 @@ import pytest
 import tvm
 from tvm import relay
 
-import relay_passes.simplify.gemm
+import relay_passes.fuse.gemm
 import tvm_ascend
 from tests.small_models import dense, parse
 from tests.tvm_ascend.frontend.graphs import assert_placed, check, f32, i64, rand
@@ -49,7 +49,7 @@ def test_our_fault_ends_a_command_with_status_70(broken_relu, tmp_path, capsys, 
 
 
 def test_a_fault_inside_a_pass_is_ours_on_every_way_in(monkeypatch):
-    monkeypatch.setattr(relay_passes.simplify.gemm._Gemm, "of", misspelt)
+    monkeypatch.setattr(relay_passes.fuse.gemm._Gemm, "of", misspelt)
     mod, _ = relay.frontend.from_onnx(dense())
     for build in (tvm_ascend.compile, lambda mod: relay.build(mod, "ascend")):
         with pytest.raises(InternalError, match="tenosr"):

@@ -5,7 +5,7 @@ import tvm
 from tvm import relax
 
 from op_strategies.prototype import array_of
-from relay_passes.names import folded_nodes, input_names, origin_of, output_names
+from relay_passes.ir.names import folded_nodes, input_names, origin_of, output_names
 from tests.small_models import dense, parse
 from tests.tvm_ascend.frontend.graphs import build, f32, i64, op, rand
 from tvm_ascend import compile

@@ -5,11 +5,11 @@ from unittest import mock
 
 import numpy as np
 
+from op_strategies.lang.builder import KernelBuilder
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.platform.soc import get_soc
 from op_strategies.platform.units import Layout, Memory
 from op_strategies.prototype import TensorDesc
-from op_strategies.tile.builder import KernelBuilder
 from tvm_ascend.codegen.image import encode
 from tvm_ascend.codegen.lower import lower
 from tvm_ascend.runtime.simulator import run_kernel

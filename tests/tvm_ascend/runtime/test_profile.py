@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from tvm import relax
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import get_soc
 from tests.kernel_harness import Offloaded
 from tvm_ascend.codegen.launch_records import ai_cpu_record, region_records

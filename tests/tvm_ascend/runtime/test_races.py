@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from op_strategies.errors import KernelError
+from op_strategies.base.errors import KernelError
+from op_strategies.lang.builder import KernelBuilder
 from op_strategies.platform.soc import get_soc
 from op_strategies.platform.units import Layout, Memory, Pipe, Unit
 from op_strategies.prototype.tensors import TensorDesc
-from op_strategies.tile.builder import KernelBuilder
 from tvm_ascend.codegen.image import encode
 from tvm_ascend.codegen.lower import lower
 from tvm_ascend.runtime.timing import check_kernel

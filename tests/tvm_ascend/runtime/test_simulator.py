@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from op_strategies.errors import AscendError, KernelError
+from op_strategies.base.errors import AscendError, KernelError
+from op_strategies.lang.index import maximum, minimum, select
 from op_strategies.platform.soc import get_soc
 from op_strategies.platform.units import Layout, Memory, Pipe, Unit
-from op_strategies.tile.index import maximum, minimum, select
 from tests.tvm_ascend.runtime.instruction_bench import (
     assert_same,
     builder,

@@ -4,11 +4,11 @@ import itertools
 import pytest
 
 from benchmarks.known_tilings import image_of, rebuild
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
+from op_strategies.lang.builder import KernelBuilder
 from op_strategies.platform.soc import get_soc, soc_names
 from op_strategies.platform.units import Layout, Memory
 from op_strategies.prototype.tensors import TensorDesc
-from op_strategies.tile.builder import KernelBuilder
 from tvm_ascend.runtime.timing import Residency, estimate_kernel, kernel_timeline
 
 SOC = get_soc("910b2")

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from op_strategies.errors import KernelError
+from op_strategies.base.errors import KernelError
 from op_strategies.platform import isa
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.platform.units import Memory

@@ -16,9 +16,9 @@ from tvm.rpc.tracker import Tracker
 import tvm_ascend
 from tests.small_models import assert_matches, lookup, mixed, normal
 from tvm_ascend import AscendError, InternalError
-from tvm_ascend.tools.cluster import Cluster, run_on_cluster
-from tvm_ascend.tools.dataset import Sample, open_job
-from tvm_ascend.tools.rpc_link import Link
+from tvm_ascend.tools.dataset.cluster import Cluster, run_on_cluster
+from tvm_ascend.tools.dataset.job import Sample, open_job
+from tvm_ascend.tools.dataset.rpc_link import Link
 
 LOOPBACK = "127.0.0.1"
 # With TVM's reuse_addr, two runs of these tests can bind one port, and one then fails to listen.
@@ -112,7 +112,7 @@ def test_our_own_fault_is_not_put_down_to_the_servers(
 
 
 def test_a_key_that_no_server_has_is_reported(tracker, model, tmp_path, monkeypatch):
-    monkeypatch.setattr("tvm_ascend.tools.cluster._LEAST_TRACKER_SECONDS", 60)
+    monkeypatch.setattr("tvm_ascend.tools.dataset.cluster._LEAST_TRACKER_SECONDS", 60)
     cluster = Cluster(LOOPBACK, tracker.port, "gpu", patience=0.1)
     with pytest.raises(AscendError, match="No server has the key 'gpu'"):
         run_on_cluster(model, job_of(tmp_path, samples_of(1)), cluster, lambda: None)
@@ -177,7 +177,7 @@ def test_a_server_that_never_greets_falls_silent():
 
 @pytest.mark.parametrize("listens", [False, True])
 def test_a_tracker_that_is_not_there_or_is_frozen_is_reported(listens, monkeypatch):
-    monkeypatch.setattr("tvm_ascend.tools.cluster._LEAST_TRACKER_SECONDS", 0)
+    monkeypatch.setattr("tvm_ascend.tools.dataset.cluster._LEAST_TRACKER_SECONDS", 0)
     with socket.socket() as reserved:
         reserved.bind((LOOPBACK, 0))
         if listens:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.small_models import normal
-from tvm_ascend.tools.differences import difference
+from tvm_ascend.tools.compare.differences import difference
 
 TOLERANCE = 1e-2
 

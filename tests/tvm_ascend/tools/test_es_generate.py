@@ -11,7 +11,7 @@ import tvm_ascend
 from op_strategies import Attr, OpDef, Port, register
 from tvm_ascend import AscendError, es
 from tvm_ascend.cli import main
-from tvm_ascend.tools.es_generate import generate
+from tvm_ascend.tools.operators.es_generate import generate
 
 FOO = """
 /* The specification's example. REG_OP(NotThis) */

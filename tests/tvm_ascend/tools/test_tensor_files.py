@@ -2,9 +2,9 @@ import numpy as np
 import onnx
 import pytest
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.runtime.signature import Input
-from tvm_ascend.tools.tensor_files import as_inputs, read_arrays
+from tvm_ascend.tools.inputs.tensor_files import as_inputs, read_arrays
 
 IDS, MASK = np.arange(6).reshape(2, 3), np.float32([[1, 0, 1]])
 INPUTS = [Input("ids:0", "int64", ("batch", 3)), Input("mask", "float32", (1, 3))]

@@ -7,7 +7,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import itemsize, numpy_dtype
 from tvm_ascend.frontend.sizes import known
 from tvm_ascend.frontend.table import MICROSOFT, Site, converter

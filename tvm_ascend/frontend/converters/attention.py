@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 from tvm import relax
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 from tvm_ascend.frontend.converters.products import scaled_matmul
 from tvm_ascend.frontend.sizes import ints, known

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.frontend.control import branch, loop, scan
 from tvm_ascend.frontend.converters.windows import Ints
 from tvm_ascend.frontend.graph import Graph

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.frontend.converters.products import matmul
 from tvm_ascend.frontend.converters.reductions import total
 from tvm_ascend.frontend.table import converter

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.frontend.converters.reductions import log_softmax, total
 from tvm_ascend.frontend.table import converter
 from tvm_ascend.frontend.tensor import Tensor, full, op, where

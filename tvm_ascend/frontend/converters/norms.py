@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tvm import relax
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.frontend.converters.reductions import mean, total
 from tvm_ascend.frontend.converters.shapes import padded
 from tvm_ascend.frontend.table import Site, converter

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from tvm import relax
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.frontend.converters.reductions import largest, mean, total
 from tvm_ascend.frontend.converters.windows import RANKS, Ints, Window, per_axis, window
 from tvm_ascend.frontend.sizes import ints

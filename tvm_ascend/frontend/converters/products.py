@@ -4,7 +4,7 @@ from typing import Any
 
 from tvm import relax
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.frontend.builder import current
 from tvm_ascend.frontend.converters.shapes import pad
 from tvm_ascend.frontend.converters.windows import (

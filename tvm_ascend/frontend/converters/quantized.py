@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.frontend.converters.products import (
     Dequantized,
     integer_conv,

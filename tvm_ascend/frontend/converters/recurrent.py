@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.frontend.control import scan
 from tvm_ascend.frontend.converters import arithmetic
 from tvm_ascend.frontend.table import converter

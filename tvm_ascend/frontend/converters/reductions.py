@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from tvm import relax
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.frontend.sizes import ints, known
 from tvm_ascend.frontend.table import converter
 from tvm_ascend.frontend.tensor import (

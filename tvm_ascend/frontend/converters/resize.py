@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.frontend.builder import current
 from tvm_ascend.frontend.converters.reductions import total
 from tvm_ascend.frontend.sizes import ints, required

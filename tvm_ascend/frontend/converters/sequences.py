@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.frontend.graph import Graph
 from tvm_ascend.frontend.sizes import ints
 from tvm_ascend.frontend.table import Site, converter

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from tvm import relax, tirx
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.frontend.sizes import entries, ints, known, sizes
 from tvm_ascend.frontend.table import Site, converter, expanded
 from tvm_ascend.frontend.tensor import (

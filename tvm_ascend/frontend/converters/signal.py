@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.frontend.builder import current
 from tvm_ascend.frontend.converters.windows import window
 from tvm_ascend.frontend.sizes import ints, required

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.frontend.tensor import is_static
 from tvm_ascend.frontend.weights import Unsupported
 

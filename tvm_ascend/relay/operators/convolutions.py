@@ -8,7 +8,7 @@ from tvm import relax
 from tvm.relax import Expr
 from tvm.relax import op as rx
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.relay.layouts import laid_out, logical_sizes, relayout
 from tvm_ascend.relay.table import cast, dtype_of, make, operator, reader, shape
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tvm
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.relay.transform import InferType
 
 _FILLS = {"bias": 0, "beta": 0, "mean": 0, "gamma": 1, "var": 1}

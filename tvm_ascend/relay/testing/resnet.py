@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from op_strategies.errors import AscendError
+from op_strategies.base.errors import AscendError
 from tvm_ascend.relay.expr import var
 from tvm_ascend.relay.function import Function
 from tvm_ascend.relay.modules import as_function

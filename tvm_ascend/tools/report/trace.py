@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tvm_ascend.atomic import replacing
+from op_strategies.base.atomic import replacing
 from tvm_ascend.runtime.profile import Profile
 from tvm_ascend.runtime.timing import Event
 from tvm_ascend.tools.report.wording import PIPE_ROLES

@@ -1,0 +1,1 @@
+"""The kernels that several operators share, one folder for each kind."""

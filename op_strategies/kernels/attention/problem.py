@@ -1,0 +1,100 @@
+"""The sizes of an attention, where its heads lie, and the ways to tile it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from op_strategies.lang.index import Index
+from op_strategies.platform.units import FRACTAL_ROWS, ceil_div, round_up
+from op_strategies.prototype import Attrs, TensorDesc, Workload
+
+ROW_STEP = 8  # a row statistic is one float32, and tiles start on whole blocks
+_SUM_ELEMENTS = 8192  # of the running output that a vector core keeps in UB
+
+
+class Guard(StrEnum):
+    """The rows of weights that are zeros where a plain softmax gives NaN."""
+
+    NONE = ""
+    MASKED = "masked"  # those whose scores are all -inf, as in ONNX's Attention
+    NAN = "nan"  # all of them, as PyTorch's exporters write it
+
+
+@dataclass(frozen=True)
+class Heads:
+    """One matrix for each head, in a tensor (batch, heads, rows, size) or (batch, rows, width)."""
+
+    rows: int
+    size: int
+    start: int
+    strides: tuple[int, int, int]  # of batches, heads and rows
+    group: int  # the heads that share one matrix
+
+    @classmethod
+    def of(cls, desc: TensorDesc, size: int, start: int = 0, group: int = 1) -> "Heads":
+        rows, width = desc.shape[-2:]
+        between = rows * width if len(desc.shape) == 4 else size
+        return cls(rows, size, start, (desc.size // desc.shape[0], between, width), group)
+
+    @property
+    def pitch(self) -> int:
+        return self.strides[2]
+
+    def offset(self, batch: Index, head: Index, row: Index) -> Index:
+        matrix = batch * self.strides[0] + head // self.group * self.strides[1]
+        return matrix + row * self.pitch + self.start
+
+
+def output_shape(query: TensorDesc, attrs: Attrs) -> tuple[int, ...]:
+    batch, rows, heads, size = query.shape[0], query.shape[-2], attrs["heads"], attrs["sizes"][2]
+    return (batch, rows, heads * size) if attrs["merge_heads"] else (batch, heads, rows, size)
+
+
+@dataclass(frozen=True)
+class Problem:
+    batch: int
+    heads: int
+    query: Heads
+    key: Heads
+    value: Heads
+    output: Heads
+
+    @classmethod
+    def of(cls, workload: Workload) -> "Problem":
+        sizes, starts = workload.attrs["sizes"], workload.attrs["starts"]
+        groups = (1, workload.attrs["group"], workload.attrs["group"])
+        query, key, value = map(Heads.of, map(workload.input, range(3)), sizes, starts, groups)
+        output = Heads.of(workload.output, sizes[2])
+        return cls(workload.output.shape[0], workload.attrs["heads"], query, key, value, output)
+
+
+@dataclass(frozen=True)
+class AttentionTiling:
+    rows: int  # queries in one task of a cube core
+    keys: int  # in one step; if that is not all of them, the softmax is online
+    chunk: int  # rows of scores that a vector core takes at a time
+
+
+def tilings(workload: Workload) -> Iterator[AttentionTiling]:
+    problem, soc = Problem.of(workload), workload.soc
+    queries, keys = problem.query.rows, problem.key.rows
+
+    def cost(tiling: AttentionTiling) -> float:
+        """Rounds of tasks, each its scores plus the keys and values that it loads."""
+        tasks = problem.batch * problem.heads * ceil_div(queries, tiling.rows)
+        per_key = min(tiling.rows, queries) + (problem.key.size + problem.value.size) / 8
+        extra_steps = ceil_div(keys, tiling.keys) - 1
+        return ceil_div(tasks, soc.cube_cores) * (per_key * (keys + 64 * extra_steps) + 2000)
+
+    heights = {min(rows, round_up(queries, FRACTAL_ROWS)) for rows in (16, 32, 48, 64, 96, 128)}
+    for elements in (8192, 4096, 2048):  # the first that leave room for a mask are taken
+        found = []
+        for rows in sorted(heights):
+            share = rows // soc.subcores
+            keeps_sums = share * round_up(problem.value.size, ROW_STEP) <= _SUM_ELEMENTS
+            online = [step for step in (512, 256) if step < keys and keeps_sums]
+            for step in (keys, *online):
+                widest = round_up(step if step == keys else max(step, problem.value.size), 16)
+                if chunk := min(share, elements // widest // ROW_STEP * ROW_STEP):
+                    found.append(AttentionTiling(rows, step, chunk))
+        yield from sorted(found, key=cost)

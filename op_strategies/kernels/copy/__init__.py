@@ -1,0 +1,1 @@
+"""Kernels that move data on the vector cores: strided copies and gathers."""

@@ -1,0 +1,215 @@
+"""The kernel of a convolution in one or two dimensions: its patches times its filters."""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from tvm import s_tir, te, tirx
+
+from op_strategies.kernels.cube.drain import Drain
+from op_strategies.kernels.cube.fractals import FractalZ
+from op_strategies.kernels.cube.matrices import square_side
+from op_strategies.kernels.cube.patches import Patches, Sweep
+from op_strategies.kernels.cube.problem import CubeTiling, Factor, Product
+from op_strategies.kernels.cube.recipe import (
+    PATCHES,
+    drained,
+    missing_dtype,
+    product,
+    schedule_product,
+)
+from op_strategies.kernels.cube.tiling import has_tiling, tilings
+from op_strategies.lang.schedule import on_chip
+from op_strategies.platform import isa
+from op_strategies.platform.dtypes import c0
+from op_strategies.platform.formats import NC1HWC0
+from op_strategies.platform.units import BLOCK_BYTES, FRACTAL_ROWS, ceil_div, round_up
+from op_strategies.prototype import Node, OpStrategy, Workload
+
+_MOST = isa.INSTRUCTIONS["IMG2COL"].maxima
+_LONG_LINE = 512  # output pixels, from which on a tile stays within one line
+
+
+def sweeps(node: Node) -> list[Sweep]:
+    """For each side of the image."""
+    sides, kernel = node.input(0).shape[2:], node.input(1).shape[2:]
+    ones = (1,) * len(sides)
+    strides, dilations = node.attrs["strides"] or ones, node.attrs["dilations"] or ones
+    pads = node.attrs["pads"] or (0, 0) * len(sides)
+    fields = (sides, kernel, strides, dilations, pads, pads[len(sides) :])
+    return [Sweep(*values) for values in zip(*fields, strict=False)]
+
+
+def groups_to_merge(node: Node) -> int:
+    """How many groups must be computed as one, for each to start on a block of channels."""
+    groups, (filters, channels, *_) = node.attrs["group"], node.input(1).shape
+    lanes, side = c0(node.input(0).dtype), square_side(node.input(0).dtype)
+    whole = (
+        count
+        for count in range(1, groups)
+        if groups % count == channels * count % lanes == filters // groups * count % side == 0
+    )
+    return next(whole, groups)
+
+
+def _patches(workload: Workload) -> Patches:
+    down, across = (Sweep(1), *sweeps(workload))[-2:]
+    line, block = across.size, down.size * across.size
+    if all(side == Sweep(side.size, dilation=side.dilation) for side in (down, across)):
+        down, across, line = Sweep(1), Sweep(block), block
+    elif down.kernel == 1 and not (down.before or down.after):  # the lines between are not loaded
+        down, line = Sweep(down.outputs), line * down.stride
+    whole = Patches(down, across, line, block, False, workload.attrs.get("pad_value", 0))
+    is_large = whole.window_pixels(FRACTAL_ROWS) * BLOCK_BYTES > workload.soc.l1_bytes // 4
+    return replace(whole, by_lines=is_large or down.outputs == 1 or across.outputs >= _LONG_LINE)
+
+
+class _Conv:
+    """A workload as one product for each image, group and, if it is long, line."""
+
+    def __init__(self, workload: Workload) -> None:
+        x, w, y = workload.input(0), workload.input(1), workload.output
+        self.merged = groups_to_merge(workload)
+        self.groups = workload.attrs["group"] // self.merged
+        self.patches = _patches(workload)
+        self.output = replace(y, format=NC1HWC0)
+        self.drain = Drain(
+            replace(workload, outputs=(self.output,)), math.prod(y.shape[2:]), y.shape[1]
+        )
+        self.filters = y.shape[1] // self.groups
+        if w.constant and self.drain.keeps_zeros:  # then compute the lanes of padding too
+            self.filters = round_up(self.filters, self.drain.lanes)
+        zero_padded = not self.drain.is_direct or self.filters % self.drain.lanes == 0
+        self.output = replace(self.output, zero_padded=zero_padded)
+        self.batch = (x.shape[0], self.groups, self.patches.lines)
+        depth = round_up(x.shape[1] // self.groups, c0(x.dtype)) * self.patches.taps
+        sizes = (math.prod(self.batch), self.patches.rows, self.filters, depth)
+        factors = (
+            Factor(x.nbytes, patches=self.patches),
+            Factor(w.nbytes, 0 if w.constant else depth),
+        )
+        self.product = Product(workload.soc, x.dtype, *sizes, *factors, self.drain)
+
+
+_conv = functools.lru_cache(maxsize=256)(_Conv)
+
+
+def has_wide_padding(sweep: Sweep) -> bool:
+    """Whether it is beyond img2col, or some window would hold nothing of the image."""
+    if max(sweep.before, sweep.after) > min(sweep.reach - 1, _MOST["pad_top"]):
+        return True
+    # The taps of every window may also step over the image.
+    starts = (at * sweep.stride - sweep.before for at in range(sweep.outputs))
+    return all(start % sweep.dilation >= sweep.size for start in starts)
+
+
+def _is_too_long(sweep: Sweep) -> bool:
+    return sweep.stride > _MOST["stride_h"] or max(sweep.kernel, sweep.dilation) > _MOST["kernel_h"]
+
+
+def prefers_strides_in_channels(node: Node) -> bool:
+    """Whether img2col cannot make its long strides, or would mostly move lanes of padding."""
+    sides, x = sweeps(node), node.input(0)
+    area = math.prod(side.stride for side in sides)
+    is_sparse = area >= 16 and 4 * x.shape[1] <= c0("float16")
+    can_fold = area > 1 and all(side.dilation == 1 for side in sides)
+    return can_fold and (is_sparse or any(map(_is_too_long, sides)))
+
+
+def prefers_dilation_as_lines(node: Node) -> bool:
+    """Whether it runs along one axis, with a dilation that img2col cannot make."""
+    side, *others = sweeps(node)
+    return not others and side.stride == 1 and side.dilation > _MOST["dilation_w"]
+
+
+def _condition(workload: Workload) -> str | None:
+    if reason := missing_dtype(workload):
+        return reason
+    sides = sweeps(workload)
+    if len(sides) > 2 or prefers_strides_in_channels(workload):
+        return "it must first be rearranged as a plain convolution in two dimensions"
+    if any(map(_is_too_long, sides)):
+        return "a stride is over 63, or a kernel size or dilation over 255"
+    if any(map(has_wide_padding, sides)):
+        return "the padding is as wide as the kernel, or over 255"
+    conv = _conv(workload)
+    if conv.merged > 1 and not workload.input(1).constant:
+        return "groups of run-time weights must be whole blocks of channels"
+    if conv.groups > 1 and conv.filters % conv.drain.granule:
+        return "the epilogue has blocks of channels that are wider than a group"
+    return conv.drain.reason or (None if has_tiling(conv.product) else "no window fits L1")
+
+
+def _formats(workload: Workload) -> Workload:
+    conv, x, w = _conv(workload), workload.input(0), workload.input(1)
+    if w.constant:
+        w = replace(w, format=FractalZ(workload.attrs["group"], conv.merged), zero_padded=True)
+    else:  # then a filter is a row in the order of the patches
+        w = replace(w, format=NC1HWC0, zero_padded=True)
+    x = replace(x, format=NC1HWC0, zero_padded=True)
+    return workload.storing([x, w, *conv.drain.operands], [conv.output])
+
+
+def _unravelled(index: tirx.Expr, shape: Sequence[int]) -> tuple[tirx.Expr, ...]:
+    sizes = [int(size) for size in shape]
+    return tuple(index // math.prod(sizes[at + 1 :]) % size for at, size in enumerate(sizes))
+
+
+def _compute(workload: Workload, inputs: Sequence[te.Tensor]) -> list[te.Tensor]:
+    conv, (x, w, *_) = _conv(workload), inputs
+    patches, depth, lanes = conv.patches, conv.product.depth, c0(str(x.dtype))
+    down, across = patches.down, patches.across
+    blocks = depth // (patches.taps * lanes)
+
+    def patch(*index: tirx.Expr) -> tirx.Expr:
+        image, group, line, row, step = index
+        block, i, j, lane = _unravelled(step, (blocks, down.kernel, across.kernel, lanes))
+        line, place = line + row // across.outputs, row % across.outputs
+        i = line * down.stride + i * down.dilation - down.before
+        j = place * across.stride + j * across.dilation - across.before
+        pixel = i * patches.line_pitch + j
+        inside = tirx.all(i >= 0, i < down.size, j >= 0, j < across.size)
+        value = x[(image, group * blocks + block, *_unravelled(pixel, x.shape[2:-1]), lane)]
+        return tirx.if_then_else(inside, value, tirx.const(patches.pad_value, str(x.dtype)))
+
+    def weight(*index: tirx.Expr) -> te.TensorSlice:
+        _, group, _, col, step = index
+        if workload.input(1).constant:
+            return w[group, step // lanes, col, step % lanes]
+        return w[(group * conv.filters + col, *_unravelled(step, w.shape[1:]))]
+
+    left = on_chip((*conv.batch, patches.rows, depth), patch, "left", **{PATCHES: patches})
+    right = on_chip((1, conv.groups, 1, conv.filters, depth), weight, "right")
+    total = product((*conv.batch, patches.rows, conv.filters), depth, left, right)
+    out = conv.drain.lanes
+    images, groups, lines = conv.batch
+    shape = (images, groups, ceil_div(conv.filters, out), lines, patches.rows, out)
+
+    def blocked(*index: tirx.Expr) -> te.TensorSlice:
+        image, group, block, line, row, lane = index
+        return total[image, group, line, row, block * out + lane]
+
+    return [drained(shape, blocked, conv.drain)]
+
+
+def _schedule(sch: s_tir.Schedule, workload: Workload, tiling: CubeTiling) -> None:
+    image, group, blocks, line, rows, lanes = sch.get_loops(sch.get_sblock("output"))
+    schedule_product(sch, tiling, (image, group, line), rows, blocks, lanes)
+
+
+def _tilings(workload: Workload) -> Iterator[CubeTiling]:
+    return tilings(_conv(workload).product)
+
+
+def add_img2col(strategy: OpStrategy) -> OpStrategy:
+    return strategy.add_implementation(
+        _compute,
+        _schedule,
+        "img2col",
+        tiling=_tilings,
+        timed=1,
+        condition=_condition,
+        formats=_formats,
+        fuses=True,
+    )

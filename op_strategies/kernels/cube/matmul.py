@@ -1,0 +1,173 @@
+"""The kernel of every batched matrix product."""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from tvm import s_tir, te, tirx
+
+from op_strategies.kernels.cube.drain import Drain
+from op_strategies.kernels.cube.fractals import Fractal
+from op_strategies.kernels.cube.problem import CubeTiling, Factor, Product
+from op_strategies.kernels.cube.recipe import drained, missing_dtype, product, schedule_product
+from op_strategies.kernels.cube.split_depth import parts_for
+from op_strategies.kernels.cube.tiling import has_tiling, tilings
+from op_strategies.kernels.vector.broadcast import aligned, merge
+from op_strategies.kernels.vector.scalars import cast, like
+from op_strategies.lang.schedule import on_chip
+from op_strategies.platform.dtypes import c0
+from op_strategies.platform.formats import ND
+from op_strategies.prototype import Attrs, Epilogue, OpDef, OpStrategy, TensorDesc, Workload, get_op
+from op_strategies.prototype.epilogue import Source, Step
+
+
+class _Matmul:
+    """A workload as (…, M, K) × (…, K, N), with as few batch dimensions as can be."""
+
+    def __init__(self, workload: Workload) -> None:
+        a, b = workload.input(0).shape, workload.input(1).shape
+        a, b = a if len(a) > 1 else (1, *a), b if len(b) > 1 else (*b, 1)
+        self.depth_axes = (
+            -2 if workload.attrs.get("transA") else -1,
+            -1 if workload.attrs.get("transB") else -2,
+        )
+        rows, cols = a[-3 - self.depth_axes[0]], b[-3 - self.depth_axes[1]]
+        rank = max(len(a), len(b)) - 2
+        whole = tuple(map(max, aligned(a[:-2], rank), aligned(b[:-2], rank)))
+        batch, a_batch, b_batch = merge(whole, a[:-2], b[:-2])
+        self.batch = batch
+        finished = _with_gemm_in_epilogue(workload)
+        self.drain = Drain(finished, rows, cols)
+        if b_batch[-1] == 1 < batch[-1] and self.depth_axes[0] == -1:  # one taller matrix
+            taller = Drain(finished, batch[-1] * rows, cols)
+            if taller.reason is None:
+                self.batch, a_batch, b_batch = merge(batch[:-1], a_batch[:-1], b_batch[:-1])
+                self.drain, a = taller, (taller.rows, a[-1])
+        self.shapes = ((*a_batch, *a[-2:]), (*b_batch, *b[-2:]))
+        self.parts = workload.attrs.get("parts", 1)  # of the sum, which then make the batch
+        if self.parts > 1:
+            self.batch = (self.parts,)
+        factors = [
+            Factor(desc.nbytes, 0 if desc.constant else shape[-1], axis == -1)
+            for desc, shape, axis in zip(
+                workload.operands, self.shapes, self.depth_axes, strict=False
+            )
+        ]
+        depth = a[self.depth_axes[0]] // self.parts
+        sizes = (math.prod(self.batch), self.drain.rows, cols, depth)
+        dtype = workload.input(0).dtype
+        self.product = Product(workload.soc, dtype, *sizes, factors[0], factors[1], self.drain)
+
+
+_matmul = functools.lru_cache(maxsize=256)(_Matmul)
+
+
+def _affine(attrs: Attrs, total: tirx.Expr, *c: tirx.Expr) -> tirx.Expr:
+    def scaled(value: tirx.Expr, factor: float) -> tirx.Expr:
+        return value if factor == 1 else tirx.Mul(value, like(value, factor))
+
+    result = scaled(total, attrs["alpha"])
+    if c and attrs["beta"] != 0:
+        result = tirx.Add(result, scaled(cast(c[0], "float32"), attrs["beta"]))
+    return cast(result, attrs["dtype"])
+
+
+def _with_gemm_in_epilogue(workload: Workload) -> Workload:
+    """The same as a plain product, whose epilogue starts with alpha, beta and C."""
+    alpha, beta = workload.attrs.get("alpha", 1), workload.attrs.get("beta", 1)
+    c = tuple(desc for desc in workload.inputs[2:] if desc is not None)
+    if alpha == 1 and not c:
+        return workload
+    later = workload.epilogue or Epilogue(workload.output.dtype, (), ())
+    arguments = (Source(0), *(Source(0, is_operand=True) for _ in c))
+    if alpha == beta == 1:
+        dtype, first = later.dtype, Step(get_op("Add"), Attrs(), arguments, later.dtype)
+    else:
+        attrs = Attrs({"alpha": alpha, "beta": beta, "dtype": later.dtype})
+        dtype, first = "float32", Step(_affine_op(), attrs, arguments, later.dtype)
+
+    def moved(source: Source) -> Source:
+        return replace(source, index=source.index + (len(c) if source.is_operand else 1))
+
+    steps = [replace(step, arguments=tuple(map(moved, step.arguments))) for step in later.steps]
+    epilogue = Epilogue(dtype, (first, *steps), (*c, *later.operands))
+    return replace(workload, inputs=workload.inputs[:2], epilogue=epilogue)
+
+
+@functools.cache
+def _affine_op() -> OpDef:
+    return replace(get_op("Gemm"), formula=_affine)
+
+
+def _condition(workload: Workload) -> str | None:
+    if reason := missing_dtype(workload):
+        return reason
+    if "parts" not in workload.attrs and parts_for(workload) > 1:
+        return "its sum must first be split among the cores"
+    matmul = _matmul(workload)
+    return matmul.drain.reason or (None if has_tiling(matmul.product) else "no tile fits a core")
+
+
+def _formats(workload: Workload) -> Workload:
+    matmul = _matmul(workload)
+    factors = [
+        replace(desc, shape=shape, format=Fractal(axis) if desc.constant else ND, zero_padded=False)
+        for desc, shape, axis in zip(
+            workload.operands, matmul.shapes, matmul.depth_axes, strict=False
+        )
+    ]
+    return workload.storing([*factors, *matmul.drain.operands], workload.outputs)
+
+
+def _lines(
+    tensor: te.Tensor, desc: TensorDesc, depth_axis: int, parts: int, name: str
+) -> te.Tensor:
+    """An operand as (…, M or N, K), or as (part, M or N, K / parts)."""
+    lanes, depth = c0(desc.dtype), desc.shape[depth_axis] // parts
+
+    def element(*index: tirx.Expr) -> te.TensorSlice:
+        *batch, line, step = index
+        if parts > 1:
+            batch, step = [0], batch[0] * depth + step
+        if desc.format != ND:
+            return tensor[(*batch, step // lanes, line, step % lanes)]
+        return tensor[(*batch, line, step) if depth_axis == -1 else (*batch, step, line)]
+
+    batch = desc.shape[:-2] if parts == 1 else (parts,)
+    return on_chip((*batch, desc.shape[-3 - depth_axis], depth), element, name)
+
+
+def _compute(workload: Workload, inputs: Sequence[te.Tensor]) -> list[te.Tensor]:
+    matmul = _matmul(workload)
+    left, right = (
+        _lines(inputs[at], workload.input(at), matmul.depth_axes[at], matmul.parts, name)
+        for at, name in enumerate(("left", "right"))
+    )
+    shape = (*matmul.batch, matmul.product.rows, matmul.product.cols)
+    return [drained(shape, product(shape, matmul.product.depth, left, right), matmul.drain)]
+
+
+def _schedule(sch: s_tir.Schedule, workload: Workload, tiling: CubeTiling) -> None:
+    *batch, rows, cols = sch.get_loops(sch.get_sblock("output"))
+    schedule_product(sch, tiling, batch, rows, cols)
+
+
+def _tilings(workload: Workload) -> Iterator[CubeTiling]:
+    return tilings(_matmul(workload).product)
+
+
+_STRATEGY = OpStrategy().add_implementation(
+    _compute,
+    _schedule,
+    "matmul",
+    tiling=_tilings,
+    timed=1,
+    condition=_condition,
+    formats=_formats,
+    fuses=True,
+)
+
+
+def matmul_strategy(workload: Workload) -> OpStrategy:
+    return _STRATEGY

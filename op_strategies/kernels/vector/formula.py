@@ -1,0 +1,200 @@
+"""A scalar formula as a vector program: applies it to every element of a tile."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from tvm import tirx
+
+from op_strategies.kernels.vector import words
+from op_strategies.kernels.vector.trace import BITS, MASK, Inexpressible, Span, Trace, Value
+from op_strategies.kernels.vector.translate import BOOL, Translator, check_dtype
+from op_strategies.lang.builder import KernelBuilder
+from op_strategies.lang.index import Index
+from op_strategies.lang.operands import Tile
+from op_strategies.platform.dtypes import itemsize
+from op_strategies.platform.isa import BF16, F16, F32, I8, I32, I64, U8
+from op_strategies.platform.soc import Soc
+from op_strategies.platform.units import BLOCK_BYTES, Layout, Memory, ceil_div, round_up
+
+__all__ = ["Formula", "Inexpressible", "Scratch", "Span", "extent", "tile_bytes", "tile_dtype"]
+
+_SELECT_SCRATCH_BYTES = 64
+
+
+def tile_dtype(dtype: str) -> str:
+    """The type of the tiles and views that hold a tensor of `dtype`."""
+    return U8 if dtype == BOOL else dtype
+
+
+def extent(span: Span, rows: Index, cols: Index) -> tuple[Index, Index]:
+    """The shape of the tile that holds a value of `span`, beside a whole tile of rows × cols."""
+    if span == Span.TILE:
+        return rows, cols
+    return 1, {Span.ROW: rows, Span.COLUMN: cols, Span.SCALAR: 1}[span]
+
+
+def tile_bytes(dtype: str, rows: int, cols: int) -> int:
+    row_bytes = ceil_div(cols, 8) if dtype == MASK else cols * itemsize(dtype)
+    return rows * round_up(row_bytes, BLOCK_BYTES)
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """Space for the temporaries of a formula over tiles of up to rows × cols."""
+
+    rows: int
+    cols: int
+    space: Tile
+
+
+class Formula:
+    """`expr`, computed over tiles. Raises `Inexpressible` if that cannot be done exactly.
+
+    `spans` lists the variables. `held` names those whose tiles have a wider dtype than their own,
+    and `result` the dtype of the result's tile if it is not that of `expr`.
+    """
+
+    def __init__(
+        self,
+        soc: Soc,
+        expr: tirx.Expr,
+        spans: Mapping[tirx.Var, Span],
+        held: Mapping[tirx.Var, str] | None = None,
+        result: str | None = None,
+    ) -> None:
+        self.dtype = tile_dtype(result or str(expr.ty))
+        inputs = {}
+        for var, span in spans.items():
+            check_dtype(str(var.ty))
+            inputs[var] = Value(tile_dtype((held or {}).get(var, str(var.ty))), span)
+        self._inputs = list(inputs.values())
+        trace = Trace(soc)
+        term = Translator(trace, inputs)(expr)
+        if not (isinstance(term, Value) and term.span == Span.TILE):
+            if self.dtype == I64:
+                raise Inexpressible("the vector unit cannot broadcast int64")
+            term = trace.spread(
+                term, {I8: F16, U8: F16, BF16: F32}.get(self.dtype, self.dtype), Span.TILE
+            )
+        last = trace.convert(term, self.dtype)
+        self._steps = trace.leading_to(last if last.mnemonic else trace.op("tmov", last))
+        self._register, self._registers = _allocate(self._steps[:-1], self._steps)
+
+    @property
+    def spans(self) -> list[Span]:
+        return [value.span for value in self._inputs]
+
+    @property
+    def work(self) -> int:
+        """Roughly, the bytes that pass through the vector unit for each element."""
+        whole = (value for value in self._steps if value.span == Span.TILE)
+        return sum(max(map(_bits, (value, *value.sources))) // 8 for value in whole)
+
+    def scratch_bytes(self, rows: int, cols: int) -> int:
+        """The UB that `emit` takes besides the operands and the result."""
+        return max(sum(self._sizes(rows, cols)), BLOCK_BYTES)
+
+    def scratch(self, k: KernelBuilder, rows: int, cols: int) -> Scratch:
+        """Temporaries that several calls of `emit` can share."""
+        size = self.scratch_bytes(rows, cols)
+        return Scratch(rows, cols, k.tile(Memory.UB, U8, (1, size), name="temporaries"))
+
+    def emit(
+        self, k: KernelBuilder, dst: Tile, sources: Sequence[Tile], scratch: Scratch | None = None
+    ) -> None:
+        """Fill the valid region of `dst`, which may be a source whose elements have its size.
+
+        Only the last instruction writes to it.
+        """
+        scratch = scratch or self.scratch(k, *dst.capacity)
+        starts = [0, *itertools.accumulate(self._sizes(scratch.rows, scratch.cols))]
+        tiles = {self._steps[-1]: dst}
+        for value, source in zip(self._inputs, sources, strict=True):
+            source = source.transposed() if source.layout is Layout.DN else source
+            tiles[value] = source.sized(*extent(value.span, *dst.valid))
+        for value in self._steps[:-1]:
+            tiles[value] = _temporary(value, scratch, starts[self._register[value]], dst.valid)
+        cols = dst.valid[1]
+        whole = [t for value, t in tiles.items() if value.span == Span.TILE and value.dtype != MASK]
+        dense = isinstance(cols, int) and all(tile.capacity[1] == cols for tile in whole)
+        shape = (1, _SELECT_SCRATCH_BYTES // 4)
+        spare = scratch.space.alias(shape, dtype="uint32", offset=starts[-2])
+        for value in self._steps:
+            values = (value, *value.sources)
+            operands = [tiles[operand] for operand in values]
+            if dense and all(operand.span == Span.TILE for operand in values):
+                operands = [_as_one_row(tiles[v], cols, v.dtype == MASK) for v in values]
+            _emit(k, value, operands, spare)
+
+    def _sizes(self, rows: int, cols: int) -> list[int]:
+        sizes = [
+            max(tile_bytes(value.dtype, *extent(value.span, rows, cols)) for value in tenants)
+            for tenants in self._registers
+        ]
+        return [*sizes, max(_spare_bytes(value, rows, cols) for value in self._steps)]
+
+
+def _spare_bytes(step: Value, rows: int, cols: int) -> int:
+    """What a step needs only while it runs."""
+    if step.mnemonic in words.SPARE_TILES:
+        return words.SPARE_TILES[step.mnemonic] * tile_bytes(I32, *extent(step.span, rows, cols))
+    return _SELECT_SCRATCH_BYTES if step.mnemonic == "tsel" else 0
+
+
+def _emit(k: KernelBuilder, step: Value, operands: Sequence[Tile], spare: Tile) -> None:
+    (*leading, last), params = operands, dict(step.params)
+    if step.mnemonic == words.SPLIT:
+        words.split(k, leading[0], last, spare, **params)
+    elif step.mnemonic == words.JOIN:
+        words.join(k, leading[0], leading[1], last, spare)
+    elif step.mnemonic == BITS:
+        k.tmov(*leading, last.alias(last.capacity, last.valid, dtype=step.dtype))
+    elif step.mnemonic == "tsel":
+        k.tsel(*operands, spare)
+    else:
+        last = last.transposed() if step.mnemonic.startswith("trowexpand") else last
+        k.emit(step.mnemonic, *leading, last, **params)
+
+
+def _temporary(value: Value, scratch: Scratch, offset: int, valid: tuple[Index, Index]) -> Tile:
+    height, width = extent(value.span, scratch.rows, scratch.cols)
+    rows, cols = extent(value.span, *valid)
+    dtype, cols = (U8, ceil_div(cols, 8)) if value.dtype == MASK else (value.dtype, cols)
+    pitch = tile_bytes(value.dtype, 1, width) // itemsize(dtype)
+    return scratch.space.alias((height, pitch), (rows, cols), dtype=dtype, offset=offset)
+
+
+def _as_one_row(tile: Tile, cols: int, is_mask: bool) -> Tile:
+    """Some instructions start anew on each row, and none fills a repeat from two."""
+    most, size = tile.capacity[0] * cols, tile.valid[0] * cols
+    if is_mask:
+        most, size = tile_bytes(MASK, 1, most), ceil_div(size, 8)
+    return tile.alias((1, most), (1, size))
+
+
+def _bits(value: Value) -> int:
+    return 1 if value.dtype == MASK else 8 * itemsize(value.dtype)
+
+
+def _allocate(
+    temporaries: Sequence[Value], steps: Sequence[Value]
+) -> tuple[dict[Value, int], list[list[Value]]]:
+    """The register of each temporary, and the values that each register holds in turn."""
+    last_use = {source: at for at, value in enumerate(steps) for source in value.sources}
+    register: dict[Value, int] = {}
+    registers: list[list[Value]] = []
+    for at, value in enumerate(temporaries):
+
+        def is_free(tenant: Value, at: int = at, value: Value = value) -> bool:
+            in_place = last_use[tenant] == at and _bits(tenant) == _bits(value)
+            alike = tenant.span == value.span and (tenant.dtype == MASK) == (value.dtype == MASK)
+            return alike and (last_use[tenant] < at or in_place)
+
+        free = [index for index, tenants in enumerate(registers) if is_free(tenants[-1])]
+        if not free:
+            free, registers = [len(registers)], [*registers, []]
+        misfits = {i: abs(max(map(_bits, registers[i]), default=0) - _bits(value)) for i in free}
+        register[value] = min(free, key=misfits.__getitem__)
+        registers[register[value]].append(value)
+    return register, registers

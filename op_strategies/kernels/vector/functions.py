@@ -1,0 +1,134 @@
+"""The functions that the vector unit lacks, as float32 formulas over those that it has.
+
+No intermediate value overflows unless the result does, so they also hold on chips that saturate.
+The coefficients are minimax fits, highest power first. A `coarse` one serves a 16-bit result.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from tvm import tirx
+from tvm.tirx import Expr
+
+from op_strategies.kernels.vector.scalars import like
+
+_LARGEST_EXPONENT = 88.0  # e^88 is finite in float32
+_LARGEST_PRODUCT = 32  # whole powers up to this one are multiplied out
+
+
+class _Rational(NamedTuple):
+    """x · P(x²) / Q(x²), which passes 1 before `limit`."""
+
+    limit: float
+    numerator: Sequence[float]
+    denominator: Sequence[float]
+
+
+# By coarseness. Relative errors in float32: under 6e-7 and under 2e-4.
+_TANH = (
+    _Rational(
+        8.68,
+        (0.0177293484, 25.8491523, 4249.03226, 160468.372, 1194661.53),
+        (1, 404.564424, 31190.5645, 558688.794, 1194661.54),
+    ),
+    _Rational(4.82, (0.0537683838, 7.85210321, 75.7719256), (1, 33.0942445, 75.7743546)),
+)
+_ERF = (
+    _Rational(
+        3.65,
+        (-0.00063267633, 0.108475063, 4.23444965, 30.2543822, 151.734612, 478.922872),
+        (1, 11.6800109, 76.3710249, 275.945499, 424.434468),
+    ),
+    _Rational(2.76, (8.22358799, 47.4785596, 313.667724), (1, 24.7435415, 134.578111, 277.959063)),
+)
+# logit(Φ(x)) / x as a polynomial in x², up to a limit on x². Φ is within 1e-7 and 6e-5.
+_LOGIT = (
+    (
+        30.25,
+        (
+            *(3.78179915e-09, -2.74367432e-07, 8.05657293e-06, -0.000111328243),
+            *(-6.34470642e-05, 0.0726646458, 1.59577011),
+        ),
+    ),
+    (27.0, (-9.88620173e-06, -0.000620488934, 0.0738882583, 1.59500429)),
+)
+
+
+def _horner(x: Expr, coefficients: Sequence[float]) -> Expr:
+    total = like(x, coefficients[0])
+    for coefficient in coefficients[1:]:
+        total = total * x + like(x, coefficient)
+    return total
+
+
+def _clamp(x: Expr, limit: float) -> Expr:
+    return tirx.Max(tirx.Min(x, like(x, limit)), like(x, -limit))
+
+
+def _levelling_off(x: Expr, fit: _Rational) -> Expr:
+    x = _clamp(x, fit.limit)
+    square = x * x
+    return _clamp(_horner(square, fit.numerator) * x / _horner(square, fit.denominator), 1)
+
+
+def _sigmoid(x: Expr, coarse: bool) -> Expr:
+    power = tirx.exp(tirx.Min(x, like(x, _LARGEST_EXPONENT)))
+    return power / (power + 1)
+
+
+def _normal_cdf(x: Expr, coarse: bool) -> Expr:
+    limit, coefficients = _LOGIT[coarse]
+    return _sigmoid(_horner(tirx.Min(x * x, like(x, limit)), coefficients) * x, coarse)
+
+
+def _log1p(x: Expr, coarse: bool) -> Expr:
+    """The logarithm of the rounded sum, corrected for what the rounding added."""
+    rounded = x + 1
+    excess = (rounded - 1 - x) / rounded
+    return tirx.log(rounded) - tirx.Select(tirx.EQ(excess, excess), excess, like(x, 0))
+
+
+def _whole_power(x: Expr, exponent: int) -> Expr:
+    if exponent < 0:
+        return _whole_power(like(x, 1) / x, -exponent)
+    if exponent < 2:
+        return x if exponent else like(x, 1)
+    half = _whole_power(x, exponent // 2)
+    return half * half * x if exponent % 2 else half * half
+
+
+def _power(x: Expr, y: Expr, coarse: bool) -> Expr:
+    """With the special cases of C's pow."""
+    zero, one, infinity = (like(x, value) for value in (0, 1, math.inf))
+    known = y.value if isinstance(y, tirx.FloatImm) and math.isfinite(y.value) else None
+    if known is not None and known.is_integer() and abs(known) <= _LARGEST_PRODUCT:
+        return _whole_power(x, int(known))
+    if known is not None and not known.is_integer():
+        x = tirx.Select(tirx.EQ(x, like(x, -math.inf)), infinity, x)
+        return tirx.sqrt(x) if known == 0.5 else tirx.exp(tirx.log(x) * y)
+    if isinstance(x, tirx.FloatImm) and 0 < x.value < math.inf:
+        return one if x.value == 1 else tirx.exp(y * like(y, math.log(x.value)))
+    size = tirx.abs(x)
+    trivial = tirx.Or(tirx.EQ(y, zero), tirx.EQ(size, one))
+    result = tirx.Select(trivial, one, tirx.exp(tirx.Mul(tirx.log(size), y)))
+    half = y * 0.5
+    odd = tirx.EQ(half - tirx.floor(half), like(y, 0.5))
+    negative = tirx.LT(tirx.Add(x, tirx.Div(one, x)), zero)  # true of -0 as well
+    result = tirx.Select(tirx.And(odd, negative), -result, result)
+    finite_negative = tirx.And(tirx.LT(x, zero), tirx.LT(size, infinity))
+    undefined = tirx.And(finite_negative, tirx.Not(tirx.EQ(y, tirx.floor(y))))
+    return tirx.Select(undefined, like(x, math.nan), result)
+
+
+# Each takes float32 arguments, then `coarse`.
+FUNCTIONS: Mapping[str, Callable[..., Expr]] = {
+    "sigmoid": _sigmoid,
+    "tanh": lambda x, coarse: _levelling_off(x, _TANH[coarse]),
+    "erf": lambda x, coarse: _levelling_off(x, _ERF[coarse]),
+    "normcdf": _normal_cdf,
+    "log1p": _log1p,
+    "pow": _power,
+    # The instruction of this name is an estimate, good to three digits.
+    "rsqrt": lambda x, coarse: tirx.Div(like(x, 1), tirx.sqrt(x)),
+}

@@ -1,0 +1,1 @@
+"""Kernels that slide a window over a map: pooling and depthwise convolution."""

@@ -1,0 +1,1 @@
+"""The kernel language: the builder, schedules, and the tile program that both become."""

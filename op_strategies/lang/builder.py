@@ -1,0 +1,291 @@
+"""Writes a kernel as TIR made of tile instructions.
+
+    x, y = k.tensors
+    with k.share(ceil_div(size, 4096), k.soc.vector_cores) as chunk:
+        count = piece(chunk, 4096, size)
+        tile = k.tile(Memory.UB, "float32", (1, 4096), slots=2).sized(1, count)
+        k.tload(tile, x.matrix(chunk * 4096, 1, count, size))
+        k.tmuls(tile, tile, scalar=2.0)
+        k.tstore(y.matrix(chunk * 4096, 1, count, size), tile)
+
+The code generator gives buffers their addresses and orders the pipes that share one. On a chip
+with split cores it also parts the kernel: instructions on UB go to the vector cores' program, the
+others to the cube core's, and both keep the loops.
+"""
+
+import contextlib
+import functools
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from types import FrameType
+
+import numpy as np
+import tvm
+from tvm import tirx
+
+from op_strategies.base.errors import KernelError
+from op_strategies.lang.index import Index, expression
+from op_strategies.lang.operands import Buffer, GlobalTensor, Tile, View
+from op_strategies.platform import isa
+from op_strategies.platform.dtypes import numpy_dtype
+from op_strategies.platform.soc import Soc
+from op_strategies.platform.units import Layout, Memory, Pipe, Unit, ceil_div, round_up
+from op_strategies.prototype.blame import in_users_code, is_ours
+from op_strategies.prototype.spellings import dtype_named
+from op_strategies.prototype.tensors import TensorDesc
+
+_BY_MNEMONIC: dict[str, list[isa.Instruction]] = defaultdict(list)
+for _instruction in isa.INSTRUCTIONS.values():
+    _BY_MNEMONIC[_instruction.mnemonic.lower()].append(_instruction)
+
+_USUAL_LAYOUT = {Memory.L0A: Layout.ZZ, Memory.L0B: Layout.ZN, Memory.L0C: Layout.NZ}
+_CHOICES = {"rounding": isa.ROUNDINGS, "mode": isa.COMPARISONS, "value": isa.PAD_VALUES}
+
+
+class KernelBuilder:
+    """Every mnemonic of the instruction table is a method: `k.tadd(dst, a, b)`."""
+
+    def __init__(self, soc: Soc, inputs: Sequence[TensorDesc], outputs: Sequence[TensorDesc]):
+        self.soc = soc
+        self.inputs = [_global(f"in{i}", desc) for i, desc in enumerate(inputs)]
+        self.outputs = [_global(f"out{i}", desc) for i, desc in enumerate(outputs)]
+        self._core, self._subcore = tirx.Var("core", "int64"), tirx.Var("subcore", "int64")
+        self.place = ""  # as "file:line", for all instructions; else each names its caller
+        self._cores = 1
+        self._workspaces: list[GlobalTensor] = []
+        self._buffers: list[Buffer] = []
+        self._body: list[tirx.Stmt] = []
+
+    @property
+    def tensors(self) -> list[GlobalTensor]:
+        return [*self.inputs, *self.outputs]
+
+    # Cores and control flow
+
+    def cores(self, count: int) -> Index:
+        """Launch at least `count` cores, and give the number of this one.
+
+        In a kernel that uses the cube, a core is a cube core together with its vector cores.
+        """
+        self._cores = max(self._cores, int(count))
+        return self._core
+
+    @property
+    def subcore(self) -> Index:
+        """In a kernel that uses both units, which of the `soc.subcores` vector cores this is."""
+        return self._subcore if self.soc.subcores > 1 else 0
+
+    @contextlib.contextmanager
+    def loop(self, extent: Index, name: str = "i") -> Iterator[Index]:
+        var = 0 if isinstance(extent, int | np.integer) and extent == 1 else tirx.Var(name, "int64")
+        with self._nested() as body:
+            yield var
+        if isinstance(var, int):
+            self._body += body
+        elif body:
+            zero, kind = expression(0), tirx.ForKind.SERIAL
+            self._body.append(tirx.For(var, zero, expression(extent), kind, _sequence(body)))
+
+    @contextlib.contextmanager
+    def share(self, tasks: int, cores: int, name: str = "task") -> Iterator[Index]:
+        """Deal `tasks` out to at most `cores` cores in turn, and loop over this core's."""
+        if min(tasks, cores) < 1:
+            raise KernelError(f"share needs a task and a core, and is given {tasks} and {cores}.")
+        tasks, cores = int(tasks), int(min(cores, tasks))
+        core = self.cores(cores)
+        rounds = tasks // cores if tasks % cores == 0 else ceil_div(tasks - core, cores)
+        # Another loop of the same kernel may launch more cores than this one uses.
+        with self.when(core < cores), self.loop(rounds, "turn") as turn:
+            yield self.let(turn * cores + core, name)
+
+    @contextlib.contextmanager
+    def when(self, condition: Index) -> Iterator[None]:
+        with self._nested() as body:
+            yield
+        if isinstance(condition, bool | np.bool_):
+            self._body += body if condition else []
+        elif body:
+            self._body.append(tirx.IfThenElse(expression(condition), _sequence(body), None))
+
+    def let(self, value: Index, name: str) -> Index:
+        """Name a value, so that the scalar unit computes it once."""
+        if isinstance(value, int) or isinstance(value := expression(value), tirx.Var):
+            return value
+        var = tirx.Var(name, str(value.ty))
+        self._body.append(tirx.Bind(var, value))
+        return var
+
+    def read(self, tensor: GlobalTensor, offset: Index, low: int, high: int, what: str) -> Index:
+        """Load one integer into the scalar unit. A value outside [low, high) stops the run."""
+        var = tirx.Var("value", "int64")
+        source = _operand(tensor.matrix(offset, 1, 1, 1))
+        value = tirx.call_extern("int64", "read", source, expression(low), expression(high), what)
+        self._body.append(tirx.Bind(var, value))
+        return var
+
+    # Memory
+
+    def workspace(self, dtype: str, size: int) -> GlobalTensor:
+        """Global memory that lasts for this launch."""
+        name = f"workspace{len(self._workspaces)}"
+        self._workspaces.append(_global(name, TensorDesc((size,), dtype)))
+        return self._workspaces[-1]
+
+    def tile(
+        self,
+        memory: Memory,
+        dtype: str,
+        shape: tuple[int, int],
+        layout: Layout | None = None,
+        *,
+        slots: int = 1,
+        name: str = "",
+        synced: bool = True,
+    ) -> Tile:
+        """A new buffer, acquired here. Its capacity is `shape` rounded up as the layout demands."""
+        name = f"{name or memory.value}_{len(self._buffers)}"
+        dtype, shape = dtype_named.find(dtype) or dtype, (int(shape[0]), int(shape[1]))
+        unsized = Buffer(name, memory, 0, slots, synced, None)
+        tile = Tile(unsized, dtype, layout or _USUAL_LAYOUT.get(memory, Layout.ND), shape, shape)
+        rows, cols = (round_up(size, step) for size, step in zip(shape, tile.granule, strict=True))
+        tile = replace(tile, capacity=(rows, cols))
+        slot_bytes = round_up(tile.nbytes, memory.alignment)
+        var = tirx.decl_buffer((slots, slot_bytes), "uint8", name, scope=memory.scope)
+        self._buffers.append(replace(unsized, slot_bytes=slot_bytes, var=var))
+        return self.acquire(replace(tile, buffer=self._buffers[-1]))
+
+    def acquire(self, tile: Tile, slot: Index | None = None) -> Tile:
+        """Take a slot of the tile's buffer until the end of the enclosing loop or condition.
+
+        Successive iterations take the slots in turn, unless `slot` names one.
+        """
+        chosen = () if slot is None else (expression(slot),)
+        self._call("acquire", tile.buffer.var, *chosen)
+        return tile
+
+    # Instructions
+
+    def __getattr__(self, mnemonic: str) -> Callable[..., None]:
+        if mnemonic not in _BY_MNEMONIC:
+            raise AttributeError(f"There is no tile instruction {mnemonic!r}.")
+        return functools.partial(self.emit, mnemonic)
+
+    def emit(
+        self, mnemonic: str, *operands: Tile | View, scalar: float | None = None, **params: Index
+    ) -> None:
+        instruction = _resolve(mnemonic, operands, self.soc)
+        if unknown := set(params) - set(instruction.params):
+            raise KernelError(f"{instruction.mnemonic} has no parameter {min(unknown)!r}.")
+        values = []
+        for name, default in instruction.params.items():
+            if (value := params.get(name, default)) is None:
+                raise KernelError(f"{instruction.mnemonic} needs the parameter {name!r}.")
+            values.append(_CHOICES[name].index(value) if isinstance(value, str) else value)
+        if instruction.takes_scalar != (scalar is not None):
+            needs = "needs a" if instruction.takes_scalar else "takes no"
+            raise KernelError(f"{instruction.mnemonic} {needs} scalar.")
+        if scalar is not None:
+            values.append(_bits(scalar, operands[-1].dtype))
+        self._call(instruction.opcode, *map(_operand, operands), *map(expression, values))
+
+    def set_flag(self, source: Pipe, target: Pipe, id: Index, unit: Unit = Unit.VECTOR) -> None:
+        self._control(isa.SET_FLAG, source, target, id, unit)
+
+    def wait_flag(self, source: Pipe, target: Pipe, id: Index, unit: Unit = Unit.VECTOR) -> None:
+        self._control(isa.WAIT_FLAG, source, target, id, unit)
+
+    def pipe_barrier(self, pipe: Pipe, unit: Unit = Unit.VECTOR) -> None:
+        self._control(isa.BARRIER, pipe, unit)
+
+    def cross_set(self, pipe: Pipe, id: Index, unit: Unit) -> None:
+        """`unit` tells the other unit that the earlier work of its `pipe` is complete."""
+        self._control(isa.CROSS_SET, pipe, id, unit)
+
+    def cross_wait(self, id: Index, unit: Unit) -> None:
+        self._control(isa.CROSS_WAIT, id, unit)
+
+    def finish(self) -> tirx.PrimFunc:
+        params = [tensor.var for tensor in (*self.tensors, *self._workspaces)]
+        body = _sequence([*(tirx.AllocBuffer(b.var) for b in self._buffers), *self._body])
+        for var, extent in ((self._subcore, self.soc.subcores), (self._core, self._cores)):
+            zero, kind = expression(0), tirx.ForKind.PARALLEL
+            body = tirx.For(var, zero, expression(extent), kind, body)
+        attrs = tvm.ir.make_node(
+            "ir.DictAttrs",
+            inputs=len(self.inputs),
+            outputs=len(self.outputs),
+            unsynced=[buffer.name for buffer in self._buffers if not buffer.synced],
+        )
+        return tirx.PrimFunc(params, body, attrs=attrs)
+
+    def _control(self, instruction: isa.Instruction, *params: Index) -> None:
+        tables = {Pipe: isa.PIPES, Unit: isa.UNITS}
+        values = [tables[type(p)].index(p) if type(p) in tables else p for p in params]
+        self._call(instruction.opcode, *map(expression, values))
+
+    def _call(self, name: str, *args: object) -> None:
+        file, _, line = self.place.rpartition(":")
+        span = _span(file, int(line)) if file else _caller()
+        self._body.append(tirx.Evaluate(tirx.call_extern("int32", name, *args), span))
+
+    @contextlib.contextmanager
+    def _nested(self) -> Iterator[list[tirx.Stmt]]:
+        outer, self._body = self._body, []
+        try:
+            yield self._body
+        finally:
+            self._body = outer
+
+
+def _global(name: str, desc: TensorDesc) -> GlobalTensor:
+    var = tirx.decl_buffer((expression(desc.nbytes),), "uint8", name)
+    return GlobalTensor(name, desc, var)
+
+
+def _sequence(body: list[tirx.Stmt]) -> tirx.Stmt:
+    return tirx.SeqStmt(body) if len(body) > 1 else body[0] if body else tirx.Evaluate(0)
+
+
+def _resolve(mnemonic: str, operands: Sequence[Tile | View], soc: Soc) -> isa.Instruction:
+    for candidate in _BY_MNEMONIC[mnemonic]:
+        pairs = zip(operands, candidate.operands, strict=False)
+        fits = all(given.memory is s.memory and given.layout in s.layouts for given, s in pairs)
+        if fits and len(operands) == len(candidate.operands) and candidate.available(soc):
+            return candidate
+    found = ", ".join(f"{o.memory.name} {o.layout.name}" for o in operands)
+    raise KernelError(f"{soc.name} has no {mnemonic.upper()} on ({found}).")
+
+
+def _operand(operand: Tile | View) -> tirx.Expr:
+    sizes: tuple[Index, ...]
+    if isinstance(operand, Tile):
+        kind, var, sizes = "tile", operand.buffer.var, (*operand.valid, *operand.capacity)
+    else:
+        kind, var, sizes = "view", operand.tensor.var, (*operand.shape, *operand.strides)
+    numbers = map(expression, (operand.offset, *sizes))
+    return tirx.call_extern("handle", kind, var, operand.dtype, operand.layout.name, *numbers)
+
+
+def _bits(scalar: float, dtype: str) -> int:
+    """An immediate as the instruction word holds it."""
+    with np.errstate(over="ignore"):
+        value = np.array(scalar).astype(numpy_dtype(dtype))
+    return int(value.view(f"uint{8 * value.itemsize}"))
+
+
+def _caller() -> tvm.ir.Span:
+    """The line that asked for an instruction: in a user's kernel, or else outside this file."""
+    frame: FrameType | None = sys._getframe()
+    is_skipped = is_ours if in_users_code() else __file__.__eq__
+    while frame is not None and is_skipped(frame.f_code.co_filename):
+        frame = frame.f_back
+    assert frame is not None
+    return _span(os.path.basename(frame.f_code.co_filename), frame.f_lineno)
+
+
+@functools.cache
+def _span(file: str, line: int) -> tvm.ir.Span:
+    return tvm.ir.Span(tvm.ir.SourceName(file), line, line, 0, 0)

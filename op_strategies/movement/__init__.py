@@ -1,1 +1,0 @@
-"""Kernels that move data on the vector cores: strided copies, gathers and sliding windows."""

@@ -1,1 +1,0 @@
-"""Plugins that are written in C++: how one is recognised, loaded and called."""

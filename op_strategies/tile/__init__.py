@@ -1,1 +1,0 @@
-"""The kernel language: tiles, views of global memory, and a builder of tile instructions."""

@@ -1,1 +1,0 @@
-"""The machinery under the built-in passes: a function as terms, patterns over them, and rules."""

@@ -1,0 +1,1 @@
+"""Rewrites that make one operator of several, one family of rules a file."""

@@ -1,0 +1,171 @@
+"""Lets fused attention read and write its heads where they lie, with no copies around it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from tvm import relax
+
+from op_strategies.prototype import get_op
+from relay_passes.ir.terms import ITEM, Term, call, const
+from relay_passes.rewrite.patterns import op
+from relay_passes.rewrite.rules import Match, rule
+from relay_passes.simplify.layout import VIEWS, permutation
+
+_FUSED = "ascend.flash_attention"
+_HEADS_SECOND = [0, 2, 1, 3]
+
+
+@dataclass(frozen=True)
+class Product:
+    a: Term
+    b: Term
+    addend: Term | None = None
+    alpha: float = 1.0
+    transposed: bool = False  # b
+
+    @staticmethod
+    def of(term: Term) -> "Product | None":
+        if term.op == "matmul":
+            return Product(term.args[0], term.args[1])
+        if term.op != "ascend.gemm" or term.attrs["transA"] or term.attrs["beta"] != 1:
+            return None
+        a, b, *addend = term.args
+        return Product(a, b, next(iter(addend), None), term.attrs["alpha"], term.attrs["transB"])
+
+
+def reshaped(term: Term, *shape: Any) -> Term:
+    while term.op in VIEWS.split() and term.shape != shape:
+        term = term.args[0]
+    return term if term.shape == shape else call(relax.op.reshape, term, shape)
+
+
+def in_four_axes(shape: tuple[Any, ...]) -> tuple[Any, ...]:
+    return (1,) * (4 - len(shape)) + shape
+
+
+def _untransposed(term: Term, transposed: bool) -> tuple[Term, list[int]]:
+    """What an operand is a transpose of, and the order of its axes that has the rows whole."""
+    rank = term.ndim
+    axes = [*range(rank - 2), rank - 1, rank - 2] if transposed else list(range(rank))
+    while term.op == "permute_dims":
+        inner = permutation(term)
+        term, axes = term.args[0], [inner[axis] for axis in axes]
+    return term, axes
+
+
+def heads_of(term: Term, transposed: bool = False) -> Term:
+    """An operand with its rows whole, without the transposes that the kernel has no need of."""
+    term, axes = _untransposed(term, transposed)
+    if axes == _HEADS_SECOND:
+        batch, rows, heads, size = in_four_axes(term.shape)
+        return reshaped(term, batch, rows, heads * size)
+    if axes != sorted(axes):
+        term = call(relax.op.permute_dims, term, axes)
+    return reshaped(term, *in_four_axes(term.shape))
+
+
+def _unrepeated(heads: Term) -> tuple[Term, int]:
+    """reshape(expand((b, h, 1, rows, size), n), (b, h * n, rows, size))  →  its input, and n"""
+    spread = heads.args[0] if heads.op in VIEWS.split() and heads.ndim == 4 else heads
+    if spread.op != "broadcast_to" or spread.ndim != 5 or spread is heads:
+        return heads, 1
+    sizes: tuple[Any, ...] = spread.shape
+    batch, count, group, *matrix = sizes
+    source = spread.args[0]
+    if (source.shape, heads.shape) != ((batch, count, 1, *matrix), (batch, count * group, *matrix)):
+        return heads, 1
+    return heads_of(reshaped(source, batch, count, *matrix)), group
+
+
+@rule(op(_FUSED))
+def share_heads(match: Match) -> Term | None:
+    """FlashAttention(q, repeat(k, n), repeat(v, n))  →  FlashAttention(q, k, v, group=n)"""
+    fused = match.root
+    (key, group), (value, other) = map(_unrepeated, fused.args[1:3])
+    if group != other or group == 1:
+        return None
+    operands = [fused.args[0], key, value, *fused.args[3:]]
+    return _changed(fused, operands, group=group * fused.attrs["group"])
+
+
+def _changed(fused: Term, operands: list[Term], **attrs: Any) -> Term:
+    return call(get_op("FlashAttention"), *operands, **{**dict(fused.attrs.items()), **attrs})
+
+
+by_head = op(_FUSED, where=lambda term: term.ndim == 4)
+
+
+@rule(op("permute_dims", by_head, where=lambda term: permutation(term) == _HEADS_SECOND))
+def merge_heads(match: Match) -> Term:
+    """transpose(FlashAttention(…), (0, 2, 1, 3))  →  FlashAttention(…, merge_heads=True)"""
+    fused = match[by_head]
+    return reshaped(_changed(fused, fused.args, merge_heads=True), *match.root.shape)
+
+
+def _columns_of(term: Term) -> tuple[Term, int] | None:
+    """The tensor of which `term` is a run of whole columns, and the first of them."""
+    taking = term.args[0] if term.op == ITEM else term
+    if term.ndim != 3 or (described := taking.described()) is None:
+        return None
+    node, whole = described[0], taking.args[0]
+    if node.op.type not in ("Split", "Slice") or whole.shape[:2] != term.shape[:2]:
+        return None
+    if node.op.type == "Split":
+        return whole, sum(desc.shape[2] for desc in node.outputs[: term.value.index])
+    axes = [axis % 3 for axis in node.attrs["axes"]]
+    if axes != [2] or node.attrs["steps"] != (1,) or node.attrs["starts"][0] < 0:
+        return None
+    return whole, node.attrs["starts"][0]
+
+
+@rule(op(_FUSED))
+def read_in_place(match: Match) -> Term | None:
+    """FlashAttention(*split(x))  →  FlashAttention(x, x, x, starts=…)"""
+    fused = match.root
+    found = [_columns_of(term) for term in fused.args[:3]]
+    if not any(found):
+        return None
+    places = [place or (term, 0) for place, term in zip(found, fused.args, strict=False)]
+    starts = [old + new for old, (_, new) in zip(fused.attrs["starts"], places, strict=True)]
+    return _changed(fused, [*(term for term, _ in places), *fused.args[3:]], starts=starts)
+
+
+def _projection(term: Term, reader: Term) -> Product | None:
+    """x @ w + b with constant w and b, if only `reader` reads it."""
+    product = Product.of(term) if term.ndim == 3 and set(term.readers) == {reader} else None
+    if product is None or product.alpha != 1 or not product.b.is_constant or product.b.ndim != 2:
+        return None
+    bias = product.addend
+    if bias is not None and not (bias.is_constant and bias.size == bias.shape[-1] == term.shape[2]):
+        return None
+    matrix = product.b.array.T if product.transposed else product.b.array
+    return replace(product, b=const(matrix) if product.transposed else product.b, transposed=False)
+
+
+@rule(op(_FUSED))
+def merge_projections(match: Match) -> Term | None:
+    """FlashAttention(x @ wq, x @ wk, x @ wv)  →  y = x @ [wq wk wv]; FlashAttention(y, y, y)"""
+    fused = match.root
+    operands, starts = list(fused.args), list(fused.attrs["starts"])
+    found = {at: p for at in range(3) if (p := _projection(operands[at], fused))}
+    merged = {at: p for at, p in found.items() if 1 in found and p.a is found[1].a}
+    if len(merged) < 2 or len({operands[at] for at in merged}) < len(merged):
+        return None
+    matrices = [product.b.array for product in merged.values()]
+    biases = [
+        p.addend.array.ravel() if p.addend else np.zeros(matrix.shape[1], matrix.dtype)
+        for p, matrix in zip(merged.values(), matrices, strict=True)
+    ]
+    together = call(
+        get_op("Gemm"), merged[1].a, const(np.hstack(matrices)), const(np.hstack(biases))
+    )
+    for position, at in enumerate(merged):
+        operands[at] = together
+        starts[at] += sum(matrix.shape[1] for matrix in matrices[:position])
+    result = _changed(fused, operands, starts=starts)
+    result.source = fused
+    return result
+
+
+RULES = (share_heads, merge_heads, read_in_place, merge_projections)

@@ -1,0 +1,1 @@
+"""The use-def graph, with its reader from Relax and its writer."""

@@ -1,0 +1,1 @@
+"""Patterns over the graph, and the loop that applies rules."""

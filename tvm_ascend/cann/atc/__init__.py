@@ -1,0 +1,1 @@
+"""The values and files that ATC's options take."""

@@ -1,0 +1,31 @@
+"""The Eager Style headers of some prototypes: two for each, and one for each language."""
+
+from collections.abc import Iterator, Sequence
+
+from op_strategies.prototype import OpDef
+from tvm_ascend.cann import eager_c, eager_cpp
+from tvm_ascend.cann.spelling import GENERATED
+from tvm_ascend.es.python_code import AGGREGATE, builtin_ops
+
+_HEAD = f"/* {GENERATED} */\n#pragma once\n\n"
+_USER = "namespace ge {{\nnamespace es {{\n\n{}\n}}  // namespace es\n}}  // namespace ge\n"
+# Apart from users' functions, which may have the same names.
+_BUILTIN = (
+    "namespace ge::es::builtin {{\n\n{}\n}}\n\nnamespace ge::es {{\nusing namespace builtin;\n}}\n"
+)
+
+
+def headers(ops: Sequence[OpDef], aggregate: str = AGGREGATE) -> Iterator[tuple[str, str]]:
+    """The name and the text of each file."""
+    for op in ops:
+        includes = '#include <math.h>\n\n#include "es_funcs.h"\n\n'
+        yield f"es_{op.name}_c.h", _HEAD + includes + eager_c.function(op)
+        includes = '#include <cmath>\n\n#include "es_graph_builder.h"\n\n'
+        around = _USER if op.is_custom else _BUILTIN
+        yield f"es_{op.name}.h", _HEAD + includes + around.format(eager_cpp.function(op))
+    for end in ("_c.h", ".h"):
+        yield aggregate + end, _HEAD + "".join(f'#include "es_{op.name}{end}"\n' for op in ops)
+
+
+def builtin_headers() -> dict[str, str]:
+    return dict(headers(builtin_ops(), "es_all_ops"))

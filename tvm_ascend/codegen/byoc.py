@@ -1,0 +1,117 @@
+"""TVM's "bring your own codegen" for the AI Core: from regions to a runtime module."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import tvm
+from tvm import relax
+
+from op_strategies.base.errors import AscendError
+from op_strategies.platform.soc import DEFAULT_SOC, Soc, get_soc
+from relay_passes.ir.blocks import rewrite_blocks
+from tvm_ascend.codegen.module import regions_module
+from tvm_ascend.codegen.plan import RegionPlan
+from tvm_ascend.codegen.records import Records
+from tvm_ascend.codegen.region import plan_region
+from tvm_ascend.partition import regions as partition
+from tvm_ascend.partition.regions import CODEGEN
+from tvm_ascend.prepare.sizes import require_memory
+from tvm_ascend.runtime.regions import weight_pool
+
+_PARTITIONED_FOR = "ascend.soc"
+
+
+@dataclass(eq=False)
+class Codegen:
+    """One use of the code generator. It keeps the plans for the profile."""
+
+    soc: Soc
+    records: Records | None = None
+    pool: tvm.runtime.Module = field(default_factory=weight_pool)
+    plans: dict[str, RegionPlan] = field(default_factory=dict)
+
+    def generate(self, functions: Sequence[relax.Function]) -> tvm.runtime.Module:
+        for function in functions:
+            if (meant := function.attrs.get(_PARTITIONED_FOR, self.soc.name)) != self.soc.name:
+                raise AscendError(
+                    f"The module was partitioned for {meant} and is compiled for {self.soc.name}. "
+                    f"Call partition_for_ascend(mod, soc={self.soc.name!r})."
+                )
+        plans = [plan_region(function, self.soc, records=self.records) for function in functions]
+        weights = sum(weight.nbytes for plan in plans for weight in plan.weights)
+        arena = max(plan.arena_bytes for plan in plans)
+        require_memory("The model, with its intermediate tensors,", weights + arena, self.soc)
+        self.plans |= {plan.symbol: plan for plan in plans}
+        return regions_module(plans, self.soc, self.pool)
+
+
+def generate_code(
+    functions: Sequence[relax.Function], options: Mapping[str, Any]
+) -> list[tvm.runtime.Module]:
+    """`relax.ext.ascend`, which TVM's `RunCodegen` calls. It takes the option "soc"."""
+    soc = options.get("soc") or functions[0].attrs.get(_PARTITIONED_FOR, DEFAULT_SOC)
+    return [Codegen(get_soc(str(soc))).generate(functions)]
+
+
+def PartitionForAscend(soc: Soc) -> tvm.transform.Pass:
+    """Cut out the regions. Under `opt_level=0` each operator is a kernel of its own."""
+
+    def run(mod: tvm.IRModule, context: tvm.transform.PassContext) -> tvm.IRModule:
+        mod = partition.partition_for_ascend(mod, soc, fuse=context.opt_level > 0)
+        for name, function in mod.functions_items():
+            if _is_region(function) and _PARTITIONED_FOR not in function.attrs:
+                mod[name] = function.with_attr(_PARTITIONED_FOR, soc.name)
+        return mod
+
+    return tvm.transform.module_pass(run, opt_level=0, name="PartitionForAscend")
+
+
+def RefuseFloat32Regions(precision: str) -> tvm.transform.Pass:
+    """No pass looks into a region, so it is too late to ask for float16 once they are cut."""
+
+    def run(mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tvm.IRModule:
+        dtypes = {
+            str(getattr(var.ty, "dtype", ""))
+            for function in mod.functions.values()
+            if precision == "fp16" and _is_region(function)
+            for var in relax.analysis.all_vars(function)
+        }
+        if "float32" in dtypes and "float16" not in dtypes:
+            raise AscendError(
+                'The module was partitioned in float32 and is compiled with precision="fp16". '
+                "Compile it without partition_for_ascend, or apply relay_passes.ToFloat16() first."
+            )
+        return mod
+
+    return tvm.transform.module_pass(run, opt_level=0, name="RefuseFloat32Regions")
+
+
+def RunCodegen(codegen: Codegen) -> tvm.transform.Pass:
+    """As TVM's pass, which never ends on a recursive function and stores each weight twice."""
+
+    def run(mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tvm.IRModule:
+        regions = {name: f for name, f in mod.functions_items() if _is_region(f)}
+        if not regions:
+            return mod
+        generated = codegen.generate(list(regions.values()))
+
+        def rebind(binding: relax.Binding) -> relax.Binding:
+            call = binding.value
+            if not (isinstance(call, relax.Call) and call.op in regions):
+                return binding
+            symbol = relax.ExternFunc(regions[call.op].attrs["global_symbol"])
+            arguments = [symbol, relax.Tuple(list(call.args))]
+            call = relax.Call("relax.call_dps_packed", arguments, None, [call.ty], None, call.ty)
+            return relax.VarBinding(binding.var, call)
+
+        mod = rewrite_blocks(mod, lambda bindings, *_: list(map(rebind, bindings)))
+        for name in regions:
+            del mod[name]
+        return mod.with_attr("external_mods", [*mod.attrs.get("external_mods", ()), generated])
+
+    return tvm.transform.module_pass(run, opt_level=0, name="RunCodegen")
+
+
+def _is_region(function: tvm.ir.BaseFunc) -> bool:
+    return bool(function.attrs.get("Codegen") == CODEGEN)

@@ -1,0 +1,1 @@
+"""A model after the graph passes, as an ONNX file."""

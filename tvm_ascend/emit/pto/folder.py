@@ -1,0 +1,150 @@
+"""Writes a model's kernels as a folder of PTO C++, with its weights and a manifest of launches."""
+
+import contextlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from op_strategies.base.atomic import keep_permissions
+from op_strategies.base.errors import AscendError
+from op_strategies.base.file_use import note_output
+from op_strategies.platform.soc import Soc
+from op_strategies.prototype import TensorDesc
+from tvm_ascend.codegen.plan import CompiledKernel, RegionPlan
+from tvm_ascend.emit.pto.printer import HEADER, print_kernel, symbol_of
+from tvm_ascend.runtime.launches import Extent, LaunchList, LaunchRecord
+
+FORMAT, VERSION = "tvm-ascend-pto", 1
+MANIFEST = "manifest.json"
+_WEIGHTS = "weights.bin"
+_WEIGHT_ALIGNMENT = 512
+
+
+def require_pto_target(folder: str | os.PathLike[str], soc: Soc) -> None:
+    """Refuse a chip or a destination that cannot work, before the long work."""
+    if not soc.split_cores:
+        raise AscendError(f"PTO C++ is for the 910B chips, and not for {soc.name}.")
+    folder = Path(folder)
+    with _reporting(folder):
+        if not folder.parent.is_dir():
+            raise AscendError(
+                f"Cannot write {str(folder)!r}: there is no folder {str(folder.parent)!r}."
+            )
+        if folder.exists() and (others := set(os.listdir(folder)) - _earlier_files(folder)):
+            raise AscendError(
+                f"Cannot replace {str(folder)!r}: it holds {min(others)!r}, which is not from an "
+                "earlier output. Choose a new or empty folder."
+            )
+        for name in _earlier_files(folder):
+            note_output(folder / name)
+
+
+def write_folder(
+    folder: str | os.PathLike[str], plans: Sequence[RegionPlan], steps: LaunchList
+) -> None:
+    """`plans` still have their weights. An earlier output is replaced whole, or not at all."""
+    if not plans:
+        raise AscendError("Nothing in this model runs on the AI Core, so it has no PTO C++.")
+    require_pto_target(folder, plans[0].soc)
+    kernels = {launch.kernel.image: launch.kernel for plan in plans for launch in plan.launches}
+    symbols = {
+        image: f"{symbol_of(kernel.program)}_{number}"
+        for number, (image, kernel) in enumerate(kernels.items())
+    }
+    with _reporting(Path(folder)), _replacing(Path(os.path.realpath(folder))) as draft:
+        shutil.copyfile(Path(__file__).with_name(HEADER), draft / HEADER)
+        for image, symbol in symbols.items():
+            (draft / f"{symbol}.cpp").write_text(
+                print_kernel(kernels[image].program, symbol), "utf-8"
+            )
+        weights = _write_weights(draft / _WEIGHTS, plans)
+        manifest = {
+            "format": FORMAT,
+            "version": VERSION,
+            "soc": steps.soc,
+            "files": sorted(os.listdir(draft)),
+            "arena_bytes": max(plan.arena_bytes for plan in plans),
+            "kernels": {symbols[image]: _describe(kernel) for image, kernel in kernels.items()},
+            "launches": [_launch(record, symbols, weights) for record in steps.records],
+        }
+        (draft / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", "utf-8")
+
+
+def _write_weights(path: Path, plans: Iterable[RegionPlan]) -> dict[str, int]:
+    """Returns the offset of each, by the name that launch records give its block."""
+    offsets = {}
+    with path.open("wb") as file:
+        for plan in plans:
+            for number, weight in enumerate(plan.weights):
+                file.write(bytes(-file.tell() % _WEIGHT_ALIGNMENT))
+                offsets[f"weight:{plan.symbol}:{number}"] = file.tell()
+                file.write(weight.reshape(-1).view("uint8").data)
+    return offsets
+
+
+def _describe(kernel: CompiledKernel) -> dict[str, Any]:
+    def tensor(desc: TensorDesc) -> dict[str, Any]:
+        return {"dtype": desc.dtype, "shape": desc.shape, "format": desc.format.name}
+
+    program, workload = kernel.program, kernel.workload
+    return {
+        "units": list(program.programs),
+        "cores": program.cores,
+        "inputs": list(map(tensor, workload.operands)),
+        "outputs": list(map(tensor, workload.outputs)),
+        "workspace_bytes": [workspace.desc.nbytes for workspace in program.workspaces],
+    }
+
+
+def _launch(
+    record: LaunchRecord, symbols: dict[str, str], weights: dict[str, int]
+) -> dict[str, Any]:
+    def place(extent: Extent) -> dict[str, Any]:
+        block = "weights" if extent.block in weights else extent.block
+        offset = weights.get(extent.block, 0) + extent.offset
+        return {"in": block, "offset": offset, "bytes": extent.nbytes}
+
+    what = {"kernel": symbols[record.image]} if record.image else {"ai_cpu": record.name}
+    extents = (*record.inputs, *record.outputs, *record.workspaces)
+    return {**what, "nodes": record.nodes, "arguments": list(map(place, extents))}
+
+
+def _earlier_files(folder: Path) -> set[str]:
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
+        manifest = json.loads((folder / MANIFEST).read_text("utf-8"))
+        if manifest["format"] == FORMAT:
+            if manifest["version"] > VERSION:
+                raise AscendError(
+                    f"{str(folder)!r} has the newer format version {manifest['version']}."
+                )
+            return {MANIFEST, *manifest["files"]}
+    return set()
+
+
+@contextlib.contextmanager
+def _replacing(folder: Path) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix=".tvm-ascend-", dir=folder.parent) as room:
+        draft, earlier = Path(room, "draft"), Path(room, "earlier")
+        draft.mkdir()
+        yield draft
+        for path in (*draft.iterdir(), draft):
+            keep_permissions(folder / path.relative_to(draft), path)
+        try:
+            if folder.exists():
+                folder.rename(earlier)
+            draft.rename(folder)
+        finally:
+            if earlier.exists() and not folder.exists():
+                earlier.rename(folder)
+
+
+@contextlib.contextmanager
+def _reporting(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise AscendError(f"Cannot write {str(folder)!r}: {error.strerror or error}.") from None

@@ -1,0 +1,1 @@
+"""The tensors that a run is given: from files, or seeded."""
