@@ -68,12 +68,3 @@ def suggestion(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence to append to a message, with the known name that is most alike; or nothing."""
     close = difflib.get_close_matches(name, known, n=1, cutoff=cutoff)
     return f" Did you mean {close[0]!r}?" if close else ""
-
-
-def refuse_newer(subject: str, version: int, newest: int) -> None:
-    """Raise if `subject` is in a format that a later tvm-ascend wrote."""
-    if version > newest:
-        raise AscendError(
-            f"{subject} has format version {version}, and this tvm-ascend reads up to version "
-            f"{newest}. Upgrade tvm-ascend."
-        )

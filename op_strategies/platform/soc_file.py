@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from op_strategies.base.errors import AscendError, refuse_newer, suggestion
-from op_strategies.base.text_files import read_text
+from op_strategies.base.errors import AscendError, suggestion
+from op_strategies.base.reading import check_version, read_text
 
 VERSION = 1
 _KIB, _MIB = 1 << 10, 1 << 20
@@ -46,7 +46,7 @@ def _fields(given: Fields, known: Callable[[str], Fields]) -> Fields:
         raise AscendError(
             f"it needs the line `version = {VERSION}`, with no quotes, before any table."
         )
-    refuse_newer("it", version, VERSION)
+    check_version("it", version, VERSION)
     _refuse_unknown(given, _KEYS, "key")
     if not isinstance(like, str):
         raise AscendError('it needs a line such as `like = "910b2"`: the chip that it varies.')

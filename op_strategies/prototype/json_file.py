@@ -4,13 +4,12 @@ import contextlib
 import json
 import os
 import re
-import stat
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
 from op_strategies.base.errors import AscendError
-from op_strategies.base.reading import read_up_to
+from op_strategies.base.reading import MIB, read_bytes
 from op_strategies.prototype.blame import at
 from op_strategies.prototype.opdef import Attr, OpDef, Port
 from op_strategies.prototype.spellings import (
@@ -25,7 +24,7 @@ from op_strategies.prototype.spellings import (
     param_type_named,
 )
 
-MOST_BYTES = 4 * 2**20
+MAX_BYTES = 4 * MIB
 
 _OPERATOR_KEYS = Vocabulary(
     "a key of an operator",
@@ -58,13 +57,8 @@ class _Object(tuple[tuple[str, Any], ...]):
 
 def read_prototypes(path: str | os.PathLike[str]) -> list[OpDef]:
     """The prototypes of a file, not yet registered."""
+    data = read_bytes(path, "the prototypes", MAX_BYTES)
     with at(os.fspath(path)):
-        try:
-            if stat.S_ISDIR(os.stat(path).st_mode):
-                raise AscendError("it is a folder.")
-            data = read_up_to(path, MOST_BYTES)
-        except OSError as error:
-            raise AscendError(f"cannot read it: {error.strerror}.") from None
         return parse_prototypes(data)
 
 
@@ -85,8 +79,6 @@ def parse_prototypes(data: bytes) -> list[OpDef]:
 
 
 def _document(data: bytes) -> Any:
-    if len(data) > MOST_BYTES:
-        raise AscendError(f"it is larger than {MOST_BYTES >> 20} MiB, the limit for prototypes.")
     try:
         return json.loads(data, object_pairs_hook=_Object)
     except json.JSONDecodeError as error:

@@ -7,11 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from op_strategies.base.errors import AscendError
-from op_strategies.base.reading import read_up_to
+from op_strategies.base.reading import read_text
 from op_strategies.prototype import Attr, OpDef, Port
 from op_strategies.prototype.blame import at
-
-MOST_BYTES = 16 * 2**20
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"'
 _IGNORED = re.compile(
@@ -29,14 +27,7 @@ _PORTS = {
 
 def read_header(path: Path) -> list[OpDef]:
     """The ports and attributes. Dtype lists are left to the registered operator."""
-    try:
-        data = read_up_to(path, MOST_BYTES)
-    except OSError as error:
-        raise AscendError(f"Cannot read {str(path)!r}: {error.strerror}.") from None
-    if len(data) > MOST_BYTES:
-        raise AscendError(f"{path} is larger than {MOST_BYTES >> 20} MiB, the limit for headers.")
-    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    text = re.sub(r"\r\n?", "\n", data.decode(encoding, errors="replace"))
+    text = read_text(path, "the header")
     text = _IGNORED.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), text)
     ops = []
     line, counted = 1, 0

@@ -16,13 +16,14 @@ from pathlib import Path
 from typing import Any
 
 from op_strategies.base.atomic import replacing
-from op_strategies.base.errors import AscendError, refuse_newer
-from op_strategies.base.reading import read_up_to
+from op_strategies.base.errors import AscendError
+from op_strategies.base.file_use import tracking
+from op_strategies.base.reading import MIB, as_text, check_version, read_bytes, read_text
 from op_strategies.prototype import TensorDesc, Workload
 from op_strategies.prototype.strategy import Tiling
 
 FORMAT, VERSION = "tvm-ascend tuning records", 1
-MOST_BYTES = 256 * 2**20
+MAX_BYTES = 256 * MIB
 
 
 @dataclass(frozen=True)
@@ -63,13 +64,7 @@ def as_recorded(tiling: Tiling) -> Any:
 
 
 def read_records(path: str | os.PathLike[str]) -> dict[str, Record]:
-    try:
-        data = read_up_to(path, MOST_BYTES)
-    except OSError as error:
-        raise AscendError(f"Cannot read the tuning records {path}: {error.strerror}.") from None
-    if len(data) > MOST_BYTES:
-        raise AscendError(f"{path} is larger than {MOST_BYTES >> 20} MiB, the limit for records.")
-    text = data.decode("utf-8-sig", errors="replace")
+    text = read_text(path, "the tuning records", MAX_BYTES)
     lines = [(n, line) for n, line in enumerate(text.splitlines(), start=1) if line.strip()]
     if not lines or not _is_header(_parsed(lines[0][1]), path):
         raise AscendError(f"{path} does not hold tuning records. `tvm-ascend tune` writes them.")
@@ -86,26 +81,19 @@ def read_records(path: str | os.PathLike[str]) -> dict[str, Record]:
 
 
 def append_record(path: Path, record: Record | None = None) -> None:
-    """Add a line to the file, which is started if need be and mended if it was cut short."""
+    """Add a line to the file, which is first made whole lines of UTF-8 with a header if need be."""
+    data = read_bytes(path, "the tuning records", MAX_BYTES) if path.exists() else b""
+    lines = as_text(data).split("\n")
+    if _parsed(lines[-1]) is None:  # empty, or cut short
+        lines.pop()
     header = json.dumps({"format": FORMAT, "version": VERSION})
-    if not path.exists():
-        with replacing(path) as draft:
-            draft.write_text(f"{header}\n")
+    if (whole := "".join(f"{line}\n" for line in lines or [header]).encode()) != data:
+        with tracking(), replacing(path) as draft:  # this input is meant to be written
+            draft.write_bytes(whole)
     try:
-        with open(path, "a+b", buffering=0) as file:
-            file.seek(0)
-            data = file.read()
-            last = data.rpartition(b"\n")[2]
-            lines = [] if data else [header]
-            if last and _parsed(last.decode("utf-8-sig", errors="replace")) is None:
-                file.truncate(len(data) - len(last))
-            elif last:
-                lines.append("")
+        with open(path, "a", encoding="utf-8") as file:
             if record is not None:
-                lines.append(json.dumps(dataclasses.asdict(record), ensure_ascii=False))
-            pending = "".join(f"{line}\n" for line in lines).encode()
-            while pending:
-                pending = pending[file.write(pending) :]
+                file.write(f"{json.dumps(dataclasses.asdict(record), ensure_ascii=False)}\n")
     except OSError as error:
         raise AscendError(f"Cannot write the tuning records {path}: {error.strerror}.") from None
 
@@ -120,9 +108,7 @@ def _parsed(line: str) -> Any:
 def _is_header(fields: Any, path: object) -> bool:
     if not (isinstance(fields, dict) and fields.get("format") == FORMAT):
         return False
-    if not isinstance(version := fields.get("version"), int):
-        raise AscendError(f"{path} has the format version {version!r}, and needs a whole number.")
-    refuse_newer(str(path), version, VERSION)
+    check_version(str(path), fields.get("version"), VERSION)
     return True
 
 

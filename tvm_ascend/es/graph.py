@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from op_strategies.base.atomic import replacing
-from op_strategies.base.errors import AscendError
-from op_strategies.base.reading import read_up_to
+from op_strategies.base.reading import read_bytes
+from op_strategies.prototype.blame import at
 from relay_passes import custom
 from tvm_ascend.es import graph_file
 from tvm_ascend.es.steps import Replay, Result, Step
@@ -39,10 +39,6 @@ class Graph:
 
 def load(path: str | os.PathLike[str]) -> Graph:
     """Read a graph file. It holds no code."""
-    try:
-        data = read_up_to(path, graph_file.MOST_BYTES)
+    data = read_bytes(path, "the graph file", graph_file.MAX_BYTES)
+    with at(os.fspath(path)):
         return Graph(*graph_file.decode(data))
-    except OSError as error:
-        raise AscendError(f"Cannot read {os.fspath(path)!r}: {error.strerror}.") from None
-    except AscendError as error:
-        raise AscendError(f"{os.fspath(path)}: {error}") from None

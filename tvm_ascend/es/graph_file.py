@@ -20,13 +20,14 @@ from typing import Any
 
 import numpy as np
 
-from op_strategies.base.errors import AscendError, refuse_newer, reworded
+from op_strategies.base.errors import AscendError, reworded
+from op_strategies.base.reading import GIB, as_text, check_version
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype.spellings import dtype_named
 from tvm_ascend.es.steps import Call, Constant, Input, Result, Step
 
 FORMAT, VERSION = "tvm-ascend graph", 1
-MOST_BYTES = 2**33
+MAX_BYTES = 8 * GIB
 
 
 def is_graph_file(path: str | os.PathLike[str]) -> bool:
@@ -34,7 +35,7 @@ def is_graph_file(path: str | os.PathLike[str]) -> bool:
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return False
     with open(path, "rb") as file:
-        return file.read(256).removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
+        return as_text(file.read(256)).lstrip().startswith("{")
 
 
 def encode(name: str, steps: Sequence[Step], outputs: Mapping[str, Result]) -> str:
@@ -63,17 +64,13 @@ def _encode(value: Any) -> Any:
 
 
 def decode(data: bytes) -> tuple[str, tuple[Step, ...], dict[str, Result]]:
-    if len(data) > MOST_BYTES:
-        raise AscendError(f"it is larger than {MOST_BYTES >> 30} GiB, the limit for graph files.")
     try:
         document = json.loads(data)
     except (ValueError, RecursionError) as error:
         raise AscendError(f"it is not a graph file, or is cut short: {error}.") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise AscendError("it is neither a graph file nor a binary ONNX file.")
-    if not isinstance(version := document.get("version"), int):
-        raise AscendError(f"it has the format version {version!r}, and needs a whole number.")
-    refuse_newer("it", version, VERSION)
+    check_version("it", document.get("version"), VERSION)
     steps = []
     for number, fields in enumerate(_field(document, "steps", list)):
         try:

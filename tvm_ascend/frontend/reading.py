@@ -7,13 +7,13 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from op_strategies.base.errors import AscendError
-from op_strategies.base.file_use import note_input
+from op_strategies.base.reading import GIB, read_bytes
 from relay_passes.onnx.schemas import schema_of
 from tvm_ascend.frontend.graph import MAX_DEPTH, Function, FunctionKey, Graph
 from tvm_ascend.frontend.walk import NEWEST_OPSET, OLDEST_OPSET
 
 MAX_NODES = 1_000_000  # with every call of a local function written out
-_PROTOBUF_BYTES = 2**31
+MAX_PROTOBUF_BYTES = 2 * GIB
 _LFS_POINTER = b"version https://git-lfs"
 
 
@@ -21,16 +21,7 @@ def parse_model(path: Path) -> onnx.ModelProto:
     name = repr(str(path))
     if not path.is_file():
         raise AscendError(f"{name} is not a file." if path.exists() else f"{name} does not exist.")
-    note_input(path)
-    try:
-        if path.stat().st_size >= _PROTOBUF_BYTES:
-            raise AscendError(
-                f"{name} is not an ONNX model: one holds less than 2 GiB, and keeps any more "
-                "weights in external data files."
-            )
-        data = path.read_bytes()
-    except OSError as error:
-        raise AscendError(f"{name} cannot be read: {error.strerror}.") from error
+    data = read_bytes(path, "the model", MAX_PROTOBUF_BYTES)
     if data.startswith(_LFS_POINTER):
         raise AscendError(f"{name} is a Git LFS pointer, not the model. Run `git lfs pull`.")
     try:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import tvm
 
-from op_strategies.base.errors import AscendError, refuse_newer
+from op_strategies.base.errors import AscendError
+from op_strategies.base.reading import check_version
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.plugin.cpu_kernel.blocks import run_kernel
 from op_strategies.prototype import Node, OpDef, TensorDesc, find_op, spread
@@ -19,7 +20,7 @@ from tvm_ascend.runtime.dumps import current_dumper
 
 def launch(text: str, *tensors: tvm.runtime.Tensor) -> Any:
     request = json.loads(str(text), object_hook=_with_arrays)
-    refuse_newer("The call", request["version"], REQUEST_VERSION)
+    check_version("The call", request["version"], REQUEST_VERSION)
     op, given = _loaded(request["type"]), iter(tensors)
     inputs = [_read_only(next(given)) if present else None for present in request["present"]]
     outcome = run_kernel(_node(op, request, inputs), request["name"], inputs)

@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 
 from op_strategies.base.atomic import make_folder, replacing, write_all
-from op_strategies.base.errors import AscendError, refuse_newer
+from op_strategies.base.errors import AscendError
 from op_strategies.base.file_use import note_input
+from op_strategies.base.reading import check_version
 
 VERSION = 1
 DUMP_MODES = ("input", "output", "all")
@@ -128,7 +129,7 @@ def _read_logs(path: Path) -> list[bytes]:
                 with archive.open(f"{name}.npy") as file:
                     return np.lib.format.read_array(file)
 
-            refuse_newer(repr(str(path)), int(entry(_VERSION_KEY)), VERSION)
+            check_version(repr(str(path)), int(entry(_VERSION_KEY)), VERSION)
             count = sum(name.startswith("log_") for name in archive.namelist())
             return [entry(f"log_{index}").tobytes() for index in range(count)]
     except (AscendError, PermissionError):

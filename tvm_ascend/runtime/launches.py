@@ -5,7 +5,8 @@ import json
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from op_strategies.base.errors import AscendError, refuse_newer
+from op_strategies.base.errors import AscendError
+from op_strategies.base.reading import check_version
 from relay_passes.report import Decline, PassReport, Rewrite
 
 VERSION = 1
@@ -62,7 +63,7 @@ class LaunchList:
     def from_json(cls, text: str) -> "LaunchList":
         try:
             document = json.loads(text)
-            refuse_newer("The list of launches", document["version"], VERSION)
+            check_version("The list of launches", document["version"], VERSION)
             records = tuple(_parse(fields, document["images"]) for fields in document["records"])
             folded = tuple(map(tuple, document["folded"]))
             passes = tuple(map(_parse_pass, document.get("passes", ())))

@@ -21,8 +21,9 @@ from tvm.support import cc, tar
 
 from op_strategies.base import forks
 from op_strategies.base.atomic import replacing
-from op_strategies.base.errors import AscendError, refuse_newer
+from op_strategies.base.errors import AscendError
 from op_strategies.base.file_use import note_input
+from op_strategies.base.reading import check_version
 
 VERSION = 1
 _MARK = b"tvm-ascend model"
@@ -135,7 +136,7 @@ def _copy_checked(name: str, copy: IO[bytes]) -> None:
                 else f"{name!r} is not a saved model, or is truncated. "
                 "To start from an ONNX file, compile it."
             )
-        refuse_newer(repr(name), version, VERSION)
+        check_version(repr(name), version, VERSION)
         if length != size - _TRAILER.size:
             raise AscendError(
                 f"{name!r} is truncated or damaged: it has {size} bytes, "

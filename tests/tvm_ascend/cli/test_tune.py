@@ -74,6 +74,12 @@ def test_an_interrupted_search_resumes(run_tune, tmp_path, monkeypatch):
     assert len(read_records(tmp_path / "r")) == 3
 
 
+def test_records_that_were_saved_as_utf_16_are_added_to(run_tune, tmp_path):
+    (tmp_path / "r").write_text(VERSION_1, encoding="utf-16")
+    run_tune("--trials", "1")
+    assert len(records := read_records(tmp_path / "r")) == 4 and "0f" in records
+
+
 def test_another_kind_of_file_is_left_alone(run_tune, tmp_path):
     (tmp_path / "r").write_text("my notes")
     assert run_tune() == 2

@@ -85,7 +85,7 @@ def test_only_an_earlier_output_is_replaced(tmp_path):
     with pytest.raises(AscendError, match=r"holds 'notes\.txt'"):
         write(tmp_path)
     (tmp_path / "manifest.json").write_text('{"format": "tvm-ascend-pto", "version": 2}')
-    with pytest.raises(AscendError, match="newer format version 2"):
+    with pytest.raises(AscendError, match="format version 2"):
         write(tmp_path)
 
 

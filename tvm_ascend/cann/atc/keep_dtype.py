@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from op_strategies.base.atomic import replacing
 from op_strategies.base.errors import AscendError, suggestion
-from op_strategies.base.text_files import read_text
+from op_strategies.base.reading import read_text
 
 _TYPE = "OpType::"
 # The file names types as CANN does. Those that differ from ONNX's:

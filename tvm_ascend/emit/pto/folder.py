@@ -12,6 +12,7 @@ from typing import Any
 from op_strategies.base.atomic import keep_permissions
 from op_strategies.base.errors import AscendError
 from op_strategies.base.file_use import note_output
+from op_strategies.base.reading import GIB, check_version, read_bytes
 from op_strategies.platform.soc import Soc
 from op_strategies.prototype import TensorDesc
 from tvm_ascend.codegen.plan import CompiledKernel, RegionPlan
@@ -114,13 +115,12 @@ def _launch(
 
 
 def _earlier_files(folder: Path) -> set[str]:
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
-        manifest = json.loads((folder / MANIFEST).read_text("utf-8"))
+    if not (folder / MANIFEST).is_file():
+        return set()
+    with contextlib.suppress(ValueError, KeyError, TypeError, RecursionError):
+        manifest = json.loads(read_bytes(folder / MANIFEST, "the manifest", GIB, is_input=False))
         if manifest["format"] == FORMAT:
-            if manifest["version"] > VERSION:
-                raise AscendError(
-                    f"{str(folder)!r} has the newer format version {manifest['version']}."
-                )
+            check_version(repr(str(folder)), manifest["version"], VERSION)
             return {MANIFEST, *manifest["files"]}
     return set()
 

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from op_strategies.base.atomic import make_folder, replacing
-from op_strategies.base.errors import AscendError, refuse_newer, reworded
+from op_strategies.base.errors import AscendError, reworded
 from op_strategies.base.file_use import note_input, refuse_input
+from op_strategies.base.reading import check_version, read_bytes
 from tvm_ascend.model import Model
 from tvm_ascend.runtime.signature import arrays_for
 from tvm_ascend.tools.inputs.tensor_files import SUFFIXES, as_inputs, read_arrays, write_arrays
@@ -121,9 +122,10 @@ def run_here(model: Model, samples: Sequence[Sample], on_done: Callable[[], None
 
 
 def _read_job(record: Path) -> dict[str, Any]:
+    data = read_bytes(record, "the record of the job", is_input=False)
     try:
-        job: dict[str, Any] = json.loads(record.read_bytes())
-        refuse_newer(repr(str(record)), job["version"], VERSION)
+        job: dict[str, Any] = json.loads(data)
+        check_version(repr(str(record)), job["version"], VERSION)
         if job["version"] > 1:
             job["files"] = [(str(name), str(digest)) for name, digest in job["files"]]
             job["valid_from_ns"] = int(job["valid_from_ns"])

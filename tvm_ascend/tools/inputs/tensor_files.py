@@ -16,6 +16,7 @@ from op_strategies.base import forks
 from op_strategies.base.atomic import replacing
 from op_strategies.base.errors import AscendError
 from op_strategies.base.file_use import note_input
+from op_strategies.base.reading import GIB, read_bytes
 from op_strategies.platform.dtypes import numpy_dtype
 from tvm_ascend.runtime.signature import Input, check_rank, show_shape
 
@@ -75,7 +76,7 @@ def _read(path: Path) -> dict[str, np.ndarray]:
 
 def _read_onnx(path: Path) -> dict[str, np.ndarray]:
     try:
-        tensor = onnx.TensorProto.FromString(path.read_bytes())
+        tensor = onnx.TensorProto.FromString(read_bytes(path, "the tensor", 2 * GIB))
         if tensor.data_location == tensor.EXTERNAL:
             raise ValueError
         check_rank(f"The tensor in {str(path)!r}", len(tensor.dims))
