@@ -18,7 +18,7 @@ import functools
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from types import FrameType
 
@@ -26,9 +26,10 @@ import numpy as np
 import tvm
 from tvm import tirx
 
-from op_strategies.base.errors import KernelError
+from op_strategies.base.errors import KernelError, suggestion
 from op_strategies.lang.index import Index, expression
 from op_strategies.lang.operands import Buffer, GlobalTensor, Tile, View
+from op_strategies.lang.usage import either, usage
 from op_strategies.platform import isa
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.platform.soc import Soc
@@ -42,7 +43,6 @@ for _instruction in isa.INSTRUCTIONS.values():
     _BY_MNEMONIC[_instruction.mnemonic.lower()].append(_instruction)
 
 _USUAL_LAYOUT = {Memory.L0A: Layout.ZZ, Memory.L0B: Layout.ZN, Memory.L0C: Layout.NZ}
-_CHOICES = {"rounding": isa.ROUNDINGS, "mode": isa.COMPARISONS, "value": isa.PAD_VALUES}
 
 
 class KernelBuilder:
@@ -170,23 +170,18 @@ class KernelBuilder:
 
     def __getattr__(self, mnemonic: str) -> Callable[..., None]:
         if mnemonic not in _BY_MNEMONIC:
-            raise AttributeError(f"There is no tile instruction {mnemonic!r}.")
+            hint = suggestion(mnemonic, [*_BY_MNEMONIC, *dir(type(self))])
+            raise AttributeError(f"There is no tile instruction {mnemonic!r}.{hint}")
         return functools.partial(self.emit, mnemonic)
 
     def emit(
         self, mnemonic: str, *operands: Tile | View, scalar: float | None = None, **params: Index
     ) -> None:
         instruction = _resolve(mnemonic, operands, self.soc)
-        if unknown := set(params) - set(instruction.params):
-            raise KernelError(f"{instruction.mnemonic} has no parameter {min(unknown)!r}.")
-        values = []
-        for name, default in instruction.params.items():
-            if (value := params.get(name, default)) is None:
-                raise KernelError(f"{instruction.mnemonic} needs the parameter {name!r}.")
-            values.append(_CHOICES[name].index(value) if isinstance(value, str) else value)
-        if instruction.takes_scalar != (scalar is not None):
-            needs = "needs a" if instruction.takes_scalar else "takes no"
-            raise KernelError(f"{instruction.mnemonic} {needs} scalar.")
+        given = {**instruction.params, **params}
+        if fault := next(_keyword_faults(instruction, scalar, given), None):
+            raise KernelError(f"{instruction.mnemonic} {fault}.{usage([instruction], self.soc)}")
+        values = [isa.CHOICES[n].index(v) if isinstance(v, str) else v for n, v in given.items()]
         if scalar is not None:
             values.append(_bits(scalar, operands[-1].dtype))
         self._call(instruction.opcode, *map(_operand, operands), *map(expression, values))
@@ -249,14 +244,51 @@ def _sequence(body: list[tirx.Stmt]) -> tirx.Stmt:
     return tirx.SeqStmt(body) if len(body) > 1 else body[0] if body else tirx.Evaluate(0)
 
 
-def _resolve(mnemonic: str, operands: Sequence[Tile | View], soc: Soc) -> isa.Instruction:
-    for candidate in _BY_MNEMONIC[mnemonic]:
-        pairs = zip(operands, candidate.operands, strict=False)
-        fits = all(given.memory is s.memory and given.layout in s.layouts for given, s in pairs)
-        if fits and len(operands) == len(candidate.operands) and candidate.available(soc):
+def _resolve(mnemonic: str, operands: Sequence[object], soc: Soc) -> isa.Instruction:
+    def fits(given: object, spec: isa.Operand) -> bool:
+        return (
+            isinstance(given, Tile | View)
+            and given.memory is spec.memory
+            and given.layout in spec.layouts
+        )
+
+    candidates = _BY_MNEMONIC.get(mnemonic, [])
+    for candidate in candidates:
+        specs = candidate.operands
+        if (
+            len(operands) == len(specs)
+            and all(map(fits, operands, specs))
+            and candidate.available(soc)
+        ):
             return candidate
-    found = ", ".join(f"{o.memory.name} {o.layout.name}" for o in operands)
-    raise KernelError(f"{soc.name} has no {mnemonic.upper()} on ({found}).")
+    found = ", ".join(map(_kind, operands))
+    raise KernelError(f"{soc.name} has no {mnemonic.upper()} on ({found}).{usage(candidates, soc)}")
+
+
+def _kind(operand: object) -> str:
+    if isinstance(operand, Tile | View):
+        return f"{operand.memory.name} {operand.layout.name}"
+    if isinstance(operand, GlobalTensor):
+        return f"the whole tensor {operand.name}, where its .matrix(…) is needed"
+    return type(operand).__name__
+
+
+def _keyword_faults(
+    instruction: isa.Instruction, scalar: object, params: Mapping[str, Index]
+) -> Iterator[str]:
+    if unknown := set(params) - set(instruction.params):
+        yield f"has no parameter {min(unknown)!r}"
+    if instruction.takes_scalar != (scalar is not None):
+        yield "needs a scalar" if instruction.takes_scalar else "takes no scalar"
+    if isinstance(scalar, Tile | View | tirx.Expr):
+        yield "needs a scalar that is known at compile time"
+    for name, value in params.items():
+        choices = isa.CHOICES.get(name, ())
+        if value is None:
+            yield f"needs the parameter {name!r}"
+        elif isinstance(value, str) and value not in choices:
+            allowed = either(map(repr, choices)) if choices else "an integer"
+            yield f"takes {allowed} as {name}, not {value!r}"
 
 
 def _operand(operand: Tile | View) -> tirx.Expr:

@@ -67,6 +67,7 @@ CONVERSIONS = {
 ROUNDINGS = ("RINT", "ROUND", "FLOOR", "CEIL", "TRUNC", "ODD")
 COMPARISONS = ("EQ", "NE", "LT", "LE", "GT", "GE")
 PAD_VALUES = ("Zero", "Min", "Max")
+CHOICES = {"rounding": ROUNDINGS, "mode": COMPARISONS, "value": PAD_VALUES}
 PIPES = tuple(Pipe)
 UNITS = tuple(Unit)
 

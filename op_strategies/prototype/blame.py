@@ -31,7 +31,8 @@ def describe_exception(error: BaseException) -> str:
     if not frames:
         return text
     last = [frame for frame in frames if frame.filename == frames[0].filename][-1]
-    return f"{text} ({os.path.basename(last.filename)}:{last.lineno})"
+    gist, newline, details = text.partition("\n")
+    return f"{gist} ({os.path.basename(last.filename)}:{last.lineno}){newline}{details}"
 
 
 @contextlib.contextmanager

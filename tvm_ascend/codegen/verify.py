@@ -13,6 +13,7 @@ from op_strategies.base.errors import KernelError
 from op_strategies.lang.index import Index, expression
 from op_strategies.lang.operands import Tile, View
 from op_strategies.lang.program import Kernel, Let, Op, Read, walk
+from op_strategies.lang.usage import usage
 from op_strategies.platform import isa
 from op_strategies.platform.dtypes import c0, itemsize
 from op_strategies.platform.soc import Soc
@@ -65,7 +66,8 @@ def verify(kernel: Kernel) -> None:
                 for fault in _faults(_Use(statement, soc, analyzer)):
                     where = f" at {statement.source}" if statement.source else ""
                     mnemonic = statement.instruction.mnemonic
-                    raise KernelError(f"{kernel.name}: {mnemonic}{where}: {fault}.")
+                    forms = usage([statement.instruction], soc)
+                    raise KernelError(f"{kernel.name}: {mnemonic}{where}: {fault}.{forms}")
 
 
 def _faults(use: _Use) -> Faults:

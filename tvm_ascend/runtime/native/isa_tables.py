@@ -8,9 +8,7 @@ from op_strategies.platform import isa, units
 
 PARAMS = list(dict.fromkeys(name for i in isa.INSTRUCTIONS.values() for name in i.params))
 CHOICES = {
-    "rounding": isa.ROUNDINGS,
-    "mode": isa.COMPARISONS,
-    "value": isa.PAD_VALUES,
+    **isa.CHOICES,
     **dict.fromkeys(("source", "target", "pipe"), isa.PIPES),
     "unit": isa.UNITS,
 }
