@@ -18,7 +18,7 @@ from tvm_ascend.codegen.lower import lower
 
 def scaling(buffer="a", loop="i", name="scale"):
     desc = TensorDesc((2, 3, 100), "float16")
-    k = KernelBuilder(get_soc("310b1"), [desc], [desc])
+    k = KernelBuilder(get_soc("310p3"), [desc], [desc])
     core = k.cores(2)
     with k.loop(3, loop) as i:
         start = k.let(core * 300 + i * 100, "start")
@@ -34,7 +34,7 @@ def test_a_kernel_reads_as_it_was_written_with_its_flags_added():
     view = "[start]<float16 ND [1, 100] by [100, 1]>"
     lines = format_kernel(scaling()).splitlines()
     assert [line for line in lines if "_flag" not in line and "acquire" not in line] == [
-        "kernel scale(soc='310b1', cores=2):",
+        "kernel scale(soc='310p3', cores=2):",
         "  input in0: 1200 bytes",
         "  output out0: 1200 bytes",
         "  buffer a_0: UB at 0, 2 x 224 bytes",
