@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from op_strategies.lang.builder import KernelBuilder
     from op_strategies.lang.index import piece
-    from op_strategies.lang.schedule import cut, double_buffer, share, stage
+    from op_strategies.lang.schedule import (
+        bind,
+        cache_read,
+        compute_at,
+        cut,
+        double_buffer,
+        share,
+        split,
+        stage,
+    )
     from op_strategies.platform.units import Layout, Memory, Pipe, Unit, ceil_div, round_up
     from op_strategies.plugin.cpu_kernel.context import KernelContext, KernelStatus
     from op_strategies.prototype import (
@@ -40,7 +49,10 @@ __all__ = [
     "TensorDesc",
     "Unit",
     "Workload",
+    "bind",
+    "cache_read",
     "ceil_div",
+    "compute_at",
     "cut",
     "double_buffer",
     "get_op",
@@ -49,6 +61,7 @@ __all__ = [
     "register",
     "round_up",
     "share",
+    "split",
     "stage",
 ]
 
@@ -57,6 +70,7 @@ _HOMES = {
     **dict.fromkeys(__all__, "prototype"),
     **dict.fromkeys(("KernelContext", "KernelStatus"), "plugin.cpu_kernel.context"),
     **dict.fromkeys(("Layout", "Memory", "Pipe", "Unit", "ceil_div", "round_up"), "platform.units"),
+    **dict.fromkeys(("split", "cache_read", "compute_at", "bind"), "lang.schedule"),
     **dict.fromkeys(("cut", "double_buffer", "share", "stage"), "lang.schedule"),
     "KernelBuilder": "lang.builder",
     "piece": "lang.index",

@@ -105,7 +105,7 @@ def _evaluate(node: Node, arrays: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _formats(workload: Workload) -> Workload:
-    """A list of rows or columns can be taken from a map as it lies."""
+    """A list of rows or columns can be taken from a map without a layout change."""
     (data, indices), plain = workload.operands, row_major(workload)
     axis = workload.attrs["axis"] % len(data.shape)
     if data.format != NC1HWC0 or axis == CHANNELS or len(indices.shape) != 1:

@@ -8,7 +8,7 @@ from tvm import relax
 
 from op_strategies.base.errors import AscendError
 from op_strategies.kernels.cube.matmul import matmul_strategy
-from op_strategies.kernels.cube.split_depth import expand_split
+from op_strategies.kernels.cube.split_k import expand_split
 from op_strategies.platform.dtypes import FACTORS, FLOATS, PRODUCTS, numpy_dtype
 from op_strategies.platform.units import FRACTAL_ROWS
 from op_strategies.prototype import (

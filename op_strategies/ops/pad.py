@@ -18,7 +18,7 @@ from op_strategies.prototype.strategy import row_major
 
 _TVM_MODES = {"constant": "constant", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
 _ONNX_MODES = {theirs: ours for ours, theirs in _TVM_MODES.items()}
-_MOST_PIECES = 256  # each is a loop of the kernel
+_MAX_PIECES = 256  # each is a loop of the kernel
 
 _Run = tuple[int, int, int, int]  # start in the output, start in the input, count, step
 
@@ -86,13 +86,13 @@ def _all_runs(workload: Workload) -> list[list[_Run]]:
     runs = (
         _runs(size, *pair, mode) for size, pair in zip(data.storage_shape, amounts, strict=False)
     )
-    return [list(itertools.islice(of_axis, _MOST_PIECES + 1)) for of_axis in runs]
+    return [list(itertools.islice(of_axis, _MAX_PIECES + 1)) for of_axis in runs]
 
 
 def _condition(workload: Workload) -> str | None:
     pieces = math.prod(map(len, _all_runs(row_major(workload))))
-    if workload.attrs["mode"] != "constant" and not 0 < pieces <= _MOST_PIECES:
-        return f"the result is not made of 1 to {_MOST_PIECES} pieces of the input"
+    if workload.attrs["mode"] != "constant" and not 0 < pieces <= _MAX_PIECES:
+        return f"the result is not made of 1 to {_MAX_PIECES} pieces of the input"
     return movable(workload)
 
 
@@ -142,6 +142,6 @@ register(
         ],
         evaluate=_evaluate,
         strategy=_strategy,
-        limits=f"{LIMITS} Constant amounts. At most {_MOST_PIECES} mirrored or repeated pieces.",
+        limits=f"{LIMITS} Constant amounts. At most {_MAX_PIECES} mirrored or repeated pieces.",
     )
 )

@@ -106,7 +106,7 @@ def _formats(workload: Workload) -> Workload:
     return workload.storing([data], [replace(workload.output, format=NC1HWC0, zero_padded=zeros)])
 
 
-def _fold(
+def _accumulate(
     k: KernelBuilder, combine: Callable[..., None], total: Tile, term: Tile, at: Index
 ) -> None:
     with k.when(at <= 0):
@@ -116,17 +116,17 @@ def _fold(
 
 
 def _pool(task: Task, rows: _Rows, combine: Callable[..., None], *buffers: Tile) -> Tile:
-    """Fold the window's rows first, and then its columns."""
+    """Reduce the window's rows first, and then its columns."""
     k, patch, across = task.k, task.patch, task.window.across
     columns, total, result = buffers
     with rows as (row, seen):
-        _fold(k, combine, columns, seen, row)
+        _accumulate(k, combine, columns, seen, row)
     sparse = patch.stride >= _SPARSE_STRIDE
     with k.loop(across.kernel, "col") as col:
         seen = task.run(columns, col * across.dilation, patch.run)
         if sparse:
             seen = task.strided(seen)
-        _fold(k, combine, total.alias(seen.valid), seen, col)
+        _accumulate(k, combine, total.alias(seen.valid), seen, col)
     return task.compact(total, columns, result, strided=sparse)
 
 

@@ -42,7 +42,7 @@ def _reduction(
         groups = runs(data.shape, workload.attrs["axes"])
         if len(groups) < 2 or data.dtype not in dtypes:
             return None
-        widens = data.dtype.endswith("float16") and statistics(1)[0].fold in ("sum", "prod")
+        widens = data.dtype.endswith("float16") and statistics(1)[0].reduction in ("sum", "prod")
         value = bb.emit(relax.op.astype(value, "float32")) if widens else value
         for axes in reversed(groups):
             value = bb.emit(make(value, list(axes), keepdims=True))

@@ -26,7 +26,7 @@ from op_strategies.prototype import Attr, Attrs, OpDef, Port, TensorDesc, regist
 _TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
 _CUBIC = -0.75
 _FARTHEST = 2.0**30  # a coordinate is kept within this, so that it converts to an integer
-_MOST_SAMPLES = 1 << 12  # along one side of a bin
+_MAX_SAMPLES = 1 << 12  # along one side of a bin
 
 
 def _choice(op_type: str, attrs: Attrs, name: str, choices: Sequence[str]) -> None:
@@ -205,8 +205,8 @@ def _roi_align(attrs: Attrs, x: Any, boxes: Any, images: Any, y: Any, held: Any)
                 tirx.all(image >= 0, image < x.shape[0]), "A RoiAlign batch index is out of range."
             ),
             require(
-                tirx.all(*(tirx.abs(count) <= _MOST_SAMPLES for _, _, count in sides)),
-                f"A RoiAlign box is not finite, or has bins of more than {_MOST_SAMPLES} pixels.",
+                tirx.all(*(tirx.abs(count) <= _MAX_SAMPLES for _, _, count in sides)),
+                f"A RoiAlign box is not finite, or has bins of more than {_MAX_SAMPLES} pixels.",
             ),
             store(held, [0], 0),
             grid(counts, sample),

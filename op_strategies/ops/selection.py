@@ -27,7 +27,7 @@ from op_strategies.kernels.ai_cpu import (
 from op_strategies.prototype import Attr, Attrs, OpDef, Port, TensorDesc, register
 
 _COUNT = TensorDesc((1,), "int64")
-_MOST_MERGES = 40  # each doubles the length of the sorted runs
+_MAX_MERGES = 40  # each doubles the length of the sorted runs
 
 
 def _sorting_space(count: Any) -> list[TensorDesc]:
@@ -59,7 +59,7 @@ def _sort(count: Any, precedes: Callable[[Any, Any], tirx.Expr], *space: Any) ->
         pairs = loop(tirx.ceildiv(count, 2 * width), lambda pair: merge(pair * 2 * width, width))
         return when(width < count, [pairs, loop(count, lambda at: store(order, [at], merged[at]))])
 
-    return loop(_MOST_MERGES, double)
+    return loop(_MAX_MERGES, double)
 
 
 def _less(a: tirx.Expr, b: tirx.Expr) -> tirx.Expr:

@@ -22,7 +22,7 @@ def _read(call: relax.Call) -> Mapping[str, Any] | None:
 
 
 def _formats(workload: Workload) -> Workload:
-    """Whole channel blocks are read as they lie: the lanes are only one more axis to permute."""
+    """Whole channel blocks are read in place: the lanes are only one more axis to permute."""
     data = workload.input(0)
     return workload if data.format == NC1HWC0 and not data.has_padding else row_major(workload)
 

@@ -216,9 +216,9 @@ _UNARY = {
     "NEG": ARITH,
     "MOV": ANY,
 }
-_FOLDS = ("SUM", "MAX", "MIN")
+_REDUCTIONS = ("SUM", "MAX", "MIN")
 
-# MOV, COLEXPAND and the column folds write whole blocks, and so past the end of a ragged row.
+# MOV, COLEXPAND and the column reductions write whole blocks, and so past the end of a ragged row.
 # fmt: off
 _VECTOR = [
     *(_vector(name, (_DST, _SRC, _OTHER), dtypes) for name, dtypes in _BINARY.items()),
@@ -234,10 +234,10 @@ _VECTOR = [
     _vector("FILLPAD", (_ub("dst", "w", "**"), _SRC), BYTES_1_2_4, params={"value": 0},
             rules=("equal_capacities",)),
     *(_vector(f"ROW{name}", (_ROW_RESULT, _SRC, _TMP), ARITH, rules=("scratch_like_source",))
-      for name in _FOLDS),
+      for name in _REDUCTIONS),
     _vector("ROWARGMAX", (_ROW_RESULT, _SRC, _TMP), frozenset((I32, d) for d in FLOAT),
             rules=("scratch_like_source",)),
-    *(_vector(f"COL{name}", (_ub("dst", "w", "1c"), _SRC), ARITH) for name in _FOLDS),
+    *(_vector(f"COL{name}", (_ub("dst", "w", "1c"), _SRC), ARITH) for name in _REDUCTIONS),
     _vector("ROWEXPAND", (_DST, _ub("src", "r", "r1", _DN + _ND)), BYTES_1_2_4),
     _vector("COLEXPAND", (_DST, _ub("src", "r", "1c")), BYTES_1_2_4),
     *(_vector(f"ROWEXPAND{name}", (_DST, _SRC, _PER_ROW), dtypes, rules=("per_row_operand",))

@@ -11,7 +11,7 @@ from op_strategies.prototype.spellings import PLAIN_FORMATS
 from op_strategies.prototype.strategy import Workload
 from op_strategies.prototype.tensors import TensorDesc
 
-_NZ = Fractal(depth_axis=-1)
+_NZ = Fractal(k_axis=-1)
 
 
 def _stored_as(desc: TensorDesc, name: str, is_input: bool) -> TensorDesc | None:

@@ -88,7 +88,7 @@ class Steps:
         names = [*self._names_in(operands), *self._names_in(binding.var)]
         if plan := self.plans.get(callee_of(call)):
             self._steps.append(_Step("", tuple(region_records(plan, names))))
-            self._folded |= plan.folded
+            self._folded |= plan.elided
             return
         nodes = origin_of(call).nodes
         place = f"{name_nodes(nodes)} ({callee_of(call)}, on the AI CPU)"

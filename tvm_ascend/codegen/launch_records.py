@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tvm_ascend.codegen.plan import Launch, Place, RegionPlan, Space
+from tvm_ascend.codegen.records import stored_name
 from tvm_ascend.runtime.launches import Extent, LaunchRecord
 
 
@@ -60,4 +61,5 @@ def _record(launch: Launch, extents: tuple[Extent, ...]) -> LaunchRecord:
 def _describe(tiling: Any) -> str:
     if not dataclasses.is_dataclass(tiling):
         return "" if tiling is None else str(tiling)
-    return " ".join(f"{f.name}={getattr(tiling, f.name)}" for f in dataclasses.fields(tiling))
+    names = (field.name for field in dataclasses.fields(tiling))
+    return " ".join(f"{stored_name(tiling, name)}={getattr(tiling, name)}" for name in names)

@@ -53,4 +53,4 @@ class RegionPlan:
     launches: tuple[Launch, ...]
     weights: tuple[np.ndarray, ...]  # packed, contiguous
     arena_bytes: int
-    folded: tuple[tuple[str, str], ...]  # nodes that need no launch, each with the reason
+    elided: tuple[tuple[str, str], ...]  # nodes that need no launch, each with the reason

@@ -56,11 +56,15 @@ def key_of(workload: Workload, implementation: str) -> str:
     return hashlib.sha256(json.dumps(facts, default=str).encode()).hexdigest()[:32]
 
 
+def stored_name(tiling: Tiling, field: str) -> str:
+    """What records and profiles call a field of a tiling. It outlasts a rename in the code."""
+    return str(getattr(tiling, "STORED_NAMES", {}).get(field, field))
+
+
 def as_recorded(tiling: Tiling) -> Any:
-    is_instance = dataclasses.is_dataclass(tiling) and not isinstance(tiling, type)
-    return json.loads(
-        json.dumps(dataclasses.asdict(tiling) if is_instance else tiling, default=str)
-    )
+    if dataclasses.is_dataclass(tiling) and not isinstance(tiling, type):
+        tiling = {stored_name(tiling, n): value for n, value in dataclasses.asdict(tiling).items()}
+    return json.loads(json.dumps(tiling, default=str))
 
 
 def read_records(path: str | os.PathLike[str]) -> dict[str, Record]:

@@ -69,7 +69,7 @@ class _Planner:
         self.values: dict[relax.Expr, Value | list[Value]] = {}
         self.composites: dict[relax.Var, relax.Function] = {}
         self.calls: list[_Call] = []
-        self.folded: dict[str, str] = {}
+        self.elided: dict[str, str] = {}
         self.converter = Converter(soc, self.convert)
 
     def bind(self, binding: relax.Binding) -> None:
@@ -112,7 +112,7 @@ class _Planner:
         workload, operands = workload_of(group, self.soc)
         nodes = merged_nodes(origin_of(member.call) for member in group)
         values = [self.tensor(operand) for operand in operands]
-        results = self.put_off(workload, values[0], nodes) if values else None
+        results = self.defer(workload, values[0], nodes) if values else None
         if results is None:
             flops = sum(member.node.op.flops(member.node) for member in group)
             results = self.launch(workload, values, nodes, flops)
@@ -120,11 +120,11 @@ class _Planner:
             result.nodes = nodes
         return results
 
-    def put_off(self, workload: Workload, source: Value, nodes: Names) -> list[Value] | None:
+    def defer(self, workload: Workload, source: Value, nodes: Names) -> list[Value] | None:
         """A view needs no launch, and a lone cast can share one with a change of format."""
         result = in_nd(workload.output)
         if workload.op.is_view:
-            self.folded.update(dict.fromkeys(nodes, "a view: no data moves"))
+            self.elided.update(dict.fromkeys(nodes, "a view: no data moves"))
             if source.array is not None:
                 return [Value(replace(source.desc, shape=result.shape), array=source.array)]
             return [Value(result, source=source.source if source.is_view else source)]
@@ -172,7 +172,7 @@ class _Planner:
             return False
         for piece, offset in zip(pieces, offsets, strict=True):
             piece.within, piece.offset = whole, offset
-        self.folded.update(dict.fromkeys(call.nodes, "its inputs are written in place"))
+        self.elided.update(dict.fromkeys(call.nodes, "its inputs are written in place"))
         return True
 
     def finish(self, symbol: str, records: Records | None) -> RegionPlan:
@@ -188,9 +188,9 @@ class _Planner:
             for call, kernel, used in zip(calls, kernels, storages, strict=True)
         )
         launched = {node for launch in launches for node in launch.nodes}
-        folded = tuple(item for item in self.folded.items() if item[0] not in launched)
+        elided = tuple(item for item in self.elided.items() if item[0] not in launched)
         weights = tuple(self.converter.weights)
-        return RegionPlan(symbol, self.soc, launches, weights, arena_bytes, folded)
+        return RegionPlan(symbol, self.soc, launches, weights, arena_bytes, elided)
 
 
 def _compiled(call: _Call, records: Records | None) -> CompiledKernel:

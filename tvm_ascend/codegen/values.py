@@ -20,7 +20,7 @@ class Value:
     desc: TensorDesc  # as its producer leaves it
     stored: list[tuple[TensorDesc, Storage]] = field(default_factory=list)
     array: np.ndarray | None = None
-    # A reshape or cast that is put off until a reader says which format it wants.
+    # A reshape or cast that is deferred until a reader says which format it wants.
     source: "Value | None" = None
     nodes: Names = ()  # of the user's model, that compute it
 

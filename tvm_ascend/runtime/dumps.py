@@ -23,8 +23,8 @@ VERSION = 1
 DUMP_MODES = ("input", "output", "all")
 _VERSION_KEY = "tvm_ascend_dump"
 _STREAM_ID = 0  # a model runs on one stream
-_MOST_NAME = 64  # a file's name holds two, within 255 bytes
-_MOST_LOG_BYTES = 2**30 + 1024
+_MAX_NAME = 64  # a file's name holds two, within 255 bytes
+_MAX_LOG_BYTES = 2**30 + 1024
 
 Arrays = Sequence[np.ndarray | None]
 
@@ -71,7 +71,7 @@ def _numbered(kind: str, arrays: Arrays) -> Mapping[str, np.ndarray]:
 
 
 def _safe(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[-_MOST_NAME:] or "_"
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[-_MAX_NAME:] or "_"
 
 
 _DUMPER: ContextVar[Dumper | None] = ContextVar("dumper", default=None)
@@ -124,7 +124,7 @@ def _read_logs(path: Path) -> list[bytes]:
         with zipfile.ZipFile(path) as archive:
 
             def entry(name: str) -> np.ndarray:
-                if archive.getinfo(f"{name}.npy").file_size > _MOST_LOG_BYTES:
+                if archive.getinfo(f"{name}.npy").file_size > _MAX_LOG_BYTES:
                     raise ValueError(name)
                 with archive.open(f"{name}.npy") as file:
                     return np.lib.format.read_array(file)

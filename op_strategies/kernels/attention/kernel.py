@@ -18,12 +18,12 @@ from tvm import tirx
 from op_strategies.kernels.attention.problem import ROW_STEP, AttentionTiling, Guard, Problem
 from op_strategies.kernels.attention.products import Products
 from op_strategies.kernels.cube import Matrix
-from op_strategies.kernels.vector.folds import fold_rows, row_spare_bytes
 from op_strategies.kernels.vector.formula import Formula, Scratch, Span
+from op_strategies.kernels.vector.reductions import reduce_rows, row_spare_bytes
 from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.index import Index, minimum, piece
 from op_strategies.lang.operands import GlobalTensor, Tile
-from op_strategies.lang.stretch import Stretch
+from op_strategies.lang.ranges import Range
 from op_strategies.platform.soc import Soc
 from op_strategies.platform.units import Memory, Pipe, Unit, ceil_div, round_up
 from op_strategies.prototype import Workload
@@ -34,7 +34,7 @@ _F32 = "float32"
 
 
 @dataclass(frozen=True)
-class _Step:
+class _Iteration:
     batch: Index
     head: Index
     row: Index
@@ -95,7 +95,7 @@ class _Attention:
     def workspace(self, dtype: str, pitch: int) -> GlobalTensor:
         return self.k.workspace(dtype, self.cores * 2 * self.tiling.rows * pitch)
 
-    def place(self, step: _Step, pitch: int, row: Index = 0) -> Index:
+    def place(self, step: _Iteration, pitch: int, row: Index = 0) -> Index:
         return ((self.core * 2 + step.slot) * self.tiling.rows + row) * pitch
 
     def emit(self) -> None:
@@ -112,11 +112,11 @@ class _Attention:
                 if self.blocks > 1:
                     self.update(step)
 
-    def step(self, time: Index) -> _Step:
+    def step(self, time: Index) -> _Iteration:
         k, problem, tiling = self.k, self.problem, self.tiling
         task = k.let(time // self.blocks * self.cores + self.core, "task")
         band, block = k.let(task % self.bands, "band"), k.let(time % self.blocks, "block")
-        return _Step(
+        return _Iteration(
             batch=k.let(task // self.bands // problem.heads, "batch"),
             head=k.let(task // self.bands % problem.heads, "head"),
             row=band * tiling.rows,
@@ -128,19 +128,19 @@ class _Attention:
 
     # The cube
 
-    def score(self, step: _Step) -> None:
+    def score(self, step: _Iteration) -> None:
         k, query, key = self.k, self.problem.query, self.problem.key
         first_key = step.block * self.tiling.keys
         self.products.multiply(
             Matrix(self.scores, self.place(step, self.width), (self.width, 1)),
             Matrix(k.inputs[0], query.offset(step.batch, step.head, step.row), (query.pitch, 1)),
             Matrix(k.inputs[1], key.offset(step.batch, step.head, first_key), (1, key.pitch)),
-            (self.rows(step), Stretch.whole(query.size), Stretch(0, step.keys, self.tiling.keys)),
+            (self.rows(step), Range.whole(query.size), Range(0, step.keys, self.tiling.keys)),
             slot=0,
         )
         k.cross_set(Pipe.FIX, _SCORES, Unit.CUBE)
 
-    def gather(self, step: _Step) -> None:
+    def gather(self, step: _Iteration) -> None:
         k, value, output = self.k, self.problem.value, self.problem.output
         if self.blocks > 1:
             result = Matrix(self.partial, self.place(step, self.size), (self.size, 1))
@@ -153,19 +153,19 @@ class _Attention:
             result,
             Matrix(self.weights, self.place(step, self.width), (self.width, 1)),
             Matrix(k.inputs[2], value.offset(step.batch, step.head, first_key), (value.pitch, 1)),
-            (self.rows(step), Stretch(0, step.keys, self.tiling.keys), Stretch.whole(value.size)),
+            (self.rows(step), Range(0, step.keys, self.tiling.keys), Range.whole(value.size)),
             slot=1,
         )
         if self.blocks > 1:
             k.cross_set(Pipe.FIX, _PARTIAL, Unit.CUBE)
 
-    def rows(self, step: _Step) -> Stretch:
-        return Stretch(0, step.rows, self.tiling.rows)
+    def rows(self, step: _Iteration) -> Range:
+        return Range(0, step.rows, self.tiling.rows)
 
     # The vector cores
 
     @contextmanager
-    def chunks(self, step: _Step) -> Iterator[tuple[Index, Index, Index]]:
+    def chunks(self, step: _Iteration) -> Iterator[tuple[Index, Index, Index]]:
         """A chunk's first row among this core's, its first row in the step, and its height."""
         k, chunk = self.k, self.tiling.chunk
         mine = k.let(minimum(self.share, step.rows - k.subcore * self.share), "mine")
@@ -180,7 +180,7 @@ class _Attention:
     def take(self, tile: Tile, pitch: int, rows: Index, cols: Index) -> Tile:
         return self.k.acquire(tile).alias((self.tiling.chunk, pitch), (rows, cols))
 
-    def weigh(self, step: _Step) -> None:
+    def weigh(self, step: _Iteration) -> None:
         k = self.k
         k.cross_wait(_SCORES, Unit.VECTOR)
         with self.chunks(step) as (at, row, rows):
@@ -200,7 +200,7 @@ class _Attention:
             k.tstore(self.weights.matrix(start, rows, step.keys, self.width), weights)
         k.cross_set(Pipe.MTE3, _WEIGHTS, Unit.VECTOR)
 
-    def add_mask(self, step: _Step, mask: GlobalTensor, scores: Tile, row: Index) -> None:
+    def add_mask(self, step: _Iteration, mask: GlobalTensor, scores: Tile, row: Index) -> None:
         k, shape = self.k, mask.desc.shape
         place = (step.batch, step.head, row)
         start = sum(at * math.prod(shape[i + 1 :]) for i, at in enumerate(place) if shape[i] > 1)
@@ -224,7 +224,7 @@ class _Attention:
     def softmax(self, scores: Tile) -> None:
         k = self.k
         first, second = (self.statistic(line, 0, scores.valid[0]) for line in (0, 1))
-        fold_rows(k, "max", first, scores, self.spare)
+        reduce_rows(k, "max", first, scores, self.spare)
         if self.guard is Guard.MASKED:
             k.tmaxs(first, first, scalar=_LOWEST)
         self.exponentiate(scores, first, first)
@@ -232,14 +232,14 @@ class _Attention:
         k.trowexpandmul(scores, scores, second.transposed())
         self.zero_nan_rows(scores)
 
-    def online_softmax(self, step: _Step, scores: Tile, at: Index) -> None:
+    def online_softmax(self, step: _Iteration, scores: Tile, at: Index) -> None:
         k, rows = self.k, scores.valid[0]
         lines = (0, 1, 2, 3, 4 + step.slot, 6 + step.slot)
         new, added, highest, total, factor, kept = (self.statistic(n, at, rows) for n in lines)
         with k.when(step.block == 0):
             k.texpands(highest, scalar=_LOWEST)  # finite, since a block may be masked whole
             k.texpands(total, scalar=0.0)
-        fold_rows(k, "max", new, scores, self.spare)
+        reduce_rows(k, "max", new, scores, self.spare)
         k.tmax(new, new, highest)
         k.tsub(factor, highest, new)
         k.texp(factor, factor)
@@ -262,9 +262,9 @@ class _Attention:
     def exponentiate(self, scores: Tile, highest: Tile, sums: Tile) -> None:
         self.k.trowexpandsub(scores, scores, highest.transposed())
         self.k.texp(scores, scores)
-        fold_rows(self.k, "sum", sums, scores, self.spare)
+        reduce_rows(self.k, "sum", sums, scores, self.spare)
 
-    def update(self, step: _Step) -> None:
+    def update(self, step: _Iteration) -> None:
         k, output = self.k, self.problem.output
         k.cross_wait(_PARTIAL, Unit.VECTOR)
         with self.chunks(step) as (at, row, rows):

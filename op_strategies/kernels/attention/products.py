@@ -3,7 +3,7 @@
 from op_strategies.kernels.cube import Matrix, accumulate, load
 from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.index import Index, minimum
-from op_strategies.lang.stretch import Stretch
+from op_strategies.lang.ranges import Range
 from op_strategies.platform.dtypes import itemsize
 from op_strategies.platform.units import FRACTAL_ROWS, Memory, ceil_div, round_up
 
@@ -23,7 +23,7 @@ class Products:
         result: Matrix,
         left: Matrix,
         right: Matrix,
-        sides: tuple[Stretch, Stretch, Stretch],
+        sides: tuple[Range, Range, Range],
         slot: int,
     ) -> None:
         """result = left × right, for (rows, depth, columns). `slot` is where it begins in L0."""
@@ -49,7 +49,7 @@ class Products:
             k.tstore(target, total)
 
 
-def _piece(k: KernelBuilder, whole: Stretch, number: Index, size: int) -> Stretch:
+def _piece(k: KernelBuilder, whole: Range, number: Index, size: int) -> Range:
     if whole.capacity <= size:
-        return Stretch(0, whole.size, round_up(whole.capacity, FRACTAL_ROWS))
-    return Stretch(number * size, k.let(minimum(size, whole.size - number * size), "size"), size)
+        return Range(0, whole.size, round_up(whole.capacity, FRACTAL_ROWS))
+    return Range(number * size, k.let(minimum(size, whole.size - number * size), "size"), size)

@@ -1,4 +1,4 @@
-"""Lets a copying operator work on NC1HWC0 as it lies, where its channels fall on whole blocks."""
+"""Lets a copying operator stay in NC1HWC0, where its channels fall on whole blocks."""
 
 from collections.abc import Sequence
 from dataclasses import replace

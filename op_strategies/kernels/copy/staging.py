@@ -108,8 +108,8 @@ def _transfer(
             break
         rows.pop()
         cols = (count - 1) * pitch + cols
-        folded = count if rows else height
-        height, pitch = height // folded, pitch * folded
+        joined = count if rows else height
+        height, pitch = height // joined, pitch * joined
     extents, strides = zip(*(rows or [(1, pitch)]), strict=True)
     view = tensor.view(offset, (*extents, cols), (*strides, 1), dtype=tile.dtype)
     return tile.alias((height, pitch), view.valid), view

@@ -7,17 +7,17 @@ from dataclasses import replace
 
 from tvm import s_tir, te, tirx
 
-from op_strategies.kernels.cube.drain import Drain
+from op_strategies.kernels.cube.epilogue import CubeEpilogue
 from op_strategies.kernels.cube.fractals import FractalZ
 from op_strategies.kernels.cube.matrices import square_side
 from op_strategies.kernels.cube.patches import Patches, Sweep
 from op_strategies.kernels.cube.problem import CubeTiling, Factor, Product
 from op_strategies.kernels.cube.recipe import (
     PATCHES,
-    drained,
     missing_dtype,
     product,
     schedule_product,
+    with_epilogue,
 )
 from op_strategies.kernels.cube.tiling import has_tiling, tilings
 from op_strategies.lang.schedule import on_chip
@@ -27,7 +27,7 @@ from op_strategies.platform.formats import NC1HWC0
 from op_strategies.platform.units import BLOCK_BYTES, FRACTAL_ROWS, ceil_div, round_up
 from op_strategies.prototype import Node, OpStrategy, Workload
 
-_MOST = isa.INSTRUCTIONS["IMG2COL"].maxima
+_MAX = isa.INSTRUCTIONS["IMG2COL"].maxima
 _LONG_LINE = 512  # output pixels, from which on a tile stays within one line
 
 
@@ -74,22 +74,22 @@ class _Conv:
         self.groups = workload.attrs["group"] // self.merged
         self.patches = _patches(workload)
         self.output = replace(y, format=NC1HWC0)
-        self.drain = Drain(
+        self.epilogue = CubeEpilogue(
             replace(workload, outputs=(self.output,)), math.prod(y.shape[2:]), y.shape[1]
         )
         self.filters = y.shape[1] // self.groups
-        if w.constant and self.drain.keeps_zeros:  # then compute the lanes of padding too
-            self.filters = round_up(self.filters, self.drain.lanes)
-        zero_padded = not self.drain.is_direct or self.filters % self.drain.lanes == 0
+        if w.constant and self.epilogue.keeps_zeros:  # then compute the lanes of padding too
+            self.filters = round_up(self.filters, self.epilogue.lanes)
+        zero_padded = not self.epilogue.is_direct or self.filters % self.epilogue.lanes == 0
         self.output = replace(self.output, zero_padded=zero_padded)
         self.batch = (x.shape[0], self.groups, self.patches.lines)
-        depth = round_up(x.shape[1] // self.groups, c0(x.dtype)) * self.patches.taps
-        sizes = (math.prod(self.batch), self.patches.rows, self.filters, depth)
+        k = round_up(x.shape[1] // self.groups, c0(x.dtype)) * self.patches.taps
+        sizes = (math.prod(self.batch), self.patches.rows, self.filters, k)
         factors = (
             Factor(x.nbytes, patches=self.patches),
-            Factor(w.nbytes, 0 if w.constant else depth),
+            Factor(w.nbytes, 0 if w.constant else k),
         )
-        self.product = Product(workload.soc, x.dtype, *sizes, *factors, self.drain)
+        self.product = Product(workload.soc, x.dtype, *sizes, *factors, self.epilogue)
 
 
 _conv = functools.lru_cache(maxsize=256)(_Conv)
@@ -97,7 +97,7 @@ _conv = functools.lru_cache(maxsize=256)(_Conv)
 
 def has_wide_padding(sweep: Sweep) -> bool:
     """Whether it is beyond img2col, or some window would hold nothing of the image."""
-    if max(sweep.before, sweep.after) > min(sweep.reach - 1, _MOST["pad_top"]):
+    if max(sweep.before, sweep.after) > min(sweep.reach - 1, _MAX["pad_top"]):
         return True
     # The taps of every window may also step over the image.
     starts = (at * sweep.stride - sweep.before for at in range(sweep.outputs))
@@ -105,7 +105,7 @@ def has_wide_padding(sweep: Sweep) -> bool:
 
 
 def _is_too_long(sweep: Sweep) -> bool:
-    return sweep.stride > _MOST["stride_h"] or max(sweep.kernel, sweep.dilation) > _MOST["kernel_h"]
+    return sweep.stride > _MAX["stride_h"] or max(sweep.kernel, sweep.dilation) > _MAX["kernel_h"]
 
 
 def prefers_strides_in_channels(node: Node) -> bool:
@@ -113,14 +113,14 @@ def prefers_strides_in_channels(node: Node) -> bool:
     sides, x = sweeps(node), node.input(0)
     area = math.prod(side.stride for side in sides)
     is_sparse = area >= 16 and 4 * x.shape[1] <= c0("float16")
-    can_fold = area > 1 and all(side.dilation == 1 for side in sides)
-    return can_fold and (is_sparse or any(map(_is_too_long, sides)))
+    can_move = area > 1 and all(side.dilation == 1 for side in sides)
+    return can_move and (is_sparse or any(map(_is_too_long, sides)))
 
 
 def prefers_dilation_as_lines(node: Node) -> bool:
     """Whether it runs along one axis, with a dilation that img2col cannot make."""
     side, *others = sweeps(node)
-    return not others and side.stride == 1 and side.dilation > _MOST["dilation_w"]
+    return not others and side.stride == 1 and side.dilation > _MAX["dilation_w"]
 
 
 def _condition(workload: Workload) -> str | None:
@@ -136,9 +136,9 @@ def _condition(workload: Workload) -> str | None:
     conv = _conv(workload)
     if conv.merged > 1 and not workload.input(1).constant:
         return "groups of run-time weights must be whole blocks of channels"
-    if conv.groups > 1 and conv.filters % conv.drain.granule:
+    if conv.groups > 1 and conv.filters % conv.epilogue.granule:
         return "the epilogue has blocks of channels that are wider than a group"
-    return conv.drain.reason or (None if has_tiling(conv.product) else "no window fits L1")
+    return conv.epilogue.reason or (None if has_tiling(conv.product) else "no window fits L1")
 
 
 def _formats(workload: Workload) -> Workload:
@@ -148,7 +148,7 @@ def _formats(workload: Workload) -> Workload:
     else:  # then a filter is a row in the order of the patches
         w = replace(w, format=NC1HWC0, zero_padded=True)
     x = replace(x, format=NC1HWC0, zero_padded=True)
-    return workload.storing([x, w, *conv.drain.operands], [conv.output])
+    return workload.storing([x, w, *conv.epilogue.operands], [conv.output])
 
 
 def _unravelled(index: tirx.Expr, shape: Sequence[int]) -> tuple[tirx.Expr, ...]:
@@ -158,9 +158,9 @@ def _unravelled(index: tirx.Expr, shape: Sequence[int]) -> tuple[tirx.Expr, ...]
 
 def _compute(workload: Workload, inputs: Sequence[te.Tensor]) -> list[te.Tensor]:
     conv, (x, w, *_) = _conv(workload), inputs
-    patches, depth, lanes = conv.patches, conv.product.depth, c0(str(x.dtype))
+    patches, k, lanes = conv.patches, conv.product.k, c0(str(x.dtype))
     down, across = patches.down, patches.across
-    blocks = depth // (patches.taps * lanes)
+    blocks = k // (patches.taps * lanes)
 
     def patch(*index: tirx.Expr) -> tirx.Expr:
         image, group, line, row, step = index
@@ -179,10 +179,10 @@ def _compute(workload: Workload, inputs: Sequence[te.Tensor]) -> list[te.Tensor]
             return w[group, step // lanes, col, step % lanes]
         return w[(group * conv.filters + col, *_unravelled(step, w.shape[1:]))]
 
-    left = on_chip((*conv.batch, patches.rows, depth), patch, "left", **{PATCHES: patches})
-    right = on_chip((1, conv.groups, 1, conv.filters, depth), weight, "right")
-    total = product((*conv.batch, patches.rows, conv.filters), depth, left, right)
-    out = conv.drain.lanes
+    left = on_chip((*conv.batch, patches.rows, k), patch, "left", **{PATCHES: patches})
+    right = on_chip((1, conv.groups, 1, conv.filters, k), weight, "right")
+    total = product((*conv.batch, patches.rows, conv.filters), k, left, right)
+    out = conv.epilogue.lanes
     images, groups, lines = conv.batch
     shape = (images, groups, ceil_div(conv.filters, out), lines, patches.rows, out)
 
@@ -190,7 +190,7 @@ def _compute(workload: Workload, inputs: Sequence[te.Tensor]) -> list[te.Tensor]
         image, group, block, line, row, lane = index
         return total[image, group, line, row, block * out + lane]
 
-    return [drained(shape, blocked, conv.drain)]
+    return [with_epilogue(shape, blocked, conv.epilogue)]
 
 
 def _schedule(sch: s_tir.Schedule, workload: Workload, tiling: CubeTiling) -> None:

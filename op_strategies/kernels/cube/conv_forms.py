@@ -144,7 +144,7 @@ def _strides_in_channels(e: Expansion, conv: Workload, x: relax.Expr, w: relax.E
     taps = [ceil_div(side.kernel, side.stride) for side in sides]
     unread = [n for side in sides for n in (0, min(side.kernel - side.stride, 0))]
 
-    def folded(tensor: relax.Expr) -> relax.Expr:
+    def regrouped(tensor: relax.Expr) -> relax.Expr:
         first, channels, *sizes = shape_of(tensor)
         pairs = [(size // stride, stride) for size, stride in zip(sizes, strides, strict=True)]
         tensor = e.reshape(tensor, first, channels, *(n for pair in pairs for n in pair))
@@ -154,8 +154,8 @@ def _strides_in_channels(e: Expansion, conv: Workload, x: relax.Expr, w: relax.E
 
     pairs = list(zip(sides, taps, strict=True))
     after = [(s.outputs + n - 1) * s.stride - s.size - s.before for s, n in pairs]
-    x = folded(_padded(e, conv, x, [side.before for side in sides], after))
-    w = folded(e.pad(w, [], [n * side.stride - side.kernel for side, n in pairs]))
+    x = regrouped(_padded(e, conv, x, [side.before for side in sides], after))
+    w = regrouped(e.pad(w, [], [n * side.stride - side.kernel for side, n in pairs]))
     return _again(e, conv, x, w, strides=(1,) * rank, pads=(0, 0) * rank)
 
 

@@ -14,18 +14,18 @@ from op_strategies.platform.units import FRACTAL_ROWS, ceil_div, round_up
 class Fractal(Format):
     """Matrices as (…, K/C0, M or N, C0), the order in which L1 holds them."""
 
-    depth_axis: int  # of the logical tensor: -1 or -2
+    k_axis: int  # of the logical tensor: -1 or -2
 
     @property
     def name(self) -> str:
-        return "FRACTAL_NZ" if self.depth_axis == -1 else "FRACTAL_ZN"
+        return "FRACTAL_NZ" if self.k_axis == -1 else "FRACTAL_ZN"
 
     def storage_shape(self, shape: Shape, dtype: str) -> Shape:
-        depth, outer = shape[self.depth_axis], shape[-3 - self.depth_axis]
-        return (*shape[:-2], ceil_div(depth, c0(dtype)), round_up(outer, FRACTAL_ROWS), c0(dtype))
+        k, outer = shape[self.k_axis], shape[-3 - self.k_axis]
+        return (*shape[:-2], ceil_div(k, c0(dtype)), round_up(outer, FRACTAL_ROWS), c0(dtype))
 
     def pack(self, array: np.ndarray) -> np.ndarray:
-        array = array if self.depth_axis == -1 else array.swapaxes(-1, -2)
+        array = array if self.k_axis == -1 else array.swapaxes(-1, -2)
         rows = split_axis(array, array.ndim - 2, FRACTAL_ROWS)
         padded = rows.reshape(*array.shape[:-2], -1, array.shape[-1])
         return split_axis(padded, array.ndim - 1, c0(array.dtype.name)).swapaxes(-2, -3)
@@ -48,8 +48,8 @@ class FractalZ(Format):
     def storage_shape(self, shape: Shape, dtype: str) -> Shape:
         filters, channels, *kernel = shape
         count = self.groups // self.merged
-        depth = round_up(channels * self.merged, c0(dtype)) * math.prod(kernel)
-        return Fractal(-1).storage_shape((count, filters // count, depth), dtype)
+        k = round_up(channels * self.merged, c0(dtype)) * math.prod(kernel)
+        return Fractal(-1).storage_shape((count, filters // count, k), dtype)
 
     def pack(self, array: np.ndarray) -> np.ndarray:
         filters, channels, *kernel = array.shape

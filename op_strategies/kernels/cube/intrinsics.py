@@ -6,16 +6,16 @@ from dataclasses import replace
 
 from tvm import tirx
 
-from op_strategies.kernels.cube import Drain, Matrix, Staged, accumulate, load
+from op_strategies.kernels.cube import CubeEpilogue, Matrix, Staged, accumulate, load
 from op_strategies.kernels.cube.patches import StagedPatches
-from op_strategies.kernels.cube.recipe import DRAIN, PATCHES
+from op_strategies.kernels.cube.recipe import EPILOGUE, PATCHES
 from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.operands import Tile
+from op_strategies.lang.ranges import Range
 from op_strategies.lang.schedule.intrinsics import intrinsic
 from op_strategies.lang.schedule.leaf import Access, Leaf
 from op_strategies.lang.schedule.linear import Linear, Part
 from op_strategies.lang.schedule.nest import Block, Element
-from op_strategies.lang.stretch import Stretch
 from op_strategies.platform.dtypes import c0
 from op_strategies.platform.units import Memory
 from op_strategies.prototype import TensorDesc
@@ -59,33 +59,33 @@ def extract_operand(k: KernelBuilder, leaf: Leaf) -> Tile:
 @intrinsic(reads={Memory.L0A, Memory.L0B}, writes=Memory.L0C)
 def multiply(k: KernelBuilder, leaf: Leaf) -> None:
     left, right = _factors(leaf)
-    drain, cols = _drain(k, _only_user(leaf.block)), leaf.axes[-2]
+    epilogue, cols = _epilogue(k, _only_user(leaf.block)), leaf.axes[-2]
     # Of a convolution's batch axes (image, group, line), the group moves the channel.
-    skipped = leaf.axes[1].start * leaf.block.axes[-2].counter.extent if drain.is_blocked else 0
-    total, bias = drain.filled(leaf.tile(k)), drain.bias(k, skipped + cols.start, cols.size)
+    skipped = leaf.axes[1].start * leaf.block.axes[-2].counter.extent if epilogue.is_blocked else 0
+    total, bias = epilogue.filled(leaf.tile(k)), epilogue.bias(k, skipped + cols.start, cols.size)
     accumulate(k, total, left.held, right.held, leaf.progress, bias)
 
 
-@intrinsic(reads={Memory.L0C}, writes=Memory.GM, around=lambda k, b: _drain(k, b).running(k))
-def drain_total(k: KernelBuilder, leaf: Leaf) -> None:
+@intrinsic(reads={Memory.L0C}, writes=Memory.GM, around=lambda k, b: _epilogue(k, b).running(k))
+def store_total(k: KernelBuilder, leaf: Leaf) -> None:
     total = leaf.reads[0]
     made = [axis.capacity for axis in total.producer.axes if not axis.is_reduced]
     if math.prod(made) != math.prod(
         axis.capacity for axis in leaf.axes
-    ) and not leaf.block.annotations.get(DRAIN):
+    ) and not leaf.block.annotations.get(EPILOGUE):
         raise leaf.block.refuse(f"must take all of each tile of {total.producer.name!r}")
-    _drain(k, leaf.block).store(k, total.held, leaf.write.offset, leaf.turn)
+    _epilogue(k, leaf.block).store(k, total.held, leaf.write.offset, leaf.turn)
 
 
-def _drain(k: KernelBuilder, block: Block) -> Drain:
-    if drain := block.annotations.get(DRAIN):
-        return drain
+def _epilogue(k: KernelBuilder, block: Block) -> CubeEpilogue:
+    if epilogue := block.annotations.get(EPILOGUE):
+        return epilogue
     value = block.value.value if isinstance(block.value, tirx.Cast) else block.value
     source, target = block.reads[0], block.write
     in_order = list(map(block.index, source.indices)) == list(map(block.index, target.indices))
     if not (value.same_as(source.var) and in_order):
         raise block.refuse("may only copy or cast what it takes from L0C")
-    return Drain.plain(k.soc, TensorDesc(target.shape, str(target.var.ty)))
+    return CubeEpilogue.plain(k.soc, TensorDesc(target.shape, str(target.var.ty)))
 
 
 def _only_user(block: Block) -> Block:
@@ -100,7 +100,7 @@ def _copied(leaf: Leaf) -> Access:
     return leaf.reads[0]
 
 
-def _matrix_axes(block: Block, axes: Sequence[Stretch]) -> tuple[Stretch, Stretch]:
+def _matrix_axes(block: Block, axes: Sequence[Range]) -> tuple[Range, Range]:
     if len(axes) < 2 or any(axis.capacity > 1 for axis in axes[:-2]):
         raise block.refuse("needs a tile that is one matrix, in its last two axes")
     return axes[-2], axes[-1]

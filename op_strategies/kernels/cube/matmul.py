@@ -7,11 +7,16 @@ from dataclasses import replace
 
 from tvm import s_tir, te, tirx
 
-from op_strategies.kernels.cube.drain import Drain
+from op_strategies.kernels.cube.epilogue import CubeEpilogue
 from op_strategies.kernels.cube.fractals import Fractal
 from op_strategies.kernels.cube.problem import CubeTiling, Factor, Product
-from op_strategies.kernels.cube.recipe import drained, missing_dtype, product, schedule_product
-from op_strategies.kernels.cube.split_depth import parts_for
+from op_strategies.kernels.cube.recipe import (
+    missing_dtype,
+    product,
+    schedule_product,
+    with_epilogue,
+)
+from op_strategies.kernels.cube.split_k import parts_for
 from op_strategies.kernels.cube.tiling import has_tiling, tilings
 from op_strategies.kernels.vector.broadcast import aligned, merge
 from op_strategies.kernels.vector.scalars import cast, like
@@ -28,36 +33,34 @@ class _Matmul:
     def __init__(self, workload: Workload) -> None:
         a, b = workload.input(0).shape, workload.input(1).shape
         a, b = a if len(a) > 1 else (1, *a), b if len(b) > 1 else (*b, 1)
-        self.depth_axes = (
+        self.k_axes = (
             -2 if workload.attrs.get("transA") else -1,
             -1 if workload.attrs.get("transB") else -2,
         )
-        rows, cols = a[-3 - self.depth_axes[0]], b[-3 - self.depth_axes[1]]
+        m, n = a[-3 - self.k_axes[0]], b[-3 - self.k_axes[1]]
         rank = max(len(a), len(b)) - 2
         whole = tuple(map(max, aligned(a[:-2], rank), aligned(b[:-2], rank)))
         batch, a_batch, b_batch = merge(whole, a[:-2], b[:-2])
         self.batch = batch
         finished = _with_gemm_in_epilogue(workload)
-        self.drain = Drain(finished, rows, cols)
-        if b_batch[-1] == 1 < batch[-1] and self.depth_axes[0] == -1:  # one taller matrix
-            taller = Drain(finished, batch[-1] * rows, cols)
+        self.epilogue = CubeEpilogue(finished, m, n)
+        if b_batch[-1] == 1 < batch[-1] and self.k_axes[0] == -1:  # one taller matrix
+            taller = CubeEpilogue(finished, batch[-1] * m, n)
             if taller.reason is None:
                 self.batch, a_batch, b_batch = merge(batch[:-1], a_batch[:-1], b_batch[:-1])
-                self.drain, a = taller, (taller.rows, a[-1])
+                self.epilogue, a = taller, (taller.rows, a[-1])
         self.shapes = ((*a_batch, *a[-2:]), (*b_batch, *b[-2:]))
         self.parts = workload.attrs.get("parts", 1)  # of the sum, which then make the batch
         if self.parts > 1:
             self.batch = (self.parts,)
         factors = [
             Factor(desc.nbytes, 0 if desc.constant else shape[-1], axis == -1)
-            for desc, shape, axis in zip(
-                workload.operands, self.shapes, self.depth_axes, strict=False
-            )
+            for desc, shape, axis in zip(workload.operands, self.shapes, self.k_axes, strict=False)
         ]
-        depth = a[self.depth_axes[0]] // self.parts
-        sizes = (math.prod(self.batch), self.drain.rows, cols, depth)
+        k = a[self.k_axes[0]] // self.parts
+        sizes = (math.prod(self.batch), self.epilogue.rows, n, k)
         dtype = workload.input(0).dtype
-        self.product = Product(workload.soc, dtype, *sizes, factors[0], factors[1], self.drain)
+        self.product = Product(workload.soc, dtype, *sizes, factors[0], factors[1], self.epilogue)
 
 
 _matmul = functools.lru_cache(maxsize=256)(_Matmul)
@@ -106,51 +109,47 @@ def _condition(workload: Workload) -> str | None:
     if "parts" not in workload.attrs and parts_for(workload) > 1:
         return "its sum must first be split among the cores"
     matmul = _matmul(workload)
-    return matmul.drain.reason or (None if has_tiling(matmul.product) else "no tile fits a core")
+    return matmul.epilogue.reason or (None if has_tiling(matmul.product) else "no tile fits a core")
 
 
 def _formats(workload: Workload) -> Workload:
     matmul = _matmul(workload)
     factors = [
         replace(desc, shape=shape, format=Fractal(axis) if desc.constant else ND, zero_padded=False)
-        for desc, shape, axis in zip(
-            workload.operands, matmul.shapes, matmul.depth_axes, strict=False
-        )
+        for desc, shape, axis in zip(workload.operands, matmul.shapes, matmul.k_axes, strict=False)
     ]
-    return workload.storing([*factors, *matmul.drain.operands], workload.outputs)
+    return workload.storing([*factors, *matmul.epilogue.operands], workload.outputs)
 
 
-def _lines(
-    tensor: te.Tensor, desc: TensorDesc, depth_axis: int, parts: int, name: str
-) -> te.Tensor:
+def _lines(tensor: te.Tensor, desc: TensorDesc, k_axis: int, parts: int, name: str) -> te.Tensor:
     """An operand as (…, M or N, K), or as (part, M or N, K / parts)."""
-    lanes, depth = c0(desc.dtype), desc.shape[depth_axis] // parts
+    lanes, k = c0(desc.dtype), desc.shape[k_axis] // parts
 
     def element(*index: tirx.Expr) -> te.TensorSlice:
         *batch, line, step = index
         if parts > 1:
-            batch, step = [0], batch[0] * depth + step
+            batch, step = [0], batch[0] * k + step
         if desc.format != ND:
             return tensor[(*batch, step // lanes, line, step % lanes)]
-        return tensor[(*batch, line, step) if depth_axis == -1 else (*batch, step, line)]
+        return tensor[(*batch, line, step) if k_axis == -1 else (*batch, step, line)]
 
     batch = desc.shape[:-2] if parts == 1 else (parts,)
-    return on_chip((*batch, desc.shape[-3 - depth_axis], depth), element, name)
+    return on_chip((*batch, desc.shape[-3 - k_axis], k), element, name)
 
 
 def _compute(workload: Workload, inputs: Sequence[te.Tensor]) -> list[te.Tensor]:
     matmul = _matmul(workload)
     left, right = (
-        _lines(inputs[at], workload.input(at), matmul.depth_axes[at], matmul.parts, name)
+        _lines(inputs[at], workload.input(at), matmul.k_axes[at], matmul.parts, name)
         for at, name in enumerate(("left", "right"))
     )
-    shape = (*matmul.batch, matmul.product.rows, matmul.product.cols)
-    return [drained(shape, product(shape, matmul.product.depth, left, right), matmul.drain)]
+    shape = (*matmul.batch, matmul.product.m, matmul.product.n)
+    return [with_epilogue(shape, product(shape, matmul.product.k, left, right), matmul.epilogue)]
 
 
 def _schedule(sch: s_tir.Schedule, workload: Workload, tiling: CubeTiling) -> None:
-    *batch, rows, cols = sch.get_loops(sch.get_sblock("output"))
-    schedule_product(sch, tiling, batch, rows, cols)
+    *batch, m, n = sch.get_loops(sch.get_sblock("output"))
+    schedule_product(sch, tiling, batch, m, n)
 
 
 def _tilings(workload: Workload) -> Iterator[CubeTiling]:

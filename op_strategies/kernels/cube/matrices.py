@@ -6,7 +6,7 @@ from op_strategies.base.errors import KernelError
 from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.index import Index, minimum, select
 from op_strategies.lang.operands import GlobalTensor, Tile
-from op_strategies.lang.stretch import Stretch
+from op_strategies.lang.ranges import Range
 from op_strategies.platform.dtypes import c0, itemsize
 from op_strategies.platform.soc import Soc
 from op_strategies.platform.units import (
@@ -18,7 +18,7 @@ from op_strategies.platform.units import (
     round_up,
 )
 
-_MOST_PITCH = 65535  # of a load to L1: in elements if it changes the layout, else in blocks
+_MAX_PITCH = 65535  # of a load to L1: in elements if it changes the layout, else in blocks
 STAGING_BYTES = 32768
 
 
@@ -58,16 +58,16 @@ class Staged:
         self,
         k: KernelBuilder,
         memory: Memory,
-        rows: Stretch | None = None,
-        cols: Stretch | None = None,
+        rows: Range | None = None,
+        cols: Range | None = None,
         *,
         slots: int = 2,
         into: Tile | None = None,
     ) -> Tile:
         """Part of it, or all, in L0A or L0B: in a new buffer, or in that of `into`."""
         source = self.tile
-        rows = rows or Stretch(0, source.valid[0], source.capacity[0])
-        cols = cols or Stretch(0, source.valid[1], source.capacity[1])
+        rows = rows or Range(0, source.valid[0], source.capacity[0])
+        cols = cols or Range(0, source.valid[1], source.capacity[1])
         transposes = (source.layout is Layout.ZN) == (memory is Memory.L0A)
         side = square_side(source.dtype) if transposes else 1
         capacity = (round_up(rows.capacity, side), round_up(cols.capacity, side))
@@ -77,7 +77,7 @@ class Staged:
         return tile
 
 
-def load(k: KernelBuilder, matrix: Matrix, rows: Stretch, cols: Stretch, slots: int = 2) -> Staged:
+def load(k: KernelBuilder, matrix: Matrix, rows: Range, cols: Range, slots: int = 2) -> Staged:
     """Copy part of a matrix to a new buffer in L1."""
     tensor, (pitch, step) = matrix.tensor, matrix.strides
     if step != 1 and cols.capacity > 1:
@@ -86,7 +86,7 @@ def load(k: KernelBuilder, matrix: Matrix, rows: Stretch, cols: Stretch, slots: 
         return load(k, Matrix(tensor, matrix.offset, (step, pitch)), cols, rows, slots).transposed()
     dtype = tensor.desc.dtype
     side = square_side(dtype)
-    spare = side if pitch > _MOST_PITCH else 0  # the tile of a single row overhangs the whole
+    spare = side if pitch > _MAX_PITCH else 0  # the tile of a single row overhangs the whole
     capacity = (round_up(rows.capacity, side), round_up(cols.capacity, side) + spare)
     tile = k.tile(Memory.L1, dtype, capacity, Layout.NZ, slots=slots, name=tensor.name)
     tile = tile.sized(rows.size, cols.size)
@@ -107,7 +107,7 @@ def _copy_blocks(
     lanes = c0(tile.dtype)
     blocks, length = ceil_div(tile.valid[1], lanes), tile.valid[0] * lanes
     flat = tile.alias((tile.capacity[1] // lanes, tile.capacity[0] * lanes), (blocks, length))
-    if stride <= _MOST_PITCH * lanes:
+    if stride <= _MAX_PITCH * lanes:
         k.tload(flat, tensor.matrix(offset, blocks, length, stride))
         return
     with k.loop(blocks, "block") as block:
@@ -117,7 +117,7 @@ def _copy_blocks(
 
 def _convert(k: KernelBuilder, tile: Tile, tensor: GlobalTensor, offset: Index, pitch: int) -> None:
     rows, cols = tile.valid
-    if pitch <= _MOST_PITCH:
+    if pitch <= _MAX_PITCH:
         k.tload(tile, tensor.matrix(offset, rows, cols, max(pitch, 1)))
         return
     with k.loop(rows, "row") as row:

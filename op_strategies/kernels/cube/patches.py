@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.index import Index, maximum
 from op_strategies.lang.operands import GlobalTensor, Tile
-from op_strategies.lang.stretch import Stretch
+from op_strategies.lang.ranges import Range
 from op_strategies.platform.dtypes import c0
 from op_strategies.platform.units import BLOCK_BYTES, FRACTAL_ROWS, Layout, Memory, ceil_div
 
@@ -92,8 +92,8 @@ class Patches:
         tensor: GlobalTensor,
         first_block: Index,
         line: Index,
-        rows: Stretch,
-        cols: Stretch,
+        rows: Range,
+        cols: Range,
         slots: int = 2,
     ) -> "StagedPatches":
         """Copy what part of the matrix is made of to L1. `cols` covers whole blocks of channels."""
@@ -136,7 +136,7 @@ class StagedPatches:
     params: dict[str, Index]  # of img2col
 
     def extract(
-        self, k: KernelBuilder, memory: Memory, rows: Stretch, cols: Stretch, *, slots: int = 2
+        self, k: KernelBuilder, memory: Memory, rows: Range, cols: Range, *, slots: int = 2
     ) -> Tile:
         tile = k.tile(memory, self.tile.dtype, (rows.capacity, cols.capacity), slots=slots)
         tile = tile.sized(rows.size, cols.size)

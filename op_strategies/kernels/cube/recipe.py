@@ -6,14 +6,14 @@ from tvm import s_tir, te, tirx
 from tvm.s_tir.schedule import LoopRV
 
 from op_strategies.base.errors import AscendError
-from op_strategies.kernels.cube.drain import Drain
-from op_strategies.kernels.cube.problem import CubeTiling, Kept
-from op_strategies.lang.schedule import cut, on_chip, place, share, stage
+from op_strategies.kernels.cube.epilogue import CubeEpilogue
+from op_strategies.kernels.cube.problem import CubeTiling, Stationary
+from op_strategies.lang.schedule import bind, cache_read, compute_at, on_chip, split
 from op_strategies.platform.dtypes import accumulator_dtype
 from op_strategies.platform.units import Memory
 from op_strategies.prototype import Workload
 
-DRAIN = "drain"  # the annotations that carry a Drain and Patches to their intrinsics
+EPILOGUE = "epilogue"  # the annotations that carry these to their intrinsics
 PATCHES = "patches"
 
 
@@ -33,9 +33,9 @@ def missing_dtype(workload: Workload) -> str | None:
     return f"the cube of {soc.name} does not multiply {dtype}"
 
 
-def product(shape: Sequence[int], depth: int, left: te.Tensor, right: te.Tensor) -> te.Tensor:
+def product(shape: Sequence[int], k: int, left: te.Tensor, right: te.Tensor) -> te.Tensor:
     """left[…, M, K] × right[…, N, K]ᵀ. The two are blocks named "left" and "right"."""
-    step = te.reduce_axis((0, depth), "k")
+    step = te.reduce_axis((0, k), "k")
     wide = accumulator_dtype(str(left.dtype))
 
     def element(operand: te.Tensor, where: Sequence[tirx.Expr], line: tirx.Expr) -> tirx.Expr:
@@ -49,46 +49,53 @@ def product(shape: Sequence[int], depth: int, left: te.Tensor, right: te.Tensor)
     return on_chip(shape, total, "total")
 
 
-def drained(shape: Sequence[int], total: Callable[..., te.TensorSlice], drain: Drain) -> te.Tensor:
+def with_epilogue(
+    shape: Sequence[int], total: Callable[..., te.TensorSlice], epilogue: CubeEpilogue
+) -> te.Tensor:
     """The output: the workload's epilogue of `total(*index)`."""
 
     def element(*index: tirx.Expr) -> tirx.Expr:
-        return tirx.call_pure_extern(drain.output.dtype, "epilogue", total(*index))
+        return tirx.call_pure_extern(epilogue.output.dtype, "epilogue", total(*index))
 
-    return te.compute(shape, element, "output", attrs={DRAIN: drain})
+    return te.compute(shape, element, "output", attrs={EPILOGUE: epilogue})
 
 
 def schedule_product(
     sch: s_tir.Schedule,
     tiling: CubeTiling,
     batch: Sequence[LoopRV],
-    rows: LoopRV,
-    cols: LoopRV,
+    m: LoopRV,
+    n: LoopRV,
     lanes: LoopRV | None = None,
 ) -> None:
-    """The loops are the output's. With `lanes`, `cols` runs over blocks of columns."""
+    """The loops are the output's. With `lanes`, `n` runs over blocks of columns."""
     block = int(sch.get(lanes).extent) if lanes else 1
-    down, across = (tiling.run if tiling.kept == kept else 1 for kept in (Kept.RIGHT, Kept.LEFT))
-    band, row_task, row_run, rows = cut(sch, rows, tiling.band, down, tiling.rows)
-    col_task, col_run, cols = cut(sch, cols, across, tiling.cols // block)
-    tasks = [*batch, band, col_task, row_task]
-    sch.reorder(*tasks, row_run, col_run, rows, cols)
+    down, across = (
+        tiling.run if tiling.stationary == stationary else 1
+        for stationary in (Stationary.RIGHT, Stationary.LEFT)
+    )
+    swizzle, m_task, m_run, m = split(sch, m, tiling.swizzle, down, tiling.m)
+    n_task, n_run, n = split(sch, n, across, tiling.n // block)
+    tasks = [*batch, swizzle, n_task, m_task]
+    sch.reorder(*tasks, m_run, n_run, m, n)
 
     total = sch.get_sblock("total")
-    place(sch, total, Memory.L0C, col_run, tiling.total_slots)
-    *_, rows, cols, depth = sch.get_loops(total)
-    short, long = sorted((tiling.left_depth, tiling.right_depth))
-    sizes = (long // short, short // tiling.depth, tiling.depth)
-    long_step, short_step, step, depth = cut(sch, depth, *sizes)
-    sch.reorder(long_step, short_step, step, rows, cols, depth)
+    compute_at(sch, total, Memory.L0C, n_run, tiling.total_slots)
+    *_, m, n, k = sch.get_loops(total)
+    short, long = sorted((tiling.left_k, tiling.right_k))
+    sizes = (long // short, short // tiling.k, tiling.k)
+    long_step, short_step, step, k = split(sch, k, *sizes)
+    sch.reorder(long_step, short_step, step, m, n, k)
 
     for side, memory, held in (
-        (Kept.LEFT, Memory.L0A, tiling.left_depth),
-        (Kept.RIGHT, Memory.L0B, tiling.right_depth),
+        (Stationary.LEFT, Memory.L0A, tiling.left_k),
+        (Stationary.RIGHT, Memory.L0B, tiling.right_k),
     ):
-        stage(sch, total, side, memory, step)
-        if tiling.kept == side:
-            place(sch, sch.get_sblock(side), Memory.L1, row_task, tiling.kept_slots)
+        cache_read(sch, total, side, memory, step)
+        if tiling.stationary == side:
+            compute_at(sch, sch.get_sblock(side), Memory.L1, m_task, tiling.stationary_slots)
         else:
-            place(sch, sch.get_sblock(side), Memory.L1, short_step if held == short else long_step)
-    share(sch, tasks, tiling.cores)
+            compute_at(
+                sch, sch.get_sblock(side), Memory.L1, short_step if held == short else long_step
+            )
+    bind(sch, tasks, tiling.cores)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from op_strategies.kernels.cube.forecast import Forecast
 from op_strategies.kernels.cube.matrices import square_side
-from op_strategies.kernels.cube.problem import CubeTiling, Kept, Product
+from op_strategies.kernels.cube.problem import CubeTiling, Product, Stationary
 from op_strategies.platform.dtypes import c0, itemsize
 from op_strategies.platform.units import FRACTAL_ROWS, ceil_div, round_up
 
@@ -14,13 +14,13 @@ _SHAPES_AT_ONCE = 12  # an ordinary build looks no further than the first so man
 
 
 def has_tiling(p: Product) -> bool:
-    return next(_variants(p, FRACTAL_ROWS, _col_step(p)), None) is not None
+    return next(_variants(p, FRACTAL_ROWS, _n_step(p)), None) is not None
 
 
 def tilings(p: Product) -> Iterator[CubeTiling]:
     """The best for each shape of tile comes before the other ones."""
     forecast = Forecast(p)
-    shapes = itertools.product(_sides(p.rows, FRACTAL_ROWS), _sides(p.cols, _col_step(p)))
+    shapes = itertools.product(_sides(p.m, FRACTAL_ROWS), _sides(p.n, _n_step(p)))
     fitting = [shape for shape in shapes if _total_slots(p, *shape)]
     fitting.sort(key=lambda shape: forecast.rough_cycles(*shape))
     for start in range(0, len(fitting), _SHAPES_AT_ONCE):
@@ -37,8 +37,8 @@ def _time(entry: tuple[float, CubeTiling]) -> float:
     return entry[0]
 
 
-def _col_step(p: Product) -> int:
-    return max(square_side(p.dtype), p.drain.granule)
+def _n_step(p: Product) -> int:
+    return max(square_side(p.dtype), p.epilogue.granule)
 
 
 def _sides(size: int, step: int) -> list[int]:
@@ -48,62 +48,63 @@ def _sides(size: int, step: int) -> list[int]:
     return sorted(even | {step} | {side for side in (64, 128, 256) if side < size})
 
 
-def _total_slots(p: Product, rows: int, cols: int) -> int:
-    return min(p.soc.l0c_bytes // (rows * cols * itemsize(p.drain.finishing.total)), 2)
+def _total_slots(p: Product, m: int, n: int) -> int:
+    return min(p.soc.l0c_bytes // (m * n * itemsize(p.epilogue.finishing.total)), 2)
 
 
-def _variants(p: Product, rows: int, cols: int) -> Iterator[CubeTiling]:
-    if not p.drain.fits(rows, cols):
+def _variants(p: Product, m: int, n: int) -> Iterator[CubeTiling]:
+    if not p.epilogue.fits(m, n):
         return
-    down, across = p.grid(rows, cols)
+    down, across = p.grid(m, n)
     rounds = ceil_div(p.batch * down * across, p.soc.cube_cores)
-    orders = [(Kept.NONE, 1, 1)]
-    for kept, tiles in ((Kept.LEFT, across), (Kept.RIGHT, down)):
+    orders = [(Stationary.NONE, 1, 1)]
+    for stationary, tiles in ((Stationary.LEFT, across), (Stationary.RIGHT, down)):
         if (run := ceil_div(tiles, ceil_div(tiles, rounds))) > 1:
-            orders += [(kept, run, slots) for slots in ((2, 1) if run < rounds else (1,))]
-    depths, total_slots = dict.fromkeys(_depths(p, rows, cols)), _total_slots(p, rows, cols)
-    for kept, run, slots in orders:
-        down, across = p.grid(rows, cols, kept, run)
-        band = _band(p, down)
-        tasks = p.batch * round_up(down, band) * across
+            orders += [(stationary, run, slots) for slots in ((2, 1) if run < rounds else (1,))]
+    k_sizes, total_slots = dict.fromkeys(_k_sizes(p, m, n)), _total_slots(p, m, n)
+    for stationary, run, slots in orders:
+        down, across = p.grid(m, n, stationary, run)
+        swizzle = _swizzle(p, down)
+        tasks = p.batch * round_up(down, swizzle) * across
         cores = ceil_div(tasks, ceil_div(tasks, p.soc.cube_cores))  # each one adds to the launch
         options = (
-            CubeTiling(rows, cols, *d, total_slots, cores, kept, run, slots, band) for d in depths
+            CubeTiling(m, n, *d, total_slots, cores, stationary, run, slots, swizzle)
+            for d in k_sizes
         )
         yield from filter(p.fits, options)
 
 
-def _band(p: Product, down: int) -> int:
+def _swizzle(p: Product, down: int) -> int:
     """If the right operand would not stay in L2, as many tasks as keep their rows of the left."""
-    if p.depth * p.cols * itemsize(p.dtype) <= p.soc.l2_bytes * 2 // 3:
+    if p.k * p.n * itemsize(p.dtype) <= p.soc.l2_bytes * 2 // 3:
         return 1
     room = p.soc.l2_bytes // 3
-    most = max(room * down // p.l1_bytes(p.left, p.rows, p.depth), 1)
+    most = max(room * down // p.l1_bytes(p.left, p.m, p.k), 1)
     bands = range(ceil_div(down, most), down + 1)
-    return min((ceil_div(down, count) for count in bands[:4]), key=lambda band: -down % band)
+    return min((ceil_div(down, count) for count in bands[:4]), key=lambda swizzle: -down % swizzle)
 
 
-def _depths(p: Product, rows: int, cols: int) -> Iterator[tuple[int, int, int]]:
-    """The depths of an Mmad, and of the loads of its left and right operands."""
+def _k_sizes(p: Product, m: int, n: int) -> Iterator[tuple[int, int, int]]:
+    """The k of an Mmad, and of the loads of its left and right operands."""
     size, side = itemsize(p.dtype), square_side(p.dtype)
-    room = min(p.soc.l0a_bytes // round_up(rows, side), p.soc.l0b_bytes // cols) // (2 * size)
+    room = min(p.soc.l0a_bytes // round_up(m, side), p.soc.l0b_bytes // n) // (2 * size)
     if p.left.patches is None:
-        most = min(1 << room.bit_length() - 1, 512 // size, round_up(p.depth, side))
-        for depth in (most, round_up(most // 2, side)) if most * 2 > p.depth else (most,):
+        most = min(1 << room.bit_length() - 1, 512 // size, round_up(p.k, side))
+        for k in (most, round_up(most // 2, side)) if most * 2 > p.k else (most,):
             for steps in (1, 2, 4, 8):
-                held = depth * min(steps, ceil_div(p.depth, depth))
-                yield depth, held, held
+                held = k * min(steps, ceil_div(p.k, k))
+                yield k, held, held
         return
     lanes = c0(p.dtype)
     block = p.left.patches.taps * lanes  # the columns that one block of channels makes
-    blocks = p.depth // block
+    blocks = p.k // block
     wanted = (ceil_div(nbytes // size, block) for nbytes in (256, 512, 1024, 2048))
     for count in {1, *(min(1 << (count - 1).bit_length(), blocks) for count in wanted)}:
         left = count * block
-        depth = _divisor(left, lanes, room)
-        yield depth, left, _divisor(left, depth, max(depth, p.soc.l1_bytes // (3 * cols * size)))
+        k = _divisor(left, lanes, room)
+        yield k, left, _divisor(left, k, max(k, p.soc.l1_bytes // (3 * n * size)))
 
 
 def _divisor(size: int, step: int, most: int) -> int:
     """The largest multiple of `step` up to `most` that divides `size`."""
-    return next(n for n in range(min(most, size) // step * step, 0, -step) if size % n == 0)
+    return next(d for d in range(min(most, size) // step * step, 0, -step) if size % d == 0)

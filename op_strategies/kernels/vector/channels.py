@@ -54,7 +54,7 @@ def emit_by_channel(
 ) -> None:
     """Like `Formula.emit`, but a COLUMN source is one row with a value for each channel.
 
-    Each block of channels is folded into rows of a whole repeat, up to seven pixels too many.
+    Each block of channels is laid out in rows of a whole repeat, up to seven pixels too many.
     """
     if Span.COLUMN not in formula.spans:
         formula.emit(k, dst, sources)
@@ -63,7 +63,7 @@ def emit_by_channel(
     blocks, cols = dst.valid
     capacity, valid = (dst.capacity[1] // width, width), (ceil_div(cols, width), width)
 
-    def folded(tile: Tile, span: Span, block: Index) -> Tile:
+    def in_repeats(tile: Tile, span: Span, block: Index) -> Tile:
         if span == Span.TILE:
             return tile.window(block, 0, 1, cols).alias(capacity, valid)
         if span == Span.SCALAR:
@@ -73,8 +73,8 @@ def emit_by_channel(
         return pattern.alias((1, width))
 
     with k.loop(blocks, "block") as block:
-        pieces = [folded(*pair, block) for pair in zip(sources, formula.spans, strict=True)]
-        formula.emit(k, folded(dst, Span.TILE, block), pieces)
+        pieces = [in_repeats(*pair, block) for pair in zip(sources, formula.spans, strict=True)]
+        formula.emit(k, in_repeats(dst, Span.TILE, block), pieces)
 
 
 def clear_padding(

@@ -11,9 +11,9 @@ from op_strategies.kernels.vector.formula import Formula, Span, extent, tile_dty
 from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.index import Index
 from op_strategies.lang.operands import Tile
+from op_strategies.lang.ranges import Range
 from op_strategies.lang.schedule.intrinsics import intrinsic
 from op_strategies.lang.schedule.leaf import Access, Leaf
-from op_strategies.lang.stretch import Stretch
 from op_strategies.platform.dtypes import c0
 from op_strategies.platform.units import Memory, round_up
 
@@ -30,7 +30,7 @@ class _Matrix:
             raise leaf.block.refuse("reduces, which on the vector unit takes a direct kernel")
         self.lanes = c0(leaf.write.dtype) if self.channels else 1
         self.axes = self._axes()
-        self.rows, cols = (Stretch.whole(1) if at is None else leaf.axes[at] for at in self.axes)
+        self.rows, cols = (Range.whole(1) if at is None else leaf.axes[at] for at in self.axes)
         pitch = round_up(cols.capacity, channels.PIXELS_PER_REPEAT if self.channels else 1)
         self.capacity = self.rows.capacity, pitch * self.lanes
         self.valid = self.rows.size, cols.size * self.lanes

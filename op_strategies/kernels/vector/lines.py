@@ -23,9 +23,9 @@ def unchanged(x: Expr) -> Expr:
 
 @dataclass(frozen=True)
 class Statistic:
-    """finish(fold(term(x))) over each line. Then every x becomes update(x, statistic)."""
+    """finish(reduce(term(x))) over each line. Then every x becomes update(x, statistic)."""
 
-    fold: str
+    reduction: str
     term: Callable[[Expr], Expr] = unchanged
     finish: Callable[[Expr], Expr] = unchanged
     update: Callable[[Expr, Expr], Expr] | None = None
@@ -108,7 +108,7 @@ class Lines:
             return
         grouped = recipe.reduces and inner % c0(F32) == 0 and inner <= _WIDEST_GROUP
         grouped = grouped and len(recipe.statistics) == 1
-        if grouped or (inner == 1 and recipe.statistics[0].fold != "prod"):
+        if grouped or (inner == 1 and recipe.statistics[0].reduction != "prod"):
             for cut in range(len(outer) + 1):
                 yield cls(Span.ROW, math.prod(outer[:cut]), math.prod(outer[cut:]), length, inner)
         else:

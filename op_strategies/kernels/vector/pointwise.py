@@ -13,14 +13,14 @@ from op_strategies.kernels.vector.formula import Formula, Inexpressible, Span, e
 from op_strategies.kernels.vector.intrinsics import CHANNELS
 from op_strategies.kernels.vector.scalars import literal
 from op_strategies.kernels.vector.sizing import (
-    MOST_ROWS,
+    MAX_ROWS,
     cores_for,
     largest,
     shared_out,
     worthwhile_cores,
 )
 from op_strategies.kernels.vector.translate import check_dtype
-from op_strategies.lang.schedule import cut, double_buffer, share, verbatim
+from op_strategies.lang.schedule import bind, double_buffer, split, verbatim
 from op_strategies.platform.dtypes import c0, itemsize
 from op_strategies.platform.formats import NC1HWC0
 from op_strategies.platform.units import Memory, ceil_div, round_up
@@ -28,7 +28,7 @@ from op_strategies.prototype import OpStrategy, TensorDesc, Workload
 from op_strategies.prototype.strategy import row_major
 
 _ALIGNED_BYTES = 512  # global memory moves in pieces of up to this size
-_LEAST_BYTES = 1024  # of a piece of a row
+_MIN_BYTES = 1024  # of a piece of a row
 _OVERLAP_BYTES = 8192  # smaller copies lose more to their latency than overlapping them gains
 
 
@@ -160,11 +160,11 @@ def _schedule(sch: s_tir.Schedule, workload: Workload, tiling: PointwiseTiling) 
     block = sch.get_sblock("pointwise")
     loops = sch.get_loops(block)
     *outer, rows, cols = loops[:-1] if _Grid.of(workload).lanes else loops
-    row_tiles, tile_rows = cut(sch, rows, tiling.rows)
-    col_tiles, tile_cols = cut(sch, cols, tiling.cols)
+    row_tiles, tile_rows = split(sch, rows, tiling.rows)
+    col_tiles, tile_cols = split(sch, cols, tiling.cols)
     sch.reorder(row_tiles, col_tiles, tile_rows, tile_cols)
     double_buffer(sch, block)
-    share(sch, [*outer, row_tiles, col_tiles], tiling.cores)
+    bind(sch, [*outer, row_tiles, col_tiles], tiling.cores)
 
 
 def _fits(workload: Workload, grid: _Grid, rows: int, cols: int) -> bool:
@@ -190,8 +190,8 @@ def _tilings(workload: Workload) -> Iterator[PointwiseTiling]:
     column_bytes = max(grid.lanes, 1) * max(itemsize(desc.dtype) for desc in tensors)
     copies = math.prod(grid.shape) // (rows * cols * max(grid.lanes, 1))
     fits = functools.partial(_fits, workload, grid)
-    most_rows = largest(lambda n: fits(n, cols), min(rows, MOST_ROWS))
-    whole_rows = most_rows and (copies * rows >= cores or cols * column_bytes < 2 * _LEAST_BYTES)
+    most_rows = largest(lambda n: fits(n, cols), min(rows, MAX_ROWS))
+    whole_rows = most_rows and (copies * rows >= cores or cols * column_bytes < 2 * _MIN_BYTES)
     if whole_rows:
         total, most, step, unit = rows, most_rows, 1, cols * column_bytes
     else:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from op_strategies.platform.soc import Soc
 from op_strategies.platform.units import REPEAT_BYTES, ceil_div, round_up
 
-MOST_ROWS = 4095  # of a tile that is loaded or stored
+MAX_ROWS = 4095  # of a tile that is loaded or stored
 
 
 def worthwhile_cores(soc: Soc, copied_bytes: int, computed_bytes: int) -> int:

@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 
 from tvm import tirx
 
-from op_strategies.kernels.vector import folds
+from op_strategies.kernels.vector import reductions
 from op_strategies.kernels.vector.epilogue import MatrixEpilogue
 from op_strategies.kernels.vector.formula import Formula, Scratch, Span, tile_bytes, tile_dtype
 from op_strategies.kernels.vector.lines import Lines, Recipe, runs, unchanged
 from op_strategies.kernels.vector.scalars import cast, literal
 from op_strategies.kernels.vector.sizing import (
-    MOST_ROWS,
+    MAX_ROWS,
     cores_for,
     evenly,
     largest,
@@ -34,7 +34,7 @@ from op_strategies.prototype import OpStrategy, Workload
 from op_strategies.prototype.strategy import row_major
 
 _PASS_BYTES = 20  # through the vector unit, for each element and statistic
-_LEAST_COLUMNS, _STREAMED_COLUMNS = 64, 256  # side by side, for the sake of the copies
+_MIN_COLUMNS, _STREAMED_COLUMNS = 64, 256  # side by side, for the sake of the copies
 _COLUMN_STEP, _CHUNK_STEP = 16, 64
 
 
@@ -121,7 +121,7 @@ class _Sweep:
         return int(tiling.chunk == self.lines.length and bool(self.start or self.updates))
 
     def spare_bytes(self, tiling: SweepTiling) -> tuple[int, int]:
-        """For the terms of a fold, and for what any formula or fold needs besides."""
+        """For the terms of a reduction, and for what any formula or reduction needs besides."""
         capacity = self.capacity(tiling)
         whole = tile_bytes(self.dtype, *capacity)
         resident = tiling.chunk == self.lines.length
@@ -132,7 +132,9 @@ class _Sweep:
         if self.lines.span == Span.COLUMN:
             needs.append(tile_bytes(self.dtype, ceil_div(capacity[0], 2), capacity[1]))
         else:
-            needs.append(folds.row_spare_bytes(*capacity) if self.lines.lanes == 1 else BLOCK_BYTES)
+            needs.append(
+                reductions.row_spare_bytes(*capacity) if self.lines.lanes == 1 else BLOCK_BYTES
+            )
         return whole if any(terms) else 0, max(needs)
 
     def fits(self, tiling: SweepTiling) -> bool:
@@ -145,7 +147,7 @@ class _Sweep:
             + sum(self.spare_bytes(tiling))
             + self.tail.nbytes(*((1, width) if self.recipe.reduces else capacity), slots)
         )
-        return capacity[0] <= MOST_ROWS and total <= self.workload.soc.capacity(Memory.UB)
+        return capacity[0] <= MAX_ROWS and total <= self.workload.soc.capacity(Memory.UB)
 
     def tilings(self) -> Iterator[SweepTiling]:
         workload = self.workload
@@ -159,7 +161,7 @@ class _Sweep:
 
     def _whole_lines(self, cores: int, slots: int) -> SweepTiling | None:
         lines, in_rows = self.lines, self.lines.span == Span.ROW
-        step, least = (1, 1) if in_rows else (_COLUMN_STEP, min(lines.count, _LEAST_COLUMNS))
+        step, least = (1, 1) if in_rows else (_COLUMN_STEP, min(lines.count, _MIN_COLUMNS))
         one = SweepTiling(1, lines.length, cores, slots)
         most = largest(lambda n: self.fits(replace(one, lines=n)), lines.count, step)
         if most < least:
@@ -170,7 +172,7 @@ class _Sweep:
     def _chunks(self, cores: int) -> SweepTiling | None:
         lines, size, step = self.lines, 1, _CHUNK_STEP
         if lines.span == Span.COLUMN:
-            size = shared_out(lines.count, _STREAMED_COLUMNS, _LEAST_COLUMNS, lines.batch, cores)
+            size = shared_out(lines.count, _STREAMED_COLUMNS, _MIN_COLUMNS, lines.batch, cores)
             size, step = min(size, lines.count), 1
         most = largest(lambda n: self.fits(SweepTiling(size, n, cores)), lines.length - step, step)
         return SweepTiling(size, evenly(lines.length, most, step), cores) if most else None
@@ -201,7 +203,7 @@ class _Task:
             value = self.apply(sweep.start, work, inputs)
         for at, term in enumerate(sweep.terms):
             updates = at < len(sweep.updates)
-            self.fold(self.apply(term, self.term, [value]), keep=updates and term is None)
+            self.reduce(self.apply(term, self.term, [value]), keep=updates and term is None)
             if updates:
                 value = self.apply(sweep.updates[at], work, [value, self.statistics[-1]])
         self.store_statistic() if sweep.recipe.reduces else self.store(value, 0)
@@ -213,7 +215,7 @@ class _Task:
         for at, formula in enumerate(sweep.passes):
             statistic = sweep.recipe.statistics[at] if at < len(sweep.terms) else None
             if statistic:
-                join, neutral = folds.FOLDS[statistic.fold]
+                join, neutral = reductions.REDUCTIONS[statistic.reduction]
                 k.texpands(total, scalar=literal(neutral, sweep.dtype).value)
             with k.loop(ceil_div(self.lines.length, chunk), "chunk") as number:
                 size = k.let(piece(number, chunk, self.lines.length), "length")
@@ -228,7 +230,7 @@ class _Task:
                 else:
                     self.store(value, number * chunk)
             if statistic:
-                self.fold(total, keep=False)
+                self.reduce(total, keep=False)
         if sweep.recipe.reduces:
             self.store_statistic()
 
@@ -266,20 +268,20 @@ class _Task:
         formula.emit(self.k, dst, sources, Scratch(*dst.capacity, self.spare))
         return dst
 
-    def fold(self, terms: Tile, keep: bool) -> None:
+    def reduce(self, terms: Tile, keep: bool) -> None:
         k, sweep, lanes, at = self.k, self.sweep, self.lines.lanes, len(self.statistics)
-        fold, shape = sweep.recipe.statistics[at].fold, (1, sweep.width(self.tiling))
+        reduction, shape = sweep.recipe.statistics[at].reduction, (1, sweep.width(self.tiling))
         slots = self.tiling.slots if sweep.recipe.reduces and sweep.tail.is_empty else 1
         result = k.tile(Memory.UB, sweep.dtype, shape, slots=slots, name="statistic")
         result = result.sized(1, self.count * lanes)
         if self.lines.span == Span.COLUMN:
             work = self.spare.alias(self.capacity, dtype=sweep.dtype) if keep else terms
-            folds.fold_columns(k, fold, result, terms, work)
+            reductions.reduce_columns(k, reduction, result, terms, work)
         elif lanes == 1:
-            folds.fold_rows(k, fold, result, terms, self.spare)
+            reductions.reduce_rows(k, reduction, result, terms, self.spare)
         else:
             groups = result.alias((self.tiling.lines, lanes), (self.count, lanes))
-            folds.fold_groups(k, fold, groups, terms)
+            reductions.reduce_groups(k, reduction, groups, terms)
         self.statistics.append(self.apply(sweep.finishes[at], result, [result]))
 
     def store(self, value: Tile, position: Index) -> None:
@@ -319,7 +321,7 @@ def sweep_strategy(recipe_of: Callable[[Workload], Recipe]) -> Callable[[Workloa
 
     def formats(workload: Workload) -> Workload:
         data, recipe, plain = workload.input(0), recipe_of(workload), row_major(workload)
-        pools = recipe.reduces and [s.fold for s in recipe.statistics] in (
+        pools = recipe.reduces and [s.reduction for s in recipe.statistics] in (
             ["sum"],
             ["max"],
             ["min"],

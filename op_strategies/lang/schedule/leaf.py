@@ -12,10 +12,10 @@ from tvm import tirx
 from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.index import Index
 from op_strategies.lang.operands import GlobalTensor, Tile
+from op_strategies.lang.ranges import Range
 from op_strategies.lang.schedule.linear import Linear, Part, divided
 from op_strategies.lang.schedule.nest import Block, Element
 from op_strategies.lang.schedule.primitives import DOUBLE_BUFFER
-from op_strategies.lang.stretch import Stretch
 from op_strategies.platform.units import Memory
 
 
@@ -84,25 +84,25 @@ class Access:
         return self.leaf.storage[self.element.buffer][1]
 
     @functools.cached_property
-    def window(self) -> tuple[Stretch, ...]:
+    def window(self) -> tuple[Range, ...]:
         """For each dimension of the buffer, the part of the producer's tile that is read."""
         leaf, made = self.leaf, [axis for axis in self.producer.axes if not axis.is_reduced]
         by_counter = {a.counter: s for a, s in zip(leaf.block.axes, leaf.axes, strict=True)}
-        stretches = []
+        ranges = []
         for index, axis in zip(map(leaf.block.index, self.element.indices), made, strict=True):
             moving = [c for c in index.counters() if by_counter[c].capacity > 1]
             if len(moving) > 1 or any(index.terms.get(counter) != 1 for counter in moving):
                 raise leaf.block.refuse(f"reads no rectangle of {self.producer.name!r}")
             start = leaf.evaluate(leaf.at_start(index) - axis.start) if axis.capacity > 1 else 0
-            along = by_counter[moving[0]] if moving else Stretch.whole(1)
-            stretches.append(Stretch(start, along.size, along.capacity))
-        return tuple(stretches)
+            along = by_counter[moving[0]] if moving else Range.whole(1)
+            ranges.append(Range(start, along.size, along.capacity))
+        return tuple(ranges)
 
 
 @dataclass(frozen=True, eq=False)
 class Leaf:
     block: Block
-    axes: Sequence[Stretch]  # the tile, along each axis of the block
+    axes: Sequence[Range]  # the tile, along each axis of the block
     evaluate: Callable[[Linear], Index]
     storage: Mapping[tirx.Var, Any]  # by buffer: a global tensor, or a block and its result
     allocated: Tile | None = None  # a reduction's result, which outlasts its loops
@@ -146,7 +146,7 @@ class Leaf:
         if self.allocated is not None:
             return self.allocated
         kept = [a for a, is_reduced in zip(self.axes, self.reduced, strict=True) if not is_reduced]
-        *outer, last = kept or [Stretch.whole(1)]
+        *outer, last = kept or [Range.whole(1)]
         inner = [axis for axis in outer if axis.capacity > 1][1:]
         if not all(isinstance(axis.size, int) for axis in inner):
             raise self.block.refuse("has several axes for rows, and an inner one is ragged")

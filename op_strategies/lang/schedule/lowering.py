@@ -16,11 +16,11 @@ from op_strategies.base.errors import KernelError
 from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.index import Index, minimum
 from op_strategies.lang.operands import Tile
+from op_strategies.lang.ranges import Range
 from op_strategies.lang.schedule.intrinsics import intrinsic_for
 from op_strategies.lang.schedule.leaf import Leaf
 from op_strategies.lang.schedule.linear import Atom, Bounds, Linear, Part
 from op_strategies.lang.schedule.nest import Axis, Block, Loop, read_nest
-from op_strategies.lang.stretch import Stretch
 from op_strategies.platform.units import Memory, ceil_div
 from op_strategies.prototype.strategy import Implementation, Tiling, Workload
 
@@ -153,21 +153,21 @@ class _Emitter:
         for node in loop.body:
             for block in node.blocks() if isinstance(node, Loop) else [node]:
                 if self.homes[block] == depth and block.init is not None:
-                    unit = Stretch.whole(1)
-                    axes = [unit if a.is_reduced else self.stretch(a, bounds) for a in block.axes]
+                    unit = Range.whole(1)
+                    axes = [unit if a.is_reduced else self.range_of(a, bounds) for a in block.axes]
                     self.totals[block] = Leaf(block, axes, self.evaluate, {}).tile(self.k)
             if isinstance(node, Loop):
                 self.loop(node, depth + 1, bounds)
                 continue
-            axes = [self.stretch(axis, bounds) for axis in node.axes]
+            axes = [self.range_of(axis, bounds) for axis in node.axes]
             leaf = Leaf(node, axes, self.evaluate, self.storage, self.totals.get(node))
             result = intrinsic_for(node).emit(self.k, leaf)
             if node.write.memory is not Memory.GM:
                 self.storage[node.write.buffer] = (node, self.totals.get(node, result))
 
-    def stretch(self, axis: Axis, bounds: Bounds) -> Stretch:
+    def range_of(self, axis: Axis, bounds: Bounds) -> Range:
         size: Index = axis.capacity
         for limit in axis.limits:
             if bounds.most(limit) + axis.capacity > 0:
                 size = minimum(size, self.evaluate(limit * -1))
-        return Stretch(self.evaluate(axis.start), self.k.let(size, "size"), axis.capacity)
+        return Range(self.evaluate(axis.start), self.k.let(size, "size"), axis.capacity)

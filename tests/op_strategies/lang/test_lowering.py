@@ -4,7 +4,7 @@ from tvm import te
 
 from op_strategies.base.errors import KernelError
 from op_strategies.lang.builder import KernelBuilder
-from op_strategies.lang.schedule import lower_schedule, place, share, stage, verbatim
+from op_strategies.lang.schedule import bind, cache_read, compute_at, lower_schedule, verbatim
 from op_strategies.platform.soc import get_soc
 from op_strategies.platform.units import Memory
 from op_strategies.prototype import Attrs, Implementation, TensorDesc, Workload, get_op
@@ -42,15 +42,15 @@ def on_the_cube(sch, through_l1=True):
     (row, rows), (col, cols) = sch.split(rows, [None, 32]), sch.split(cols, [None, 48])
     sch.reorder(row, col, rows, cols)
     sums = sch.get_sblock("sums")
-    place(sch, sums, Memory.L0C, col)
+    compute_at(sch, sums, Memory.L0C, col)
     *_, rows, cols, depth = sch.get_loops(sums)
     load, step, depth = sch.split(depth, [None, 2, 32])
     sch.reorder(load, step, rows, cols, depth)
     for number, memory in enumerate((Memory.L0A, Memory.L0B)):
-        near = stage(sch, sums, number, memory, step)
+        near = cache_read(sch, sums, number, memory, step)
         if through_l1:
-            stage(sch, near, 0, Memory.L1, load)
-    share(sch, [row, col], 1)
+            cache_read(sch, near, 0, Memory.L1, load)
+    bind(sch, [row, col], 1)
 
 
 @pytest.mark.parametrize("soc", ["910b2", "310p3"])
@@ -102,8 +102,8 @@ def test_a_split_within_a_split_and_a_verbatim_formula():
         part, rows = sch.split(rows, [None, 4])
         copy = sch.cache_write(y, 0, Memory.UB.scope)
         sch.reverse_compute_at(copy, part)
-        stage(sch, y, 0, Memory.UB, part)
-        share(sch, [row], 2)
+        cache_read(sch, y, 0, Memory.UB, part)
+        bind(sch, [row], 2)
 
     (x,) = values("float32", (27, 50))
     x[3, 4] = np.inf

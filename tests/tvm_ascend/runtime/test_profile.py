@@ -19,7 +19,7 @@ PEAKS = {"910b2": (353.9, 1760), "910b4": (245.8, 880), "310p3": (69.5, 204), "3
 def launches(build, *shapes, soc="910b2"):
     plan = Offloaded(build, *(np.zeros(shape, np.float16) for shape in shapes), soc=soc).plan
     names = [f"t{number}" for number in range(len(shapes) + 1)]
-    return LaunchList(soc, tuple(region_records(plan, names)), plan.folded)
+    return LaunchList(soc, tuple(region_records(plan, names)), plan.elided)
 
 
 @pytest.mark.parametrize("soc", PEAKS)

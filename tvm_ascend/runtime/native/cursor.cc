@@ -47,58 +47,58 @@ Cursor::Cursor(const Kernel& kernel, int core, Kernel::Member member, bool repor
 
 Cursor::Event Cursor::next() {
   int64_t* const r = registers_.data();
-  const Step* const steps = program_->steps.data();
+  const ScalarOp* const steps = program_->steps.data();
   while (true) {
     const auto [kind, out, a, b, c] = steps[step_++];
     bool iterates = false;
     // clang-format off
     switch (kind) {
-      case Step::add: r[out] = uint64_t(r[a]) + r[b]; break;
-      case Step::sub: r[out] = uint64_t(r[a]) - r[b]; break;
-      case Step::mul: r[out] = uint64_t(r[a]) * r[b]; break;
-      case Step::min: r[out] = std::min(r[a], r[b]); break;
-      case Step::max: r[out] = std::max(r[a], r[b]); break;
-      case Step::lt: r[out] = r[a] < r[b]; break;
-      case Step::le: r[out] = r[a] <= r[b]; break;
-      case Step::gt: r[out] = r[a] > r[b]; break;
-      case Step::ge: r[out] = r[a] >= r[b]; break;
-      case Step::eq: r[out] = r[a] == r[b]; break;
-      case Step::ne: r[out] = r[a] != r[b]; break;
-      case Step::both: r[out] = r[a] && r[b]; break;
-      case Step::either: r[out] = r[a] || r[b]; break;
-      case Step::select: r[out] = r[a] ? r[b] : r[c]; break;
+      case ScalarOp::add: r[out] = uint64_t(r[a]) + r[b]; break;
+      case ScalarOp::sub: r[out] = uint64_t(r[a]) - r[b]; break;
+      case ScalarOp::mul: r[out] = uint64_t(r[a]) * r[b]; break;
+      case ScalarOp::min: r[out] = std::min(r[a], r[b]); break;
+      case ScalarOp::max: r[out] = std::max(r[a], r[b]); break;
+      case ScalarOp::lt: r[out] = r[a] < r[b]; break;
+      case ScalarOp::le: r[out] = r[a] <= r[b]; break;
+      case ScalarOp::gt: r[out] = r[a] > r[b]; break;
+      case ScalarOp::ge: r[out] = r[a] >= r[b]; break;
+      case ScalarOp::eq: r[out] = r[a] == r[b]; break;
+      case ScalarOp::ne: r[out] = r[a] != r[b]; break;
+      case ScalarOp::both: r[out] = r[a] && r[b]; break;
+      case ScalarOp::either: r[out] = r[a] || r[b]; break;
+      case ScalarOp::select: r[out] = r[a] ? r[b] : r[c]; break;
       // clang-format on
-      case Step::div:
-      case Step::mod:
+      case ScalarOp::div:
+      case ScalarOp::mod:
         if (r[b] == 0) fail(this, "divides by zero");
-        r[out] = kind == Step::div ? floor_div(r[a], r[b]) : floor_mod(r[a], r[b]);
+        r[out] = kind == ScalarOp::div ? floor_div(r[a], r[b]) : floor_mod(r[a], r[b]);
         break;
-      case Step::unless:
+      case ScalarOp::unless:
         if (!r[a]) step_ = c;
         break;
-      case Step::loop:
+      case ScalarOp::loop:
         r[out] = 0;
         iterates = r[a] > 0;
         if (!iterates) step_ = c;
         break;
-      case Step::repeat:
+      case ScalarOp::repeat:
         iterates = ++r[out] < r[a];
         if (iterates) step_ = c;
         break;
-      case Step::acquire:
+      case ScalarOp::acquire:
         if (const Buffer& buffer = kernel_->buffers[b]; r[a] < 0 || r[a] >= buffer.slots) {
           fail(this, "takes slot ", r[a], " of ", buffer.name.c_str(), ", which has ",
                buffer.slots);
         }
         break;
-      case Step::issue:
+      case ScalarOp::issue:
         resolve(program_->ops[a]);
         return Event::instruction;
-      case Step::read:
+      case ScalarOp::read:
         resolve_view(program_->reads[a].from, instruction_.operands[0]);
         r[out] = program_->reads[a].low;
         return Event::read;
-      case Step::stop:
+      case ScalarOp::stop:
         --step_;
         return Event::end;
     }
@@ -258,7 +258,7 @@ std::string Cursor::where() const {
   std::string text = concat("Kernel ", kernel_->name, ", ");
   if (program_->unit != "core") text += program_->unit + " ";
   text += concat("core ", core(), paired ? concat(".", subcore()) : "", ": ");
-  if (step_ == 0 || last().kind != Step::issue) return text + "the scalar unit";
+  if (step_ == 0 || last().kind != ScalarOp::issue) return text + "the scalar unit";
   const Op& op = program_->ops[last().a];
   return concat(text, op.spec->mnemonic, op.source.empty() ? "" : " at ", op.source);
 }

@@ -84,7 +84,7 @@ class Cursor {
   [[noreturn]] void fault(const std::string& reason) const;  // KernelError: where(), then reason
 
  private:
-  const Step& last() const { return program_->steps[step_ - 1]; }
+  const ScalarOp& last() const { return program_->steps[step_ - 1]; }
   void resolve(const Op& op);
   void resolve_view(const OperandCode& code, Operand& view) const;
   void resolve_tile(const OperandCode& code, Operand& tile, bool whole) const;

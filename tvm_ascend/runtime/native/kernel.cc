@@ -11,7 +11,7 @@
 namespace ascend {
 namespace {
 
-// In the order of Step::Kind.
+// In the order of ScalarOp::Kind.
 constexpr std::string_view kOperators[] = {"add", "sub", "mul", "div",   "mod", "min",
                                            "max", "lt",  "le",  "gt",    "ge",  "eq",
                                            "ne",  "and", "or",  "select"};
@@ -63,7 +63,7 @@ class Assembler {
     Scope scope;
     scope.variables = {{0, fresh()}, {1, fresh()}};
     body(json["body"], scope);
-    emit({Step::stop});
+    emit({ScalarOp::stop});
     return std::move(program_);
   }
 
@@ -85,7 +85,7 @@ class Assembler {
     return known != constants_.end() ? known->second : constants_[value] = fresh(value);
   }
 
-  int emit(Step step) {
+  int emit(ScalarOp step) {
     program_.steps.push_back(step);
     return program_.steps.size() - 1;
   }
@@ -100,10 +100,11 @@ class Assembler {
       if (!scope.variables.contains(number)) throw Error(concat("variable ", number, " is unset"));
       return scope.variables[number];
     }
-    const auto kind = static_cast<Step::Kind>(position(kOperators, json.array()[0], "operator"));
-    const Json::Array& parts = list(json, kind == Step::select ? 4 : 3);
+    const auto kind =
+        static_cast<ScalarOp::Kind>(position(kOperators, json.array()[0], "operator"));
+    const Json::Array& parts = list(json, kind == ScalarOp::select ? 4 : 3);
     const Register a = index(parts[1], scope), b = index(parts[2], scope);
-    const Register c = kind == Step::select ? index(parts[3], scope) : 0;
+    const Register c = kind == ScalarOp::select ? index(parts[3], scope) : 0;
     const auto [known, is_new] = scope.computed.emplace(std::tuple{kind, a, b, c}, 0);
     if (is_new) emit({kind, known->second = fresh(), a, b, c});
     return known->second;
@@ -116,26 +117,26 @@ class Assembler {
   void statement(const Json& json, Scope& scope) {
     if (json.find("op")) {
       program_.ops.push_back(op(json, scope));
-      emit({Step::issue, 0, int(program_.ops.size() - 1)});
+      emit({ScalarOp::issue, 0, int(program_.ops.size() - 1)});
     } else if (const Json* variable = json.find("let")) {
       const Register value = index(json["value"], scope);
       scope.variables[variable->integer()] = value;
     } else if (const Json* variable = json.find("loop")) {
       const Register extent = index(json["extent"], scope), counter = fresh();
-      const int head = emit({Step::loop, counter, extent});
+      const int head = emit({ScalarOp::loop, counter, extent});
       Scope inner = scope;
       inner.variables[variable->integer()] = counter;
       body(json["body"], std::move(inner));
-      emit({Step::repeat, counter, extent, 0, head + 1});
+      emit({ScalarOp::repeat, counter, extent, 0, head + 1});
       land_here(head);
     } else if (const Json* condition = json.find("when")) {
-      const int head = emit({Step::unless, 0, index(*condition, scope)});
+      const int head = emit({ScalarOp::unless, 0, index(*condition, scope)});
       body(json["body"], scope);
       land_here(head);
     } else if (const Json* number = json.find("acquire")) {
       const int buffer = number_in(*number, kernel_.buffers);
       scope.slots[buffer] = index(json["slot"], scope);
-      emit({Step::acquire, 0, scope.slots[buffer], buffer});
+      emit({ScalarOp::acquire, 0, scope.slots[buffer], buffer});
     } else {
       const std::int64_t target = json["read"].integer();
       const OperandCode from = view(json["from"], scope);
@@ -144,7 +145,7 @@ class Assembler {
       }
       program_.reads.push_back(
           {from, json["low"].integer(), json["high"].integer(), json["what"].string()});
-      emit({Step::read, scope.variables[target] = fresh(), int(program_.reads.size() - 1)});
+      emit({ScalarOp::read, scope.variables[target] = fresh(), int(program_.reads.size() - 1)});
     }
   }
 

@@ -66,7 +66,7 @@ struct Read {
   std::string what;
 };
 
-struct Step {
+struct ScalarOp {
   // clang-format off
   enum Kind : std::uint8_t {
     add, sub, mul, div, mod, min, max, lt, le, gt, ge, eq, ne, both, either,  // out = a ∘ b
@@ -86,7 +86,7 @@ struct Step {
 
 struct Program {
   std::string unit;  // "cube", "vector", or "core" on a chip with coupled cores
-  std::vector<Step> steps;
+  std::vector<ScalarOp> steps;
   std::vector<Op> ops;
   std::vector<Read> reads;
   std::vector<std::int64_t> registers;  // at the start: constants have their values

@@ -30,7 +30,7 @@ struct Region {
 enum class Binary { add, sub, mul, div, div_reversed, max, min, leaky_relu, axpy };
 enum class Unary { exp, log, sqrt, rsqrt, reciprocal, abs, relu, neg };
 
-// Operands as they lie in L0A, L0B and L0C.
+// Operands in the layouts of L0A, L0B and L0C.
 struct Product {
   Dtype dtype;
   bool is_wide;  // if it is float16
@@ -67,7 +67,7 @@ using Convert = bool(Dtype to, Dtype from, Rounding, Rows dst, Rows src, Region)
 using Map = void(Unary, Dtype, Rows dst, Rows src, Region);
 // `per_row`: the first element in each row of `other` stands for the whole row.
 using Combine = void(Binary, Dtype, Rows dst, Rows src, Rows other, bool per_row, Region);
-using FoldRows = void(Binary, Dtype, Rows dst, Rows src, Region);
+using ReduceRows = void(Binary, Dtype, Rows dst, Rows src, Region);
 using Compare = void(Comparison, Dtype, Rows mask, Rows src, Rows other, bool per_row, Region);
 using Select = void(int itemsize, Rows dst, Rows mask, Rows src, Rows other, Region);
 
@@ -84,7 +84,7 @@ struct Simd {
   loop::Convert* convert;
   loop::Map* map;
   loop::Combine* combine;
-  loop::FoldRows* fold_rows;
+  loop::ReduceRows* reduce_rows;
   loop::Compare* compare;
   loop::Select* select;
 };

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from tvm import relax
 
-from op_strategies.kernels.cube import Drain, Matrix, accumulate, load
-from op_strategies.kernels.cube.problem import Kept
+from op_strategies.kernels.cube import CubeEpilogue, Matrix, accumulate, load
+from op_strategies.kernels.cube.problem import Stationary
 from op_strategies.lang.builder import KernelBuilder
+from op_strategies.lang.ranges import Range
 from op_strategies.lang.schedule import lower_schedule
-from op_strategies.lang.stretch import Stretch
 from op_strategies.platform.formats import NC1HWC0
 from op_strategies.platform.soc import get_soc
 from op_strategies.platform.units import Memory
@@ -19,9 +19,9 @@ from tests.op_strategies.kernels.cube.reference import assert_close, convolved, 
 from tvm_ascend.codegen.kernels import implementation_for
 
 ORDERS = [
-    {"kept": Kept.NONE, "run": 1, "band": 2, "cores": 5},
-    {"kept": Kept.LEFT, "run": 2, "band": 3, "cores": 3, "kept_slots": 2},
-    {"kept": Kept.RIGHT, "run": 3, "band": 1, "cores": 2, "total_slots": 1},
+    {"stationary": Stationary.NONE, "run": 1, "swizzle": 2, "cores": 5},
+    {"stationary": Stationary.LEFT, "run": 2, "swizzle": 3, "cores": 3, "stationary_slots": 2},
+    {"stationary": Stationary.RIGHT, "run": 3, "swizzle": 1, "cores": 2, "total_slots": 1},
 ]
 
 
@@ -43,14 +43,14 @@ def results(model, arrays, **tile):
 def test_every_order_of_tiles_gives_the_product(soc):
     a, b, c = arrays = values("float16", (2, 150, 200), (2, 200, 140), (150, 1))
     model = Offloaded(lambda a, b, c: relax.op.matmul(a, b) * c, *arrays, soc=soc)
-    for found in results(model, arrays, rows=32, cols=48, depth=32, left_depth=64, right_depth=128):
+    for found in results(model, arrays, m=32, n=48, k=32, left_k=64, right_k=128):
         assert_close(found, np.matmul(*wide(a, b)) * c)
 
 
 def test_every_order_of_tiles_gives_the_convolution():
     x, w = arrays = values("float16", (2, 40, 13, 11), (70, 40, 3, 3))
     model = Offloaded(lambda x, w: relax.op.nn.conv2d(x, w, padding=1), *arrays, constants=(1,))
-    for found in results(model, arrays, rows=32, cols=32, depth=48, left_depth=288, right_depth=96):
+    for found in results(model, arrays, m=32, n=32, k=48, left_k=288, right_k=96):
         assert_close(found, NC1HWC0.pack(convolved(x, w, pads=[1] * 4).astype("float16")))
 
 
@@ -59,14 +59,14 @@ def test_a_direct_kernel_runs_on_every_chip(soc):
     arrays = values("float16", (50, 100), (100, 40))
     output = TensorDesc((50, 40), "float16")
     k = KernelBuilder(get_soc(soc), [TensorDesc(a.shape, "float16") for a in arrays], [output])
-    (a, b), drain, cols = k.inputs, Drain.plain(k.soc, output), Stretch.whole(40)
-    with drain.running(k), k.share(2, k.soc.cube_cores) as task:
-        rows = Stretch.piece(task, 32, 50)
+    (a, b), epilogue, cols = k.inputs, CubeEpilogue.plain(k.soc, output), Range.whole(40)
+    with epilogue.running(k), k.share(2, k.soc.cube_cores) as task:
+        rows = Range.piece(task, 32, 50)
         total = k.tile(Memory.L0C, "float32", (32, 40)).sized(rows.size, cols.size)
         with k.loop(2) as step:
-            depth = Stretch.piece(step, 64, 100)
+            depth = Range.piece(step, 64, 100)
             left = load(k, Matrix(a, 0, (100, 1)), rows, depth).extract(k, Memory.L0A)
             right = load(k, Matrix(b, 0, (40, 1)), depth, cols).extract(k, Memory.L0B)
-            accumulate(k, drain.filled(total), left, right, step)
-        drain.store(k, total, rows.start * 40, task)
+            accumulate(k, epilogue.filled(total), left, right, step)
+        epilogue.store(k, total, rows.start * 40, task)
     assert_close(run_builder(k, *arrays), np.matmul(*wide(*arrays)))

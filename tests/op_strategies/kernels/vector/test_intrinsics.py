@@ -6,7 +6,7 @@ from tvm import te
 
 from op_strategies.base.errors import KernelError
 from op_strategies.lang.builder import KernelBuilder
-from op_strategies.lang.schedule import lower_schedule, place, share, stage
+from op_strategies.lang.schedule import bind, cache_read, compute_at, lower_schedule
 from op_strategies.platform.soc import get_soc
 from op_strategies.platform.units import Memory
 from op_strategies.prototype import Attrs, Implementation, TensorDesc, Workload, get_op
@@ -39,10 +39,10 @@ def test_stages_in_ub_with_row_and_column_operands_and_ragged_tiles():
     def schedule(sch, workload, tiling):
         block, loops = tiled(sch)
         inner = sch.get_sblock("inner")
-        place(sch, inner, Memory.UB, loops[-1])
+        compute_at(sch, inner, Memory.UB, loops[-1])
         for reader, operand in ((inner, 0), (inner, 1), (block, 1)):
-            stage(sch, reader, operand, Memory.UB, loops[-1])
-        share(sch, loops, 5)
+            cache_read(sch, reader, operand, Memory.UB, loops[-1])
+        bind(sch, loops, 5)
 
     rng = np.random.default_rng(0)
     x, by_row, by_column = (rng.normal(size=s).astype("float32") for s in ((21, 150), 21, 150))

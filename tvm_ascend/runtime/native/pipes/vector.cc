@@ -65,12 +65,12 @@ class VectorUnit {
       case ABS: return map(Unary::abs);
       case RELU: return map(Unary::relu);
       case NEG: return map(Unary::neg);
-      case ROWSUM: return fold_rows(Binary::add);
-      case ROWMAX: return fold_rows(Binary::max);
-      case ROWMIN: return fold_rows(Binary::min);
-      case COLSUM: return fold_columns(Binary::add);
-      case COLMAX: return fold_columns(Binary::max);
-      case COLMIN: return fold_columns(Binary::min);
+      case ROWSUM: return reduce_rows(Binary::add);
+      case ROWMAX: return reduce_rows(Binary::max);
+      case ROWMIN: return reduce_rows(Binary::min);
+      case COLSUM: return reduce_columns(Binary::add);
+      case COLMAX: return reduce_columns(Binary::max);
+      case COLMIN: return reduce_columns(Binary::min);
       case ROWARGMAX: return argmax();
       case MOV: return move_blocks(rows(1), src_.rows);
       case COLEXPAND: return move_blocks({core_.data(src_), 0}, dst_.rows);
@@ -121,12 +121,12 @@ class VectorUnit {
     combine(operation, rows(2), true);
   }
 
-  void fold_rows(Binary operation) const {
-    simd_.fold_rows(operation, dst_.dtype, rows(0), rows(1), core_.region(src_));
+  void reduce_rows(Binary operation) const {
+    simd_.reduce_rows(operation, dst_.dtype, rows(0), rows(1), core_.region(src_));
   }
 
   // As on the chip, each row is combined into the result in turn.
-  void fold_columns(Binary operation) const {
+  void reduce_columns(Binary operation) const {
     move_blocks(rows(1), 1);
     const Rows result{core_.data(dst_), 0}, rest{rows(1).row(1), rows(1).pitch};
     const Region region{src_.rows - 1, src_.cols, core_.overflow};

@@ -44,18 +44,19 @@ template <typename T, bool PerRow, typename Function>
 }
 
 template <int Distance, typename V, typename Function>
-V fold_lanes(V x, Function function) {
+V reduce_lanes(V x, Function function) {
   if constexpr (Distance == 0) {
     return x;
   } else {
-    return fold_lanes<Distance / 2>(function(x, shuffle<[](int i) { return i ^ Distance; }>(x, x)),
-                                    function);
+    return reduce_lanes<Distance / 2>(
+        function(x, shuffle<[](int i) { return i ^ Distance; }>(x, x)), function);
   }
 }
 
-// Sixteen running results are folded as a tree, so that every host adds in the same order.
+// Sixteen running results are reduced as a tree, so that every host adds in the same order.
 template <typename T, typename Function>
-[[gnu::flatten]] void fold(Rows dst, Rows src, Region region, Lanes<T> neutral, Function function) {
+[[gnu::flatten]] void reduce(Rows dst, Rows src, Region region, Lanes<T> neutral,
+                             Function function) {
   constexpr int kParts = 16 / kLanes;
   for (int64_t row = 0; row < region.rows; ++row) {
     const byte* from = src.row(row);
@@ -74,7 +75,7 @@ template <typename T, typename Function>
     for (int half = kParts / 2; half > 0; half /= 2) {
       for (int i = 0; i < half; ++i) parts[i] = function(parts[i], parts[i + half]);
     }
-    store<T>(dst.row(row), fold_lanes<kLanes / 2>(parts[0], function), 1, region.overflow);
+    store<T>(dst.row(row), reduce_lanes<kLanes / 2>(parts[0], function), 1, region.overflow);
   }
 }
 
@@ -135,7 +136,7 @@ void combine(Binary operation, Dtype dtype, Rows dst, Rows src, Rows other, bool
   });
 }
 
-void fold_rows(Binary operation, Dtype dtype, Rows dst, Rows src, Region region) {
+void reduce_rows(Binary operation, Dtype dtype, Rows dst, Rows src, Region region) {
   by_dtype(dtype, region, [&]<typename T>(T) {
     using V = Lanes<T>;
     V lowest, highest;
@@ -144,9 +145,9 @@ void fold_rows(Binary operation, Dtype dtype, Rows dst, Rows src, Region region)
     } else {
       lowest = splat<V>(-kInfinity), highest = splat<V>(kInfinity);
     }
-    if (operation == Binary::add) fold<T>(dst, src, region, V{}, kAdd);
-    if (operation == Binary::max) fold<T>(dst, src, region, lowest, kMax);
-    if (operation == Binary::min) fold<T>(dst, src, region, highest, kMin);
+    if (operation == Binary::add) reduce<T>(dst, src, region, V{}, kAdd);
+    if (operation == Binary::max) reduce<T>(dst, src, region, lowest, kMax);
+    if (operation == Binary::min) reduce<T>(dst, src, region, highest, kMin);
   });
 }
 

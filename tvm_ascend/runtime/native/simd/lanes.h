@@ -269,8 +269,8 @@ inline bool is_dense(Rows rows, Region region) {
 }
 
 // Calls `step(column, count)` for each vector of a row.
-template <typename Step>
-[[gnu::always_inline]] inline void along(int64_t cols, Step step) {
+template <typename Body>
+[[gnu::always_inline]] inline void along(int64_t cols, Body step) {
   int64_t col = 0;
   for (; col + kLanes <= cols; col += kLanes) step(col, kLanes);
   if (col < cols) step(col, cols - col);

@@ -11,11 +11,11 @@ loop::Drain drain;
 loop::Convert convert;
 loop::Map map;
 loop::Combine combine;
-loop::FoldRows fold_rows;
+loop::ReduceRows reduce_rows;
 loop::Compare compare;
 loop::Select select;
 
-extern const Simd kLoops{kName,   copy, fill,    transpose, img2col, multiply, drain,
-                         convert, map,  combine, fold_rows, compare, select};
+extern const Simd kLoops{kName,   copy, fill,    transpose,   img2col, multiply, drain,
+                         convert, map,  combine, reduce_rows, compare, select};
 
 }  // namespace ascend::TVM_ASCEND_SIMD

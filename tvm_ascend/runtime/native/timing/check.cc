@@ -14,7 +14,7 @@ namespace {
 
 using std::int64_t, std::uint64_t;
 
-constexpr int64_t kMostRuns = 1 << 16;  // compared between cores; each core's first ones
+constexpr int64_t kMaxRuns = 1 << 16;  // compared between cores; each core's first ones
 
 // Contiguous bytes that a core touches in an output or a workspace.
 struct Run {
@@ -33,7 +33,7 @@ uint64_t survey(const Kernel& kernel, int core, Sampling sampling, std::vector<R
   };
   std::vector<int64_t> origins(kernel.tensors.size(), -1);
   for (int member = 0; member < std::ssize(kernel.group); ++member) {
-    const std::size_t limit = runs.size() + kMostRuns / (kernel.cores * kernel.group.size());
+    const std::size_t limit = runs.size() + kMaxRuns / (kernel.cores * kernel.group.size());
     for (Stream stream(kernel, core, kernel.group[member], sampling); stream.next();) {
       if (stream.at_load()) continue;
       const Instruction& instruction = stream.cursor().instruction();

@@ -17,7 +17,7 @@ using std::int64_t, std::uint64_t;
 constexpr int64_t kSmallestPiece = 128, kLargestPiece = 512, kRequestBytes = 256;
 constexpr int64_t kFractalBytes = kFractalRows * kBlockBytes;
 // Neighbouring bursts that share a piece find it in L2, which bounds the waste in memory.
-constexpr double kMostOverfetch = 2;
+constexpr double kMaxOverfetch = 2;
 constexpr Transfer kOnCore{-1, false, 0, 0, 0, 0, 0};
 
 // The mean traffic of a burst whose address is known to be a multiple of `alignment`.
@@ -49,7 +49,7 @@ Cost copy(const Operand& view, bool writes, int64_t longest_burst, double rate, 
       traffic_of(burst, alignment(burst < footprint.run ? offsets | burst : offsets));
   const double requested = bursts * std::max<double>(traffic, kRequestBytes);
   const double fetched = std::min({runs * traffic_of(footprint.run, alignment(offsets)),
-                                   kMostOverfetch * bytes, double(view.extent + kLargestPiece)});
+                                   kMaxOverfetch * bytes, double(view.extent + kLargestPiece)});
   // The engine takes bursts at one stride; the scalar unit loops over further dimensions.
   const int inner = burst < footprint.run ? 0 : 1;
   double copies = 1;

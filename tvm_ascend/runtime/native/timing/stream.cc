@@ -35,10 +35,10 @@ void find_nesting(const Program& program, std::vector<int>& ops, std::vector<int
   loops.resize(program.steps.size() + 1);
   int open = 0;
   for (int position = 0; position < std::ssize(program.steps); ++position) {
-    const Step& step = program.steps[position];
-    if (step.kind == Step::issue) ops[step.a] = open;
-    if (step.kind == Step::loop) loops[position + 1] = std::exchange(open, position + 1);
-    if (step.kind == Step::repeat) open = loops[open];
+    const ScalarOp& step = program.steps[position];
+    if (step.kind == ScalarOp::issue) ops[step.a] = open;
+    if (step.kind == ScalarOp::loop) loops[position + 1] = std::exchange(open, position + 1);
+    if (step.kind == ScalarOp::repeat) open = loops[open];
   }
 }
 
@@ -53,8 +53,8 @@ int64_t period_of(const Kernel& kernel) {
   for (const Buffer& buffer : kernel.buffers) include(buffer.slots);
   for (const Program& program : kernel.programs) {
     for (auto step = program.steps.begin(); step + 1 < program.steps.end(); ++step) {
-      const bool tested = step[1].kind >= Step::lt && step[1].kind <= Step::ne;
-      if (step->kind == Step::mod && tested) include(program.registers[step->b]);
+      const bool tested = step[1].kind >= ScalarOp::lt && step[1].kind <= ScalarOp::ne;
+      if (step->kind == ScalarOp::mod && tested) include(program.registers[step->b]);
     }
   }
   return period;
@@ -103,9 +103,9 @@ Stream::Stream(const Kernel& kernel, int core, Kernel::Member member, Sampling s
       sampling_(sampling),
       loads_(std::uint64_t(core * kernel.group.size() + member.subcore) << 32) {
   arithmetic_before_op_.resize(cursor_.program().ops.size());
-  for (int count = 0; const Step& step : cursor_.program().steps) {
-    count += step.kind != Step::issue && step.kind != Step::acquire;
-    if (step.kind == Step::issue) arithmetic_before_op_[step.a] = std::exchange(count, 0);
+  for (int count = 0; const ScalarOp& step : cursor_.program().steps) {
+    count += step.kind != ScalarOp::issue && step.kind != ScalarOp::acquire;
+    if (step.kind == ScalarOp::issue) arithmetic_before_op_[step.a] = std::exchange(count, 0);
   }
   if (sampling.is_full()) return;
   find_nesting(cursor_.program(), loop_around_op_, loop_around_loop_);

@@ -10,7 +10,7 @@ namespace {
 
 using std::int64_t;
 
-constexpr int64_t kBankGroups = 16, kMostRepeats = 255;
+constexpr int64_t kBankGroups = 16, kMaxRepeats = 255;
 
 // Adds up the chip's instructions.
 class Tally {
@@ -37,7 +37,7 @@ class Tally {
   Tally& sweep(int64_t rows, int64_t cols, int64_t lanes, bool dense, double cycles_per_repeat) {
     if (dense) return run(1, ceil_div(rows * cols, lanes), cycles_per_repeat);
     const int64_t per_row = ceil_div(cols, lanes);
-    const int64_t instructions = std::min(rows, per_row * ceil_div(rows, kMostRepeats));
+    const int64_t instructions = std::min(rows, per_row * ceil_div(rows, kMaxRepeats));
     return run(instructions, rows * per_row, cycles_per_repeat);
   }
 
@@ -90,7 +90,7 @@ Cost cost_of_vector(const Instruction& in, const Constants& c) {
     dense &= tile.pitch == tile.cols;
   }
   const int64_t lanes = kRepeatBytes / widest;
-  dense = dst.rows == 1 || (dense && (dst.cols >= lanes || dst.code->capacity[0] > kMostRepeats));
+  dense = dst.rows == 1 || (dense && (dst.cols >= lanes || dst.code->capacity[0] > kMaxRepeats));
   Tally tally(c);
   const auto each_element = [&](double cycles) -> Tally& {
     return tally.sweep(dst.rows, dst.cols, lanes, dense, cycles);
@@ -102,10 +102,10 @@ Cost cost_of_vector(const Instruction& in, const Constants& c) {
   const auto spread_column = [&] {
     if (other.layout == Layout::DN) tally.run(1, ceil_div(dst.rows, 8), 1).barriers(1);
   };
-  // The repeats of a row are combined, a barrier after each, and the last is folded.
-  const auto fold_rows = [&](double fold_cycles) -> Tally& {
+  // The repeats of a row are combined, a barrier after each, and the last is reduced.
+  const auto reduce_rows = [&](double reduce_cycles) -> Tally& {
     const int64_t steps = ceil_div(src.cols, lanes) - 1;
-    return tally.run(steps, steps * src.rows, 2).barriers(steps).run(1, src.rows, fold_cycles);
+    return tally.run(steps, steps * src.rows, 2).barriers(steps).run(1, src.rows, reduce_cycles);
   };
 
   using enum Opcode;
@@ -147,11 +147,11 @@ Cost cost_of_vector(const Instruction& in, const Constants& c) {
       return tally.sweep(rows - src.rows, cols, lanes, true, 1);
     }
     case ROWSUM:
-      return fold_rows(src.dtype == Dtype::float32 ? c.float32_sum_cycles : c.reduce_cycles);
+      return reduce_rows(src.dtype == Dtype::float32 ? c.float32_sum_cycles : c.reduce_cycles);
     case ROWMAX:
     case ROWMIN:
-      return fold_rows(c.reduce_cycles);
-    case ROWARGMAX:  // every repeat is folded, and then the results of each row
+      return reduce_rows(c.reduce_cycles);
+    case ROWARGMAX:  // every repeat is reduced, and then the results of each row
       return tally.run(src.rows, src.rows * (ceil_div(src.cols, lanes) + 1), c.reduce_cycles)
           .barriers(2 * src.rows);
     case COLSUM:

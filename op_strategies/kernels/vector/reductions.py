@@ -1,6 +1,6 @@
-"""Folds a tile along one of its sides: sum, product, maximum or minimum.
+"""Reduces a tile along one of its sides: sum, product, maximum or minimum.
 
-The row and column instructions wait after every repeat, so a tile is first folded in half, and
+The row and column instructions wait after every repeat, so a tile is first reduced by half, and
 again, with ordinary ones. That also keeps the rounding error of a sum logarithmic.
 """
 
@@ -13,17 +13,17 @@ from op_strategies.platform.dtypes import c0
 from op_strategies.platform.units import REPEAT_BYTES, ceil_div, round_up
 
 # The instruction that joins two values, and the value that changes nothing.
-FOLDS = {
+REDUCTIONS = {
     "sum": ("tadd", 0),
     "prod": ("tmul", 1),
     "max": ("tmax", -math.inf),
     "min": ("tmin", math.inf),
 }
-_ITEM_BYTES = 4  # folds are in float32 or int32
+_ITEM_BYTES = 4  # reductions are in float32 or int32
 _REPEAT = REPEAT_BYTES // _ITEM_BYTES
 _SHORT_ROW = 4 * _REPEAT
 
-_Part = Callable[[Tile, int, int], Tile]  # (tile, start, size) along the side that is folded
+_Part = Callable[[Tile, int, int], Tile]  # (tile, start, size) along the side that is reduced
 
 
 def _row_cut(cols: int) -> int:
@@ -32,11 +32,11 @@ def _row_cut(cols: int) -> int:
 
 
 def row_spare_bytes(rows: int, cols: int) -> int:
-    """What `fold_rows` needs for a tile of this capacity."""
+    """What `reduce_rows` needs for a tile of this capacity."""
     return rows * _ITEM_BYTES * (cols if cols <= 2 * _SHORT_ROW else 2 * _row_cut(cols))
 
 
-def fold_rows(k: KernelBuilder, fold: str, dst: Tile, src: Tile, spare: Tile) -> None:
+def reduce_rows(k: KernelBuilder, reduction: str, dst: Tile, src: Tile, spare: Tile) -> None:
     """One value for each row, side by side in `dst`."""
     rows, cols = src.valid
     used = 0
@@ -49,45 +49,52 @@ def fold_rows(k: KernelBuilder, fold: str, dst: Tile, src: Tile, spare: Tile) ->
         used = work.nbytes
         while cols > _SHORT_ROW:
             cut = _row_cut(cols)
-            _join(k, fold, part, work, src, cols, cut, c0(src.dtype))
+            _join(k, reduction, part, work, src, cols, cut, c0(src.dtype))
             src, cols = work.sized(rows, cut), cut
     scratch = spare.alias(src.capacity, dtype=src.dtype, offset=used)
-    k.emit(f"trow{fold}", dst.transposed(), src, scratch)
+    k.emit(f"trow{reduction}", dst.transposed(), src, scratch)
 
 
-def fold_columns(k: KernelBuilder, fold: str, dst: Tile, src: Tile, work: Tile) -> None:
+def reduce_columns(k: KernelBuilder, reduction: str, dst: Tile, src: Tile, work: Tile) -> None:
     """One value for each column. `work` is `src`, or another tile with half its rows."""
     rows, cols = src.valid
-    _fold(k, fold, lambda tile, at, n: tile.window(at, 0, n, cols), dst, src, work, rows)
+    _reduce(k, reduction, lambda tile, at, n: tile.window(at, 0, n, cols), dst, src, work, rows)
 
 
-def fold_groups(k: KernelBuilder, fold: str, dst: Tile, src: Tile) -> None:
-    """Fold each row in place, in groups as wide as a row of `dst`, which is whole blocks."""
+def reduce_groups(k: KernelBuilder, reduction: str, dst: Tile, src: Tile) -> None:
+    """Reduce each row in place, in groups as wide as a row of `dst`, which is whole blocks."""
     rows, lanes = dst.valid
 
     def part(tile: Tile, start: int, size: int) -> Tile:
         return tile.window(0, start * lanes, rows, size * lanes)
 
-    _fold(k, fold, part, dst, src, src, src.valid[1] // lanes)
+    _reduce(k, reduction, part, dst, src, src, src.valid[1] // lanes)
 
 
-def _fold(
-    k: KernelBuilder, fold: str, part: _Part, dst: Tile, src: Tile, work: Tile, size: int
+def _reduce(
+    k: KernelBuilder, reduction: str, part: _Part, dst: Tile, src: Tile, work: Tile, size: int
 ) -> None:
     if size == 1:
         k.tmov(dst, src)
     while size > 1:
         cut = ceil_div(size, 2)
-        _join(k, fold, part, work if cut > 1 else dst, src, size, cut, 1)
+        _join(k, reduction, part, work if cut > 1 else dst, src, size, cut, 1)
         src, size = work, cut
 
 
 def _join(
-    k: KernelBuilder, fold: str, part: _Part, dst: Tile, src: Tile, size: int, cut: int, step: int
+    k: KernelBuilder,
+    reduction: str,
+    part: _Part,
+    dst: Tile,
+    src: Tile,
+    size: int,
+    cut: int,
+    step: int,
 ) -> None:
     """Lay what follows `cut` over the start. Parts begin at multiples of `step`."""
     rest = size - cut
     if rest < cut and (dst.buffer, dst.offset) != (src.buffer, src.offset):
         middle = rest // step * step
         k.tmov(part(dst, middle, cut - middle), part(src, middle, cut - middle))
-    k.emit(FOLDS[fold][0], part(dst, 0, rest), part(src, 0, rest), part(src, cut, rest))
+    k.emit(REDUCTIONS[reduction][0], part(dst, 0, rest), part(src, 0, rest), part(src, cut, rest))

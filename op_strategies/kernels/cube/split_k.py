@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from tvm import relax
 
-from op_strategies.kernels.cube.drain import Drain
+from op_strategies.kernels.cube.epilogue import CubeEpilogue
 from op_strategies.kernels.cube.expansion import Expansion
 from op_strategies.kernels.cube.forecast import Forecast
 from op_strategies.kernels.cube.matrices import square_side
@@ -16,7 +16,7 @@ from op_strategies.kernels.cube.tiling import tilings
 from op_strategies.platform.dtypes import FLOATS
 from op_strategies.prototype import TensorDesc, Workload, constant
 
-_LEAST_DEPTH = 256  # of a part
+_MIN_K = 256  # of a part
 _LARGEST_RESULT = 256 * 256
 _SUM_LAUNCHES = 3  # the kernel that adds the parts takes about as long as so many empty launches
 
@@ -27,13 +27,13 @@ def parts_for(workload: Workload) -> int:
     a, b, soc = workload.input(0), workload.input(1), workload.soc
     if workload.epilogue or a.dtype not in FLOATS or workload.output.size > _LARGEST_RESULT:
         return 1
-    if min(len(a.shape), len(b.shape)) < 2 or any(n > 1 for n in (*a.shape[:-2], *b.shape[:-2])):
+    if min(len(a.shape), len(b.shape)) < 2 or max((1, *a.shape[:-2], *b.shape[:-2])) > 1:
         return 1
     flipped = [bool(workload.attrs.get(name)) for name in ("transA", "transB")]
-    (rows, cols), depth = workload.output.shape[-2:], a.shape[-2 if flipped[0] else -1]
-    counts = range(min(soc.cube_cores, depth // _LEAST_DEPTH), 1, -1)
-    parts = next((n for n in counts if depth % (n * square_side(a.dtype)) == 0), 1)
-    if parts == 1 or depth < 8 * _LEAST_DEPTH:
+    (m, n), k = workload.output.shape[-2:], a.shape[-2 if flipped[0] else -1]
+    counts = range(min(soc.cube_cores, k // _MIN_K), 1, -1)
+    parts = next((count for count in counts if k % (count * square_side(a.dtype)) == 0), 1)
+    if parts == 1 or k < 8 * _MIN_K:
         return 1
 
     def cycles(count: int) -> float:
@@ -41,8 +41,8 @@ def parts_for(workload: Workload) -> int:
             Factor(a.nbytes, a.shape[-1], not flipped[0]),
             Factor(b.nbytes, b.shape[-1], flipped[1]),
         )
-        drain = Drain.plain(soc, TensorDesc((rows, cols), "float32"))
-        product = Product(soc, a.dtype, count, rows, cols, depth // count, *factors, drain)
+        epilogue = CubeEpilogue.plain(soc, TensorDesc((m, n), "float32"))
+        product = Product(soc, a.dtype, count, m, n, k // count, *factors, epilogue)
         return Forecast(product).cycles(next(tilings(product)))
 
     adding = _SUM_LAUNCHES * soc.timing["launch_us"] * soc.clock_mhz

@@ -42,8 +42,8 @@ class _Corner(NamedTuple):
     col: Index
 
 
-class Drain:
-    """The way out for the products of a workload, whose output is matrices of rows × cols.
+class CubeEpilogue:
+    """Finishes and stores the sums of a workload whose output is matrices of rows × cols.
 
     In an NC1HWC0 output the rows are pixels and the columns channels. The bias table and the
     fixpipe do what they can of the epilogue, and the vector unit does the rest.
@@ -77,7 +77,7 @@ class Drain:
         self.granule = max(lanes, FRACTAL_ROWS)  # tiles start at multiples of so many columns
 
     @classmethod
-    def plain(cls, soc: Soc, output: TensorDesc) -> "Drain":
+    def plain(cls, soc: Soc, output: TensorDesc) -> "CubeEpilogue":
         """One that only converts, to the matrices in the last two axes of `output`."""
         workload = Workload(get_op("MatMul"), (output, output), (output,), Attrs(), soc)
         return cls(workload, *output.shape[-2:])
