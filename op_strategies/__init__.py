@@ -28,10 +28,12 @@ if TYPE_CHECKING:
         Port,
         SocConfig,
         TensorDesc,
+        Trait,
         Workload,
         get_op,
         read_prototypes,
         register,
+        unregister,
     )
 
 __all__ = [
@@ -47,6 +49,7 @@ __all__ = [
     "Port",
     "SocConfig",
     "TensorDesc",
+    "Trait",
     "Unit",
     "Workload",
     "bind",
@@ -63,6 +66,7 @@ __all__ = [
     "share",
     "split",
     "stage",
+    "unregister",
 ]
 
 # `import tvm` imports this package, and so does the build without TVM, so each name waits.

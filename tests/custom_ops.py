@@ -1,25 +1,25 @@
 """What the tests of users' operators share."""
 
-import copy
-
 import numpy as np
 import onnx
 import pytest
 from tvm import relax
 
-from op_strategies import Memory, OpDef, Port, ceil_div, piece, register
-from op_strategies.prototype import all_ops, read_call, registry
-from relay_passes.custom import plugins
+from op_strategies import Memory, OpDef, Port, ceil_div, piece, register, unregister
+from op_strategies.plugin import loading
+from op_strategies.prototype import all_ops, read_call
 
 
 @pytest.fixture(autouse=True)
 def own_registry(monkeypatch):
     """What a test registers or loads is gone afterwards."""
-    for op in all_ops():
+    before = all_ops()
+    for op in before:
         monkeypatch.setattr(op.kernels, "ai_core", dict(op.kernels.ai_core))
-    for table in ("_BY_TYPE", "_BY_RELAX_NAME", "_SOURCES"):
-        monkeypatch.setattr(registry, table, copy.copy(getattr(registry, table)))
-    monkeypatch.setattr(plugins, "_LOADED", dict(plugins._LOADED))
+    monkeypatch.setattr(loading, "_LOADED", dict(loading._LOADED))
+    yield
+    for op in set(all_ops()) - set(before):
+        unregister(op)
 
 
 def tensor(dtype, shape=(4,)):

@@ -51,7 +51,6 @@ def install() -> None:
         _register_targets()
         _wrap_pipelines()
         tvm.register_global_func("relax.ext.ascend", _generate_code, override=True)
-        tvm.register_global_func("ascend.load_vendor_operators", _load_operators, override=True)
         tvm.register_global_func("ascend.lower_relay_functions", _lower_relay, override=True)
 
 
@@ -127,10 +126,6 @@ def _run_ai_cpu_kernel(*arguments: Any) -> Any:
 
 def _start_remote_call(*arguments: Any) -> Any:
     return _use("tvm_ascend.runtime.remote").start(*arguments)
-
-
-def _load_operators() -> None:
-    _use("tvm_ascend.aicpu.custom_ops").load_vendor_operators()
 
 
 def _lower_relay(mod: Any) -> Any:

@@ -1,1 +1,1 @@
-"""The built-in operators, one module for each family. The registry imports them all."""
+"""The built-in operators, one module for each family. The catalogue imports them all."""

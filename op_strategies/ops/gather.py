@@ -30,7 +30,7 @@ from op_strategies.prototype import (
     Workload,
     register,
 )
-from op_strategies.prototype.opdef import Operands
+from op_strategies.prototype.declaration import Operands, Prototype
 from op_strategies.prototype.strategy import row_major
 
 # The kind of error that the AI CPU's code raises.
@@ -40,10 +40,10 @@ tvm_ffi.register_error("AscendError", AscendError)
 class _AlsoTake(Defined):
     """Reads TVM's `take` too, in the mode that leaves an index out of range undefined."""
 
-    def install(self, op: OpDef) -> Sequence[str]:
+    def install(self, op: Prototype) -> Sequence[str]:
         return [*super().install(op), "relax.take"]
 
-    def parse(self, op: OpDef, call: relax.Call) -> Any:
+    def parse(self, op: Prototype, call: relax.Call) -> Any:
         if call.op.name != "relax.take":
             return super().parse(op, call)
         if call.attrs.mode != "fast" or (call.attrs.axis is None and call.args[0].ty.ndim != 1):

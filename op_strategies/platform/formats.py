@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from op_strategies.platform.dtypes import c0
-from op_strategies.platform.units import ceil_div
+from op_strategies.platform.units import FRACTAL_ROWS, ceil_div, round_up
 
 Shape = tuple[int, ...]
 
@@ -66,6 +66,27 @@ class ChannelBlocked(Format):
 
     def is_plain(self, shape: Shape, dtype: str) -> bool:
         return math.prod(shape[2:]) == 1 and shape[1] % c0(dtype) == 0
+
+
+@dataclass(frozen=True)
+class Fractal(Format):
+    """Matrices as (…, K/C0, M or N, C0), the order in which L1 holds them."""
+
+    k_axis: int  # of the logical tensor: -1 or -2
+
+    @property
+    def name(self) -> str:
+        return "FRACTAL_NZ" if self.k_axis == -1 else "FRACTAL_ZN"
+
+    def storage_shape(self, shape: Shape, dtype: str) -> Shape:
+        k, outer = shape[self.k_axis], shape[-3 - self.k_axis]
+        return (*shape[:-2], ceil_div(k, c0(dtype)), round_up(outer, FRACTAL_ROWS), c0(dtype))
+
+    def pack(self, array: np.ndarray) -> np.ndarray:
+        array = array if self.k_axis == -1 else array.swapaxes(-1, -2)
+        rows = split_axis(array, array.ndim - 2, FRACTAL_ROWS)
+        padded = rows.reshape(*array.shape[:-2], -1, array.shape[-1])
+        return split_axis(padded, array.ndim - 1, c0(array.dtype.name)).swapaxes(-2, -3)
 
 
 ND = RowMajor()

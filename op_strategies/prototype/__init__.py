@@ -1,11 +1,22 @@
 """Operator prototypes, their strategies and their registry."""
 
+import importlib
+
 from op_strategies.prototype.binding import Defined, Stock
 from op_strategies.prototype.epilogue import Epilogue
 from op_strategies.prototype.json_file import read_prototypes
 from op_strategies.prototype.opdef import Attr, Attrs, Node, OpDef, ParamType, Port
 from op_strategies.prototype.ports import SocConfig, spread
-from op_strategies.prototype.registry import all_ops, find_op, get_op, read_call, register
+from op_strategies.prototype.registry import (
+    all_ops,
+    facts_of,
+    find_op,
+    get_op,
+    read_call,
+    register,
+    set_catalogue,
+    unregister,
+)
 from op_strategies.prototype.strategy import (
     Implementation,
     OpStrategy,
@@ -13,10 +24,12 @@ from op_strategies.prototype.strategy import (
     select_implementation,
 )
 from op_strategies.prototype.tensors import TensorDesc, array_of, constant, describe
+from op_strategies.prototype.traits import Cann, Trait
 
 __all__ = [
     "Attr",
     "Attrs",
+    "Cann",
     "Defined",
     "Epilogue",
     "Implementation",
@@ -28,11 +41,13 @@ __all__ = [
     "SocConfig",
     "Stock",
     "TensorDesc",
+    "Trait",
     "Workload",
     "all_ops",
     "array_of",
     "constant",
     "describe",
+    "facts_of",
     "find_op",
     "get_op",
     "read_call",
@@ -40,4 +55,9 @@ __all__ = [
     "register",
     "select_implementation",
     "spread",
+    "unregister",
 ]
+
+# The one deferred import: the built-in operators stand on this package, and `get_op` has to find
+# them in a process that has imported nothing else.
+set_catalogue(lambda: importlib.import_module("op_strategies.catalogue"))

@@ -16,10 +16,17 @@ from op_strategies.prototype.spellings import RUNNABLE_DTYPES, attr_type_named, 
 
 @dataclass(frozen=True)
 class Attr:
-    """An attribute of type "int", "float", "bool", "string", "type" (a dtype) or "tensor".
+    """An attribute of an operator.
 
-    "list_int" and its like are lists, "list_list_int" and "list_list_float" lists of lists. An
-    optional attribute without a default is None when a call leaves it out.
+    Args:
+        name: An identifier.
+        type: "int", "float", "bool", "string", "type" (a dtype) or "tensor". "list_int" and its
+            like are lists, "list_list_int" and "list_list_float" lists of lists.
+        default: Its value where a call leaves it out.
+        required: Whether each call has to give it. It then has no default.
+
+    Example:
+        [Attr("epsilon", "float", 1e-5), Attr("axes", "list_int", required=True)]
     """
 
     name: str

@@ -1,39 +1,17 @@
 """How a prototype appears in Relax: as stock operators, or as an operator that it defines."""
 
-import abc
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import tvm
 from tvm import relax
-from tvm.relax.transform.legalize_ops.common import register_legalize
 
 from op_strategies.base.errors import AscendError
-from op_strategies.prototype.opdef import Attrs, OpDef, Operands
+from op_strategies.prototype.attributes import Attrs
+from op_strategies.prototype.declaration import Binding, Operands, Prototype
+from op_strategies.prototype.relax_ops import Legalize, define_op, undefine_op
 from op_strategies.prototype.tensors import TensorDesc, describe
-
-
-class Binding(abc.ABC):
-    is_custom = False
-
-    @abc.abstractmethod
-    def install(self, op: OpDef) -> Sequence[str]:
-        """Make the operator known to TVM, and return the names of its Relax operators."""
-
-    @abc.abstractmethod
-    def build(self, op: OpDef, inputs: Operands, attrs: Attrs) -> relax.Expr: ...
-
-    @abc.abstractmethod
-    def parse(self, op: OpDef, call: relax.Call) -> tuple[Operands, Attrs] | None:
-        """The inverse of `build`; None if the prototype cannot describe this call."""
-
-    def typed(self, op: OpDef, values: Mapping[str, Any]) -> Mapping[str, Any]:
-        """The values of all attributes, as the operator holds them."""
-        return values
-
-    def describe(self, op: OpDef, inputs: Operands, attrs: Attrs) -> tuple[TensorDesc | None, ...]:
-        return tuple(None if operand is None else describe(operand) for operand in inputs)
 
 
 def tensor_arguments(call: relax.Call) -> Operands:
@@ -54,14 +32,15 @@ class Stock(Binding):
     make: Callable[..., relax.Expr]  # make(*inputs, **attrs)
     read: Callable[[relax.Call], Mapping[str, Any] | None] = lambda call: {}
     operands: Callable[[relax.Call], Operands] = tensor_arguments
+    legalize: Legalize | None = None  # the AI CPU's code, where TVM's falls short
 
-    def install(self, op: OpDef) -> Sequence[str]:
+    def install(self, op: Prototype) -> Sequence[str]:
         return [self.names] if isinstance(self.names, str) else self.names
 
-    def build(self, op: OpDef, inputs: Operands, attrs: Attrs) -> relax.Expr:
+    def build(self, op: Prototype, inputs: Operands, attrs: Attrs) -> relax.Expr:
         return self.make(*inputs, **attrs)
 
-    def parse(self, op: OpDef, call: relax.Call) -> tuple[Operands, Attrs] | None:
+    def parse(self, op: Prototype, call: relax.Call) -> tuple[Operands, Attrs] | None:
         attrs = self.read(call)
         return None if attrs is None else (self.operands(call), op.complete(attrs))
 
@@ -77,16 +56,19 @@ class Defined(Binding):
     # legalize(builder, inputs, attrs) gives the result through call_te or other operators.
     legalize: Callable[[relax.BlockBuilder, Sequence[Any], Attrs], relax.Expr]
 
-    def install(self, op: OpDef) -> Sequence[str]:
-        name = relax_name(op)
-        tvm.get_global_func("ir.RegisterOp")(name, op.type)
-        relax_op = tvm.ir.Op.get(name)
-        relax_op.set_attr("FPurity", True)
-        relax_op.set_attr("FInferType", lambda call, _builder: self._type(op, call))
-        register_legalize(name, lambda builder, call: self.legalize(builder, *self.parse(op, call)))
+    def install(self, op: Prototype) -> Sequence[str]:
+        define_op(
+            name := relax_name(op),
+            op.type,
+            lambda call: self._type(op, call),
+            lambda builder, call: self.legalize(builder, *self.parse(op, call)),
+        )
         return [name]
 
-    def build(self, op: OpDef, inputs: Operands, attrs: Attrs) -> relax.Expr:
+    def uninstall(self, op: Prototype) -> None:
+        undefine_op(relax_name(op))
+
+    def build(self, op: Prototype, inputs: Operands, attrs: Attrs) -> relax.Expr:
         stored = {name: value for name, value in attrs.items() if value is not None}
         present = [operand for operand in inputs if operand is not None]
         last = max((i for i, operand in enumerate(inputs) if operand is not None), default=0)
@@ -95,7 +77,7 @@ class Defined(Binding):
         dict_attrs = tvm.ir.make_node("ir.DictAttrs", **stored)
         return relax.Call(tvm.ir.Op.get(relax_name(op)), present, dict_attrs)
 
-    def parse(self, op: OpDef, call: relax.Call) -> tuple[Operands, Attrs]:
+    def parse(self, op: Prototype, call: relax.Call) -> tuple[Operands, Attrs]:
         stored = dict(call.attrs.items()) if call.attrs is not None else {}
         inputs: list[relax.Expr | None] = list(call.args)
         for index in stored.pop(ABSENT, ()):
@@ -103,7 +85,7 @@ class Defined(Binding):
         inputs += [None] * (len(op.inputs) - len(inputs))
         return inputs, op.complete(stored)
 
-    def _type(self, op: OpDef, call: relax.Call) -> tvm.ir.Type:
+    def _type(self, op: Prototype, call: relax.Call) -> tvm.ir.Type:
         inputs, attrs = self.parse(op, call)
         descs = [None if operand is None else describe(operand) for operand in inputs]
         if any(a is not None and desc is None for a, desc in zip(inputs, descs, strict=True)):
@@ -114,5 +96,5 @@ class Defined(Binding):
         return tvm.ir.TupleType([relax.TensorType(desc.shape, desc.dtype) for desc in result])
 
 
-def relax_name(op: OpDef) -> str:
+def relax_name(op: Prototype) -> str:
     return f"relax.ascend.{op.type.removesuffix(op.name)}{op.kernel_name}"

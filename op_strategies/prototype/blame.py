@@ -5,6 +5,7 @@ import os
 import traceback
 from collections.abc import Iterator
 from contextvars import ContextVar
+from typing import Any
 
 from op_strategies.base.errors import AscendError, reworded
 
@@ -45,6 +46,13 @@ def users_code(what: str) -> Iterator[None]:
         raise reworded(error, f"{what} failed: {describe_exception(error)}") from error
     finally:
         _IN_USERS_CODE.reset(token)
+
+
+def reason_in(verdict: Any, otherwise: str) -> str | None:
+    """A user's check passes with None or True, and fails with False or a reason."""
+    if isinstance(verdict, str):
+        return verdict or None
+    return None if verdict is None or verdict else otherwise
 
 
 def in_users_code() -> bool:

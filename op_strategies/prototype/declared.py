@@ -8,39 +8,44 @@ from typing import Any
 import numpy as np
 import tvm
 from tvm import relax, te, tirx, topi
-from tvm.relax.transform.legalize_ops.common import register_legalize
 
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
-from op_strategies.prototype.binding import ABSENT, Binding, relax_name
+from op_strategies.prototype.attributes import Attrs
+from op_strategies.prototype.binding import ABSENT, relax_name
 from op_strategies.prototype.blame import at, users_code
-from op_strategies.prototype.inference import MOST_TENSORS, infer_outputs, value_depend
-from op_strategies.prototype.opdef import Attrs, Node, OpDef, Operands
+from op_strategies.prototype.declaration import Binding, Node, Operands, Prototype
+from op_strategies.prototype.inference import MAX_TENSORS, infer_outputs, value_depend
 from op_strategies.prototype.ports import spread
+from op_strategies.prototype.relax_ops import define_op, undefine_op
 from op_strategies.prototype.tensors import TensorDesc, array_of, constant, describe, describe_type
 
 # The function that the virtual machine calls for a Python kernel, with a request and the inputs.
 RUN_ON_AI_CPU, REQUEST_VERSION = "ascend.run_ai_cpu_kernel", 1
 NODE_NAME = "_node"  # the attribute in which a call keeps its name for logs and dumps
 
-_INSTALLED: dict[str, OpDef] = {}
+_TYPES: dict[str, str | None] = {}  # by each Relax name that a user's operator has had
 
 
 class Declared(Binding):
     is_custom = True
 
-    def install(self, op: OpDef) -> Sequence[str]:
-        # TVM cannot forget an operator, so its functions look up the newest declaration.
-        if (name := relax_name(op)) not in _INSTALLED:
-            tvm.get_global_func("ir.RegisterOp")(name, op.name)
-            tvm.ir.Op.get(name).set_attr("FPurity", True)
-            tvm.ir.Op.get(name).set_attr("RequiresArgumentShapes", False)
-            tvm.ir.Op.get(name).set_attr("FInferType", lambda call, _: _type_of(_node(name, call)))
-            register_legalize(name, lambda builder, call: _legalized(builder, name, call))
-        _INSTALLED[name] = op
+    def install(self, op: Prototype) -> Sequence[str]:
+        define_op(
+            name := relax_name(op),
+            op.name,
+            lambda call: _type_of(_node(op, call)),
+            lambda builder, call: _legalized(builder, op, call),
+            needs_shapes=False,
+        )
+        _TYPES[name] = op.type
         return [name]
 
-    def typed(self, op: OpDef, values: Mapping[str, Any]) -> Mapping[str, Any]:
+    def uninstall(self, op: Prototype) -> None:
+        undefine_op(name := relax_name(op))
+        _TYPES[name] = None
+
+    def typed(self, op: Prototype, values: Mapping[str, Any]) -> Mapping[str, Any]:
         converted = {}
         for attr in op.attrs:
             with at(f"{op.name}, attribute {attr.name!r}"):
@@ -50,9 +55,9 @@ class Declared(Binding):
                 converted[attr.name] = attr.convert(value)
         return converted
 
-    def build(self, op: OpDef, inputs: Operands, attrs: Attrs) -> relax.Expr:
+    def build(self, op: Prototype, inputs: Operands, attrs: Attrs) -> relax.Expr:
         """A dynamic input is a list, or its tensors stand in line with the others."""
-        if getattr(_INSTALLED.get(relax_name(op)), "type", None) != op.type:
+        if _TYPES.get(relax_name(op)) != op.type:
             raise AscendError(f"{op.name} is not registered. Call what register(op) returns.")
         values = dict(attrs)
         groups = dict(zip((p.name for p in op.inputs), _grouped(op, inputs, attrs), strict=True))
@@ -70,7 +75,7 @@ class Declared(Binding):
         present = [_operand(op, operand) for operand in flat if operand is not None]
         return relax.Call(tvm.ir.Op.get(relax_name(op)), present, dict_attrs(stored))
 
-    def parse(self, op: OpDef, call: relax.Call) -> tuple[Operands, Attrs]:
+    def parse(self, op: Prototype, call: relax.Call) -> tuple[Operands, Attrs]:
         stored = dict(call.attrs.items()) if call.attrs is not None else {}
         stored.pop(NODE_NAME, None)
         inputs: list[relax.Expr | None] = list(call.args)
@@ -78,7 +83,9 @@ class Declared(Binding):
             inputs.insert(index, None)
         return inputs, op.complete(stored)
 
-    def describe(self, op: OpDef, inputs: Operands, attrs: Attrs) -> tuple[TensorDesc | None, ...]:
+    def describe(
+        self, op: Prototype, inputs: Operands, attrs: Attrs
+    ) -> tuple[TensorDesc | None, ...]:
         def one(operand: relax.Expr, has_value: bool) -> TensorDesc | None:
             desc, array = describe(operand), array_of(operand) if has_value else None
             return desc if desc is None or array is None else replace(desc, data=array.tobytes())
@@ -89,7 +96,7 @@ class Declared(Binding):
 
 def is_free(name: str) -> bool:
     """Whether a user's operator may have this name in Relax."""
-    return name in _INSTALLED or name not in tvm.ir.Op.list_op_names()
+    return name in _TYPES or name not in tvm.ir.Op.list_op_names()
 
 
 def dict_attrs(values: Mapping[str, Any]) -> tvm.ir.Attrs:
@@ -105,7 +112,7 @@ def _storable(value: Any) -> Any:
     return list(map(_storable, value)) if isinstance(value, tuple) else value
 
 
-def _operand(op: OpDef, value: Any) -> relax.Expr:
+def _operand(op: Prototype, value: Any) -> relax.Expr:
     if isinstance(value, np.ndarray | np.generic):
         return constant(value)
     if not isinstance(value, relax.Expr):
@@ -113,11 +120,11 @@ def _operand(op: OpDef, value: Any) -> relax.Expr:
     return value
 
 
-def _grouped(op: OpDef, inputs: Sequence[Any], attrs: Attrs) -> Iterator[list[Any]]:
+def _grouped(op: Prototype, inputs: Sequence[Any], attrs: Attrs) -> Iterator[list[Any]]:
     """The operands of each input port."""
     for port in op.signature.ports:
-        if port.is_dynamic and not 0 <= (attrs.get(port.count_name) or 0) <= MOST_TENSORS:
-            raise AscendError(f"{op.name}: {port.count_name} is from 0 to {MOST_TENSORS}.")
+        if port.is_dynamic and not 0 <= (attrs.get(port.count_name) or 0) <= MAX_TENSORS:
+            raise AscendError(f"{op.name}: {port.count_name} is from 0 to {MAX_TENSORS}.")
     rest: list[Any] = list(inputs)
     while rest and rest[-1] is None and op.inputs and op.inputs[-1].is_dynamic:
         rest.pop()
@@ -142,8 +149,7 @@ def _grouped(op: OpDef, inputs: Sequence[Any], attrs: Attrs) -> Iterator[list[An
         raise AscendError(f"{op.name} takes the inputs ({names}), and is given {len(inputs)}.")
 
 
-def _node(name: str, call: relax.Call) -> Node:
-    op = _INSTALLED[name]
+def _node(op: Prototype, call: relax.Call) -> Node:
     operands, attrs = Declared().parse(op, call)
     inputs = op.binding.describe(op, operands, attrs)
     if any(x is not None and desc is None for x, desc in zip(operands, inputs, strict=True)):
@@ -152,7 +158,7 @@ def _node(name: str, call: relax.Call) -> Node:
     return replace(node, outputs=infer_outputs(node))
 
 
-def returns_tuple(op: OpDef) -> bool:
+def returns_tuple(op: Prototype) -> bool:
     return len(op.outputs) > 1 or op.outputs[0].is_dynamic
 
 
@@ -175,9 +181,8 @@ def runs_on_ai_cpu(node: Node) -> bool:
     return bool(node.op.kernels.ai_cpu or node.op.formula or _is_empty(node))
 
 
-def _legalized(builder: relax.BlockBuilder, name: str, call: relax.Call) -> relax.Expr:
-    node = _node(name, call)
-    op = node.op
+def _legalized(builder: relax.BlockBuilder, op: Prototype, call: relax.Call) -> relax.Expr:
+    node = _node(op, call)
     if op.kernels.ai_cpu is not None:
         arguments = [relax.ExternFunc(RUN_ON_AI_CPU), tvm.ir.StringImm(_request(node, call))]
         return relax.Call("relax.call_pure_packed", [*arguments, *call.args], None, [call.ty])

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from tvm import tirx
 
-from op_strategies.prototype.opdef import Attrs, OpDef
+from op_strategies.prototype.attributes import Attrs
+from op_strategies.prototype.declaration import Prototype
 from op_strategies.prototype.tensors import TensorDesc
 
 
@@ -22,7 +23,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Step:
-    op: OpDef
+    op: Prototype
     attrs: Attrs
     arguments: tuple[Source, ...]
     dtype: str

@@ -9,22 +9,21 @@ import numpy as np
 from tvm import tirx
 
 from op_strategies.base.errors import AscendError
-from op_strategies.prototype.blame import users_code
-from op_strategies.prototype.kernels import reason_in
-from op_strategies.prototype.opdef import Node, OpDef
+from op_strategies.prototype.blame import reason_in, users_code
+from op_strategies.prototype.declaration import Node, Prototype
 from op_strategies.prototype.ports import ParamType, Port, Signature, spread
 from op_strategies.prototype.spellings import RUNNABLE_DTYPES, dtype_named
 from op_strategies.prototype.tensors import TensorDesc, broadcast_shapes
 
-MOST_TENSORS = 4096  # of one dynamic port
+MAX_TENSORS = 4096  # of one dynamic port
 
 
-def signatures_of(op: OpDef) -> list[Signature]:
+def signatures_of(op: Prototype) -> list[Signature]:
     """A call is typed before its chip is known, so it may fit any of them."""
     return list(dict.fromkeys([*op.signatures.values(), op.signature]))
 
 
-def value_depend(op: OpDef, port: Port) -> set[str]:
+def value_depend(op: Prototype, port: Port) -> set[str]:
     """What the configurations ask of an input's value."""
     same = (p for signature in signatures_of(op) for p in signature.inputs if p.name == port.name)
     return {p.value_depend for p in same if p.value_depend}

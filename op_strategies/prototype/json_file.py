@@ -56,7 +56,14 @@ class _Object(tuple[tuple[str, Any], ...]):
 
 
 def read_prototypes(path: str | os.PathLike[str]) -> list[OpDef]:
-    """The prototypes of a file, not yet registered."""
+    """The prototypes of a file, not yet registered.
+
+    Args:
+        path: A JSON file as msOpGen takes it.
+
+    Example:
+        ops = [register(op) for op in read_prototypes("add_custom.json")]
+    """
     data = read_bytes(path, "the prototypes", MAX_BYTES)
     with at(os.fspath(path)):
         return parse_prototypes(data)

@@ -4,102 +4,77 @@ import functools
 import itertools
 import os
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from op_strategies.base.errors import AscendError
-from op_strategies.prototype.blame import users_code
-
-if TYPE_CHECKING:
-    from op_strategies.prototype.opdef import OpDef
-    from op_strategies.prototype.strategy import Implementation, Workload
+from op_strategies.prototype.blame import reason_in, users_code
+from op_strategies.prototype.declaration import AiCpuKernel, Prototype
+from op_strategies.prototype.layouts import stored, why_not_stored
+from op_strategies.prototype.strategy import Implementation, Workload
 
 PLEVEL = 100
-MOST_LOG_BYTES = 2**30
+MAX_LOG_BYTES = 2**30
 _revisions = itertools.count(1)
 
 
-@dataclass(frozen=True)
-class AiCpuKernel:
-    compute: Callable[..., Any]
-    split_by: int | str | None
-    workspace_size: int
+def add_ai_core(
+    op: Prototype,
+    functions: Mapping[str, Callable[..., Any]],
+    *,
+    name: str | None = None,
+    plevel: int = PLEVEL,
+    tiling: Callable[[Workload], Any] = lambda workload: None,
+    condition: Callable[[Workload], str | bool | None] = lambda workload: None,
+) -> None:
+    for role, function in {**functions, "tiling": tiling, "condition": condition}.items():
+        if not callable(function):
+            raise AscendError(f"{op.name}: {role} must be a function, not {function!r}.")
+    if op.is_view:
+        raise AscendError(f"{op.name} only changes a shape, and launches no kernel.")
+    if not isinstance(plevel, int):
+        raise AscendError(f"{op.name}: plevel must be an integer, not {plevel!r}.")
+    main = [*functions.values()][-1]
+    label, code = (
+        str(name or getattr(main, "__name__", "default")),
+        getattr(main, "__code__", None),
+    )
+    guarded: dict[str, Any] = {
+        role: _guarded(f"The {role} {label!r} of {op.name}", function)
+        for role, function in functions.items()
+    }
+    applies = _guarded(f"The condition of {label!r}", condition)
+
+    def why_not(workload: Workload) -> str | None:
+        return why_not_stored(workload) or reason_in(applies(workload), f"{label} declines it")
+
+    op.kernels.ai_core[label] = Implementation(
+        name=label,
+        plevel=plevel,
+        revision=next(_revisions),
+        source=f"{os.path.basename(code.co_filename)}:{code.co_firstlineno}" if code else "",
+        tiling=functools.partial(_tilings, f"The tiling function of {op.name}", tiling),
+        condition=why_not,
+        formats=stored,
+        **guarded,
+    )
 
 
-@dataclass(eq=False)
-class Kernels:
-    """A kernel that is added again, as a notebook does, replaces the one of its name."""
-
-    ai_core: dict[str, "Implementation"] = field(default_factory=dict)
-    ai_cpu: AiCpuKernel | None = None
-
-    def add_ai_core(
-        self,
-        op: "OpDef",
-        functions: Mapping[str, Callable[..., Any]],
-        *,
-        name: str | None = None,
-        plevel: int = PLEVEL,
-        tiling: Callable[["Workload"], Any] = lambda workload: None,
-        condition: Callable[["Workload"], str | bool | None] = lambda workload: None,
-    ) -> None:
-        from op_strategies.prototype import layouts, strategy  # which are built on OpDef
-
-        for role, function in {**functions, "tiling": tiling, "condition": condition}.items():
-            if not callable(function):
-                raise AscendError(f"{op.name}: {role} must be a function, not {function!r}.")
-        if op.is_view:
-            raise AscendError(f"{op.name} only changes a shape, and launches no kernel.")
-        if not isinstance(plevel, int):
-            raise AscendError(f"{op.name}: plevel must be an integer, not {plevel!r}.")
-        main = [*functions.values()][-1]
-        label, code = (
-            str(name or getattr(main, "__name__", "default")),
-            getattr(main, "__code__", None),
+def set_ai_cpu(
+    op: Prototype, compute: Callable[..., Any], split_by: Any, workspace_size: Any
+) -> None:
+    if not op.is_custom:
+        raise AscendError(f"{op.name} is built in, and has its own code for the AI CPU.")
+    if split_by not in (None, "elements") and not (type(split_by) is int and split_by >= 0):
+        raise AscendError(
+            f"{op.name}: split_by is 'elements' or an axis from 0 on, not {split_by!r}."
         )
-        guarded: dict[str, Any] = {
-            role: _guarded(f"The {role} {label!r} of {op.name}", function)
-            for role, function in functions.items()
-        }
-        applies = _guarded(f"The condition of {label!r}", condition)
-
-        def why_not(workload: "Workload") -> str | None:
-            return layouts.why_not(workload) or reason_in(applies(workload), f"{label} declines it")
-
-        self.ai_core[label] = strategy.Implementation(
-            name=label,
-            plevel=plevel,
-            revision=next(_revisions),
-            source=f"{os.path.basename(code.co_filename)}:{code.co_firstlineno}" if code else "",
-            tiling=functools.partial(_tilings, f"The tiling function of {op.name}", tiling),
-            condition=why_not,
-            formats=layouts.stored,
-            **guarded,
+    if split_by is not None and not op.inputs:
+        raise AscendError(f"{op.name}: split_by needs an input to split.")
+    if not (isinstance(workspace_size, int) and 0 <= workspace_size <= MAX_LOG_BYTES):
+        raise AscendError(
+            f"{op.name}: workspace_size is from 0 to {MAX_LOG_BYTES}, not {workspace_size!r}."
         )
-
-    def set_ai_cpu(
-        self, op: "OpDef", compute: Callable[..., Any], split_by: Any, workspace_size: Any
-    ) -> None:
-        if not op.is_custom:
-            raise AscendError(f"{op.name} is built in, and has its own code for the AI CPU.")
-        if split_by not in (None, "elements") and not (type(split_by) is int and split_by >= 0):
-            raise AscendError(
-                f"{op.name}: split_by is 'elements' or an axis from 0 on, not {split_by!r}."
-            )
-        if split_by is not None and not op.inputs:
-            raise AscendError(f"{op.name}: split_by needs an input to split.")
-        if not (isinstance(workspace_size, int) and 0 <= workspace_size <= MOST_LOG_BYTES):
-            raise AscendError(
-                f"{op.name}: workspace_size is from 0 to {MOST_LOG_BYTES}, not {workspace_size!r}."
-            )
-        self.ai_cpu = AiCpuKernel(compute, split_by, workspace_size)
-
-
-def reason_in(verdict: Any, otherwise: str) -> str | None:
-    """A user's check passes with None or True, and fails with False or a reason."""
-    if isinstance(verdict, str):
-        return verdict or None
-    return None if verdict is None or verdict else otherwise
+    op.kernels.ai_cpu = AiCpuKernel(compute, split_by, workspace_size)
 
 
 def _guarded(what: str, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -110,7 +85,7 @@ def _guarded(what: str, function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def _tilings(what: str, tiling: Callable[..., Any], workload: "Workload") -> Iterator[Any]:
+def _tilings(what: str, tiling: Callable[..., Any], workload: Workload) -> Iterator[Any]:
     with users_code(what):
         result = tiling(workload)
     remaining, end = iter(result if isinstance(result, Iterator | list) else [result]), object()

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from op_strategies.kernels.cube.fractals import Fractal
 from op_strategies.platform.dtypes import itemsize
-from op_strategies.platform.formats import NC1HWC0, ND
+from op_strategies.platform.formats import NC1HWC0, ND, Fractal
 from op_strategies.prototype.ports import Combination, Port
 from op_strategies.prototype.spellings import PLAIN_FORMATS
 from op_strategies.prototype.strategy import Workload
@@ -47,7 +46,7 @@ def _options(workload: Workload) -> Iterator[list[TensorDesc]]:
             yield descs
 
 
-def why_not(workload: Workload) -> str | None:
+def why_not_stored(workload: Workload) -> str | None:
     if next(_options(workload), None) is not None:
         return None
     return "its formats are not row-major, NC1HWC0 of four dimensions or a constant's FRACTAL_NZ"

@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 from op_strategies.base.errors import AscendError
+from op_strategies.platform.soc import get_soc, soc_names
 from op_strategies.prototype.blame import at
 from op_strategies.prototype.spellings import (
     dtype_named,
@@ -17,7 +18,7 @@ from op_strategies.prototype.spellings import (
 )
 from op_strategies.prototype.tensors import TensorDesc
 
-_MOST_LISTED = 32
+_MAX_LISTED = 32
 
 
 class ParamType(enum.Enum):
@@ -32,32 +33,45 @@ class Port:
 
     Each entry of `dtype_list` or `format_list` goes with every combination. A port that names
     none and follows no input takes any dtype, in ND.
+
+    Args:
+        name: An identifier.
+        dtypes: One for each combination, as NumPy or the vendor names it.
+        param_type: "required", "optional" or "dynamic" (any number of tensors).
+        follow: An earlier input. It gives the dtype, format and shape, where nothing else does.
+        formats: One for each combination, such as "ND" or "NC1HWC0".
+        dtype_list: In the place of `dtypes`.
+        format_list: In the place of `formats`.
+        value_depend: Inference and tiling see the input's value: always ("required"), or if it
+            is a constant ("optional").
+        shape_depends_on_compute: The AI CPU kernel sets this output's shape.
+
+    Example:
+        [Port("x", ["float16", "float32"]), Port("bias", param_type="optional", follow="x")]
     """
 
     name: str
     dtypes: Sequence[str] = ()
     param_type: Any = ParamType.REQUIRED  # a ParamType, or its name
-    # An earlier input. It gives the dtype, the format and the shape, where nothing else does.
     follow: str | None = None
     _: KW_ONLY
     formats: Sequence[str] = ()
     dtype_list: Sequence[str] = ()
     format_list: Sequence[str] = ()
-    # Inference and tiling see the input's value: always ("required"), or if it is a constant.
     value_depend: str | None = None
-    shape_depends_on_compute: bool = False  # the AI CPU kernel sets the output's shape
+    shape_depends_on_compute: bool = False
 
     def __post_init__(self) -> None:
-        def spell(field: str, read: Callable[[Any], Any]) -> None:
+        def normalise(field: str, read: Callable[[Any], Any]) -> None:
             with at(f"Port {self.name!r}, {field}"):
                 object.__setattr__(self, field, read(getattr(self, field)))
 
         for field in ("dtypes", "dtype_list"):
-            spell(field, functools.partial(_words, dtype_named))
+            normalise(field, functools.partial(_words, dtype_named))
         for field in ("formats", "format_list"):
-            spell(field, functools.partial(_words, format_named))
-        spell("param_type", lambda v: ParamType(param_type_named(getattr(v, "value", v))))
-        spell("value_depend", lambda v: v if v is None else need_named(getattr(v, "value", v)))
+            normalise(field, functools.partial(_words, format_named))
+        normalise("param_type", lambda v: ParamType(param_type_named(getattr(v, "value", v))))
+        normalise("value_depend", lambda v: v if v is None else need_named(getattr(v, "value", v)))
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -95,6 +109,16 @@ class SocConfig:
 
     inputs: Sequence[Port] = ()
     outputs: Sequence[Port] = ()
+
+
+def chip_key(name: Any) -> str:
+    """The name of a chip, as "910b2", or of a family, as "ascend910b"."""
+    key = str(name).lower().removeprefix("ascend")
+    families = sorted({get_soc(soc).family for soc in soc_names()})
+    if key not in soc_names() and f"ascend{key}" not in families:
+        known = ", ".join([*families, *soc_names()])
+        raise AscendError(f"{name!r} is no chip or family. The known ones are {known}.")
+    return key if key in soc_names() else f"ascend{key}"
 
 
 class Choice(NamedTuple):
@@ -192,5 +216,5 @@ class Signature:
             for combination in self.combinations
         )
         distinct = list(dict.fromkeys(rows))
-        more = [f"and {len(distinct) - _MOST_LISTED} more"] * (len(distinct) > _MOST_LISTED)
-        return "; ".join([*distinct[:_MOST_LISTED], *more])
+        more = [f"and {len(distinct) - _MAX_LISTED} more"] * (len(distinct) > _MAX_LISTED)
+        return "; ".join([*distinct[:_MAX_LISTED], *more])

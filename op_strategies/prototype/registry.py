@@ -1,38 +1,68 @@
 """The one table of operators, built-in and users' alike."""
 
 import dataclasses
-import importlib
+import functools
 import os
-import pkgutil
 import sys
-from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Protocol
 
 import tvm
 from tvm import relax
 
-import op_strategies.ops
 from op_strategies.base import forks
 from op_strategies.base.errors import AscendError, suggestion
-from op_strategies.prototype.binding import relax_name
+from op_strategies.prototype.binding import Stock, relax_name
 from op_strategies.prototype.declared import is_free
 from op_strategies.prototype.opdef import CUSTOM, Node, OpDef, Operands
+from op_strategies.prototype.relax_ops import Legalize
+from op_strategies.prototype.strategy import OpStrategy, Workload
 from op_strategies.prototype.tensors import describe_type
+from op_strategies.prototype.traits import Facts
 
-# The global function, of a layer above, that loads the operators of the vendor folders.
-LOAD_VENDORS = "ascend.load_vendor_operators"
+
+class Catalogue(Protocol):
+    """What the registry needs from above. Opening it registers the built-in operators."""
+
+    def pointwise_strategy(self, workload: Workload, /) -> OpStrategy: ...
+
+    def load_vendor_ops(self) -> object: ...
+
 
 _BY_TYPE: dict[str, OpDef] = {}
-_BY_RELAX_NAME: dict[str, list[OpDef]] = defaultdict(list)
+_BY_RELAX_NAME: dict[str, OpDef] = {}
+_STOCK: dict[str, Facts] = {}  # of operators with no prototype, by Relax name and by ONNX type
 _SOURCES: dict[str, tuple[str, str]] = {}  # the file and module of each user's operator
 _LOADING = forks.Lock()
-_loaded = False
+_NO_FACTS = Facts()
+_open_catalogue: Callable[[], Catalogue]
+
+
+def set_catalogue(open_catalogue: Callable[[], Catalogue]) -> None:
+    global _open_catalogue
+    _open_catalogue = open_catalogue
+
+
+@functools.cache
+def _catalogue() -> Catalogue:
+    with _LOADING:
+        return _open_catalogue()
 
 
 def register(op: OpDef) -> OpDef:
-    """Make an operator known, and return it as it is to be called.
+    """Make an operator known to all later builds in this process.
 
     A file may declare its operator again. One with the name of a built-in operator gets the type
     "custom.<name>", and stands for the nodes of that name outside ONNX's own domain.
+
+    Args:
+        op: The operator's record.
+
+    Returns:
+        The operator as it is to be called, and to be given kernels.
+
+    Example:
+        double = register(OpDef("Double", [Port("x")], [Port("y", follow="x")]))
     """
     if not isinstance(op, OpDef):
         raise AscendError(f"register takes an OpDef, not a {type(op).__name__}.")
@@ -42,14 +72,35 @@ def register(op: OpDef) -> OpDef:
             op = _admitted(op, (caller.get("__file__") or "", caller.get("__name__", "")))
         elif op.type in _BY_TYPE:
             raise AscendError(f"An operator of type {op.type!r} is already registered.")
-        for name in op.binding.install(op):
-            _BY_RELAX_NAME[name] = [op] if op.is_custom else [*_BY_RELAX_NAME[name], op]
+        _BY_RELAX_NAME.update(dict.fromkeys(op.binding.install(op), op))
         _BY_TYPE[op.type] = op
     return op
 
 
+def unregister(op: OpDef | str) -> None:
+    """Remove an operator and its kernels. Any file may then register another of its name.
+
+    Args:
+        op: What `register` returned, or its type.
+
+    Example:
+        unregister("Double")
+    """
+    op = get_op(CUSTOM * op.is_custom + op.name if isinstance(op, OpDef) else str(op))
+    if not op.is_custom:
+        raise AscendError(f"{op.type} is built in, and cannot be removed.")
+    with _LOADING:
+        op.binding.uninstall(op)
+        del _BY_TYPE[op.type], _BY_RELAX_NAME[relax_name(op)], _SOURCES[op.type]
+
+
+def register_stock(facts: Facts, *names: str) -> None:
+    """For operators that have no prototype. A name is one in Relax, or the type of their nodes."""
+    _STOCK.update(dict.fromkeys(names, facts))
+
+
 def _admitted(op: OpDef, source: tuple[str, str]) -> OpDef:
-    load_builtin_ops()
+    catalogue = _catalogue()
     source = (source[0] and os.path.realpath(source[0]), source[1])
     for other in _BY_TYPE.values():
         if other.is_custom and other.kernel_name == op.kernel_name:
@@ -65,30 +116,13 @@ def _admitted(op: OpDef, source: tuple[str, str]) -> OpDef:
     if built_in or not is_free(relax_name(op)):
         op = dataclasses.replace(op, type=CUSTOM + op.name)
     if op.formula and op.strategy is None:
-        pointwise = importlib.import_module("op_strategies.kernels.vector.pointwise")
-        op = dataclasses.replace(op, strategy=pointwise.pointwise_strategy)
+        op = dataclasses.replace(op, strategy=catalogue.pointwise_strategy)
     _SOURCES[op.type] = source
     return op
 
 
-def load_builtin_ops() -> None:
-    global _loaded
-    if _loaded:
-        return
-    with _LOADING:
-        for module in pkgutil.iter_modules(op_strategies.ops.__path__):
-            importlib.import_module(f"op_strategies.ops.{module.name}")
-        _loaded = True
-
-
-def load_vendor_ops() -> None:
-    """Those of `$ASCEND_OPP_PATH/vendors`, as the folders now are."""
-    if os.environ.get("ASCEND_OPP_PATH") and (load := tvm.get_global_func(LOAD_VENDORS, True)):
-        load()
-
-
 def all_ops() -> list[OpDef]:
-    load_builtin_ops()
+    _catalogue()
     return sorted(_BY_TYPE.values(), key=lambda op: op.type)
 
 
@@ -106,32 +140,59 @@ def _lookup(op_type: str) -> OpDef | None:
 
 def find_op(op_type: str) -> OpDef | None:
     """A type that begins with "custom." finds only a user's operator."""
-    load_builtin_ops()
+    _catalogue()
     if _lookup(op_type) is None:
-        load_vendor_ops()
+        _catalogue().load_vendor_ops()
     return _lookup(op_type)
 
 
 def get_op(op_type: str) -> OpDef:
+    """The registered operator of a type, built-in or a user's.
+
+    Args:
+        op_type: As in ONNX. "custom.<name>" is the user's where a built-in one has the name too.
+
+    Example:
+        call = get_op("LeakyRelu")(x, alpha=0.2)  # for a Relax expression x
+    """
     if (op := find_op(op_type)) is None:
         hint = suggestion(op_type, _BY_TYPE, cutoff=0.8)
         raise AscendError(f"No operator of type {op_type!r} is registered.{hint}")
     return op
 
 
+def facts_of(name: str) -> Facts:
+    """By the name of a Relax operator. Unlike `read_call`, this looks at no call, so is cheap."""
+    _catalogue()
+    return _BY_RELAX_NAME.get(name) or _STOCK.get(name, _NO_FACTS)
+
+
+def builtin_facts() -> Mapping[str, Facts]:
+    """By the type of a node."""
+    _catalogue()
+    return _STOCK | {op.type: op for op in list(_BY_TYPE.values()) if not op.is_custom}
+
+
+def legalizations() -> dict[str, Legalize]:
+    """For `LegalizeOps`: the CPU code that takes the place of TVM's."""
+    _catalogue()
+    bindings = ((name, op.binding) for name, op in list(_BY_RELAX_NAME.items()))
+    return {name: b.legalize for name, b in bindings if isinstance(b, Stock) and b.legalize}
+
+
 def read_call(call: relax.Expr) -> tuple[Node, Operands] | None:
     """A typed call as a node and its operands; None if no prototype describes it."""
     if not (isinstance(call, relax.Call) and isinstance(call.op, tvm.ir.Op)):
         return None
-    load_builtin_ops()
-    for op in _BY_RELAX_NAME.get(call.op.name, ()):
-        if (parsed := op.binding.parse(op, call)) is None:
-            continue
-        operands, attrs = parsed
-        inputs = op.binding.describe(op, operands, attrs)
-        types = call.ty.fields if isinstance(call.ty, tvm.ir.TupleType) else [call.ty]
-        outputs = tuple(desc for ty in types if (desc := describe_type(ty)) is not None)
-        absent = sum(operand is None for operand in operands)
-        if len(outputs) == len(types) and sum(desc is None for desc in inputs) == absent:
-            return Node(op, inputs, outputs, attrs), operands
-    return None
+    _catalogue()
+    op = _BY_RELAX_NAME.get(call.op.name)
+    if op is None or (parsed := op.binding.parse(op, call)) is None:
+        return None
+    operands, attrs = parsed
+    inputs = op.binding.describe(op, operands, attrs)
+    types = call.ty.fields if isinstance(call.ty, tvm.ir.TupleType) else [call.ty]
+    outputs = tuple(desc for ty in types if (desc := describe_type(ty)) is not None)
+    absent = sum(operand is None for operand in operands)
+    if len(outputs) < len(types) or sum(desc is None for desc in inputs) != absent:
+        return None
+    return Node(op, inputs, outputs, attrs), operands

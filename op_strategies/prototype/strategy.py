@@ -3,19 +3,16 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tvm import s_tir, te
 
 from op_strategies.platform.formats import ND
 from op_strategies.platform.soc import Soc
+from op_strategies.prototype.declaration import Node
 from op_strategies.prototype.epilogue import Epilogue
 from op_strategies.prototype.inference import absent_input, unknown_value
-from op_strategies.prototype.opdef import Node
 from op_strategies.prototype.tensors import TensorDesc
-
-if TYPE_CHECKING:
-    from op_strategies.lang.builder import KernelBuilder
 
 Tiling = Any  # a frozen dataclass of integers, booleans and strings, so that it can be recorded
 
@@ -48,6 +45,9 @@ class Workload(Node):
         return dataclasses.replace(self, inputs=inputs, outputs=tuple(outputs), epilogue=epilogue)
 
 
+Kernel = Callable[[Any, Workload, Tiling], None]  # its first argument is a KernelBuilder
+
+
 def row_major(workload: Workload) -> Workload:
     """The default choice of formats."""
     plain = [dataclasses.replace(d, format=ND, zero_padded=False) for d in workload.operands]
@@ -67,7 +67,7 @@ class Implementation:
     source: str = ""  # the file and line of a user's implementation
     compute: Callable[[Workload, Sequence[te.Tensor]], Sequence[te.Tensor]] | None = None
     schedule: Callable[[s_tir.Schedule, Workload, Tiling], None] | None = None
-    kernel: Callable[["KernelBuilder", Workload, Tiling], None] | None = None
+    kernel: Kernel | None = None
     # Candidates, best guess first. An ordinary build times the first `timed`, and tuning more.
     tiling: Callable[[Workload], Iterable[Tiling]] = lambda workload: [None]
     timed: int = 3
@@ -104,7 +104,7 @@ class OpStrategy:
 
     def add_kernel(
         self,
-        kernel: Callable[["KernelBuilder", Workload, Tiling], None],
+        kernel: Kernel,
         name: str = "default",
         plevel: int = 10,
         **options: Any,

@@ -1,40 +1,28 @@
 """The rules that a prototype obeys. Each fault names its field."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from op_strategies.base.errors import AscendError
-from op_strategies.platform.soc import get_soc, soc_names
 from op_strategies.prototype.attributes import Attr
 from op_strategies.prototype.blame import at
-from op_strategies.prototype.ports import ParamType, Port, Signature, SocConfig
+from op_strategies.prototype.declaration import Prototype
+from op_strategies.prototype.ports import ParamType, Port, Signature, SocConfig, chip_key
 from op_strategies.prototype.spellings import identifier
+from op_strategies.prototype.traits import BUILT_IN_TRAITS, Cann, Trait
 
-if TYPE_CHECKING:
-    from op_strategies.prototype.opdef import OpDef
-
-MOST_FIELDS = 256  # each of inputs, outputs and attributes
+MAX_FIELDS = 256  # each of inputs, outputs and attributes
 _RESERVED_ATTRS = ("_absent_inputs", "_node")
 
 
-def chip_key(name: Any) -> str:
-    """The name of a chip, as "910b2", or of a family, as "ascend910b"."""
-    key = str(name).lower().removeprefix("ascend")
-    families = sorted({get_soc(soc).family for soc in soc_names()})
-    if key not in soc_names() and f"ascend{key}" not in families:
-        known = ", ".join([*families, *soc_names()])
-        raise AscendError(f"{name!r} is no chip or family. The known ones are {known}.")
-    return key if key in soc_names() else f"ascend{key}"
-
-
-def count_attrs(op: "OpDef") -> list[Attr]:
+def count_attrs(op: Prototype) -> list[Attr]:
     """The attributes that dynamic ports bring. The last input needs none: it takes the rest."""
     declared = {attr.name for attr in op.attrs}
     names = (port.count_name for port in (*op.inputs[:-1], *op.outputs) if port.is_dynamic)
     return [Attr(name, "int") for name in dict.fromkeys(names) if name not in declared]
 
 
-def check_prototype(op: "OpDef") -> None:
+def check_prototype(op: Prototype) -> None:
     with at("The type of an operator"):
         identifier(op.name if isinstance(op.type, str) else op.type)
     with at(op.name):
@@ -48,13 +36,14 @@ def check_prototype(op: "OpDef") -> None:
             _check_attrs(op)
             _check_functions(op)
             _check_configs(op)
+            _check_facts(op)
 
 
 def _require_list(field: str, items: Any, kind: type) -> None:
     if not (isinstance(items, list | tuple) and all(isinstance(item, kind) for item in items)):
         raise AscendError(f"{field} must be a list of {kind.__name__}.")
-    if len(items) > MOST_FIELDS:
-        raise AscendError(f"{field} has {len(items)} entries, and the limit is {MOST_FIELDS}.")
+    if len(items) > MAX_FIELDS:
+        raise AscendError(f"{field} has {len(items)} entries, and the limit is {MAX_FIELDS}.")
 
 
 def _require_distinct(field: str, names: Iterable[Any]) -> None:
@@ -103,7 +92,7 @@ def _check_ports(signature: Signature) -> None:
             raise AscendError(f"port {port.name!r}: {fault}.")
 
 
-def _check_attrs(op: "OpDef") -> None:
+def _check_attrs(op: Prototype) -> None:
     _require_distinct("attrs", (attr.name for attr in op.attrs))
     counts = [port.count_name for port in op.signature.ports if port.is_dynamic]
     for attr in op.attrs:
@@ -118,7 +107,7 @@ def _check_attrs(op: "OpDef") -> None:
             attr.convert(attr.default)
 
 
-def _check_functions(op: "OpDef") -> None:
+def _check_functions(op: Prototype) -> None:
     for field in ("infer_shape", "infer_dtype", "verify", "formula", "flops", "evaluate"):
         if (function := getattr(op, field)) is not None and not callable(function):
             raise AscendError(f"{field} must be a function, not {function!r}.")
@@ -129,7 +118,24 @@ def _check_functions(op: "OpDef") -> None:
         raise AscendError("formula broadcasts the inputs on any chip: no infer_shape, and no socs.")
 
 
-def _check_configs(op: "OpDef") -> None:
+def _check_facts(op: Prototype) -> None:
+    if not isinstance(op.traits, Trait):
+        raise AscendError(f"traits must be members of Trait joined with |, not {op.traits!r}.")
+    if not isinstance(op.needs_fp32, str):
+        raise AscendError(f"needs_fp32 must be the reason in words, not {op.needs_fp32!r}.")
+    if reserved := op.traits & BUILT_IN_TRAITS:
+        raise AscendError(f"traits: {reserved.name} is for built-in operators.")
+    if (op.coordinates, op.cann, op.onnx_form) != (None, Cann(), None):
+        raise AscendError("coordinates, cann and onnx_form are for built-in operators.")
+    if op.traits and not (op.inputs and op.inputs[0].param_type is ParamType.REQUIRED):
+        raise AscendError("traits need a first input that is required.")
+    is_typed = any(port.dtypes or port.dtype_list for port in op.inputs)
+    is_widened = op.traits & (Trait.ACCUMULATES | Trait.GROWS)
+    if is_widened and is_typed and not op.signature.takes("float32"):
+        raise AscendError("traits: with ACCUMULATES or GROWS it has to take float32.")
+
+
+def _check_configs(op: Prototype) -> None:
     if not isinstance(op.socs, Mapping | list | tuple):
         raise AscendError("socs must be a list of chips, or a dict from chips to SocConfig.")
     with at("socs"):

@@ -2,7 +2,6 @@
 
 import contextlib
 import enum
-import traceback
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from typing import TypeVar
 import tvm
 
 from op_strategies.base.errors import AscendError, InternalError, owning_faults
+from op_strategies.plugin.loading import COLLECTOR, describe_failure
 from relay_passes.custom.from_relax import entry_of, read_module
 from relay_passes.custom.graph import Graph
 from relay_passes.custom.nodes import CONSTANT, NET_OUTPUT, Node
@@ -76,7 +76,6 @@ class Edit:
 
 _EDITS: ContextVar[list[Edit] | None] = ContextVar("edits", default=None)
 _REGISTERED: dict[str, CustomPass] = {}
-_COLLECTOR: ContextVar[list[CustomPass] | None] = ContextVar("collector", default=None)
 
 
 def custom_pass(
@@ -91,7 +90,7 @@ def custom_pass(
 
     def decorate(function: _Function) -> _Function:
         declared = CustomPass(name, stage, function)
-        if (collector := _COLLECTOR.get()) is not None:
+        if (collector := COLLECTOR.get()) is not None:
             collector.append(declared)
         else:
             register_pass(declared)
@@ -124,17 +123,6 @@ def clash(first: CustomPass, second: CustomPass) -> AscendError:
 
 
 @contextlib.contextmanager
-def collecting() -> Iterator[list[CustomPass]]:
-    """Gather the passes that are declared meanwhile, instead of registering them."""
-    collected: list[CustomPass] = []
-    token = _COLLECTOR.set(collected)
-    try:
-        yield collected
-    finally:
-        _COLLECTOR.reset(token)
-
-
-@contextlib.contextmanager
 def noting_edits() -> Iterator[list[Edit]]:
     """Gather which of the user's nodes the custom passes touch meanwhile."""
     edits: list[Edit] = []
@@ -143,13 +131,6 @@ def noting_edits() -> Iterator[list[Edit]]:
         yield edits
     finally:
         _EDITS.reset(token)
-
-
-def describe_failure(error: BaseException, file: str) -> str:
-    """An exception in a line, with the last place in the user's `file` that it passed."""
-    lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
-    kind = "" if isinstance(error, AscendError) else f"{type(error).__name__}: "
-    return f"{kind}{error}" + (f" ({file}, line {lines[-1]})" if lines else "")
 
 
 def as_tvm_pass(declared: CustomPass) -> tvm.transform.Pass:

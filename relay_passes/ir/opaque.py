@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import tvm
 from tvm import relax
-from tvm.relax.transform.legalize_ops.common import register_legalize
 
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype.opdef import Operands
+from op_strategies.prototype.relax_ops import define_op
 
 _NAME = "relax.ascend.opaque"
 
@@ -87,8 +87,4 @@ def _refuse(_builder: relax.BlockBuilder, call: relax.Call) -> relax.Expr:
     raise AscendError(f"A {parsed[0].type} node has not been converted. {parsed[0].cause}")
 
 
-tvm.get_global_func("ir.RegisterOp")(_NAME, "A node that has no Relax form yet.")
-_OP = tvm.ir.Op.get(_NAME)
-_OP.set_attr("FPurity", True)
-_OP.set_attr("FInferType", lambda call, _builder: call.ty_args[0])
-register_legalize(_NAME, _refuse)
+_OP = define_op(_NAME, "A node that has no Relax form yet.", lambda call: call.ty_args[0], _refuse)

@@ -1,41 +1,23 @@
 """The pipeline's part in users' operators."""
 
-import threading
-
 import tvm
 from tvm import relax
 
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import Soc
+from op_strategies.plugin.vendors import load_vendor_ops
 from op_strategies.prototype import read_call
 from op_strategies.prototype.declared import NODE_NAME, dict_attrs, runs_on_ai_cpu
-from relay_passes.custom.plugins import load_plugin, vendor_files
 from relay_passes.ir.blocks import rewrite_blocks
 from relay_passes.ir.names import origin_of
 from tvm_ascend.partition.regions import why_on_ai_cpu
 from tvm_ascend.runtime.regions import name_nodes
 
-# No CANN installation has a folder of this name, so its own Python files are never run.
-VENDOR_FOLDER = "tvm_ascend_ops"
-
-_state = threading.local()
-
-
-def load_vendor_operators() -> None:
-    if getattr(_state, "is_loading", False):  # a plugin is looking for an operator
-        return
-    _state.is_loading = True
-    try:
-        for path in vendor_files(VENDOR_FOLDER):
-            load_plugin(path)
-    finally:
-        _state.is_loading = False
-
 
 @tvm.transform.module_pass(opt_level=0, name="LoadVendorOperators")
 def LoadVendorOperators(mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tvm.IRModule:
     """They may add implementations to operators that the model has found without them."""
-    load_vendor_operators()
+    load_vendor_ops()
     return mod
 
 

@@ -10,11 +10,11 @@ import numpy as np
 from typer import Argument, Option
 
 from op_strategies.platform.soc import DEFAULT_SOC, Soc, get_soc
+from op_strategies.plugin.vendors import load_vendor_ops
 from op_strategies.prototype import OpDef, Port, all_ops, find_op, get_op, read_prototypes
 from op_strategies.prototype.opdef import CUSTOM
 from op_strategies.prototype.registry import source_of
 from relay_passes.custom import load_plugin
-from tvm_ascend.aicpu.custom_ops import load_vendor_operators
 from tvm_ascend.cli.options import Json
 from tvm_ascend.cli.terminal import print_json, print_table, say
 from tvm_ascend.tools.operators.project import write_project
@@ -31,7 +31,7 @@ class TableOptions:
 
     def load(self) -> Soc:
         soc = get_soc(self.soc)
-        load_vendor_operators()
+        load_vendor_ops()
         for path in self.plugin or ():
             load_plugin(path)
         return soc

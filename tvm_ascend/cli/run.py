@@ -14,7 +14,6 @@ from typer import Option
 from op_strategies.base.atomic import require_writable
 from op_strategies.base.errors import AscendError
 from op_strategies.base.file_use import inputs_so_far
-from op_strategies.prototype.registry import load_vendor_ops
 from relay_passes.custom.plugins import active_passes
 from tvm_ascend.cli.dump_parser import DumpOptions
 from tvm_ascend.cli.kernels import print_profile, profile_document
@@ -123,7 +122,6 @@ def _cluster(tracker: str, key: str, patience: int) -> Cluster:
 def _other_files_of(model: Path) -> list[Path]:
     """All else that has been read: external weights, plugins, the chip's description, and so on."""
     # A model with free dimensions would load the vendors' plugins only at its first run.
-    load_vendor_ops()
     active_passes()
     return [path for path in inputs_so_far() if not path.samefile(model)]
 

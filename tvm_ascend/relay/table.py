@@ -19,6 +19,7 @@ from tvm import relax, tirx
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import constant
+from op_strategies.prototype.relax_ops import define_op, new_op
 from tvm_ascend.prepare.relay_calls import PREFIX
 from tvm_ascend.relay.expr import Call, Constant, RelayExpr, Tuple, TupleWrapper, const
 from tvm_ascend.relay.ty import sizes_of
@@ -49,7 +50,7 @@ class Operator:
     @functools.cached_property
     def op(self) -> tvm.ir.Op:
         """The operator in a Relay expression."""
-        return _registered(self.name)
+        return new_op(self.name, "An operator of Relay")
 
     @functools.cached_property
     def relax_op(self) -> tvm.ir.Op:
@@ -59,11 +60,10 @@ class Operator:
             with emitting(builder):
                 return self.apply(call.args, plain_attrs(call.attrs))
 
-        op = _registered(PREFIX + self.name)
-        op.set_attr("FPurity", True)
-        op.set_attr("FLegalize", lower)
-        op.set_attr("FInferType", lambda c, _: self.rehearse(c.args, plain_attrs(c.attrs))[1].ty)
-        return op
+        def infer(call: relax.Call) -> tvm.ir.Type:
+            return self.rehearse(call.args, plain_attrs(call.attrs))[1].ty
+
+        return define_op(PREFIX + self.name, "An operator of Relay", infer, lower)
 
     def apply(self, operands: Sequence[relax.Expr], attrs: Mapping[str, Any]) -> relax.Expr:
         if len(operands) != len(self.inputs):
@@ -143,11 +143,6 @@ def get(op_name: str) -> tvm.ir.Op:
 
 def make(name: str, *args: Any, **kwargs: Any) -> Call:
     return OPERATORS[name].call(*args, **kwargs)
-
-
-def _registered(name: str) -> tvm.ir.Op:
-    tvm.get_global_func("ir.RegisterOp")(name, "An operator of Relay")
-    return tvm.ir.Op.get(name)
 
 
 def _operand(value: Any) -> Any:

@@ -8,7 +8,6 @@ from dataclasses import replace
 from tvm import s_tir, te, tirx
 
 from op_strategies.kernels.cube.epilogue import CubeEpilogue
-from op_strategies.kernels.cube.fractals import Fractal
 from op_strategies.kernels.cube.problem import CubeTiling, Factor, Product
 from op_strategies.kernels.cube.recipe import (
     missing_dtype,
@@ -22,7 +21,7 @@ from op_strategies.kernels.vector.broadcast import aligned, merge
 from op_strategies.kernels.vector.scalars import cast, like
 from op_strategies.lang.schedule import on_chip
 from op_strategies.platform.dtypes import c0
-from op_strategies.platform.formats import ND
+from op_strategies.platform.formats import ND, Fractal
 from op_strategies.prototype import Attrs, Epilogue, OpDef, OpStrategy, TensorDesc, Workload, get_op
 from op_strategies.prototype.epilogue import Source, Step
 

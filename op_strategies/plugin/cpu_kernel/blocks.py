@@ -19,7 +19,7 @@ from op_strategies.prototype import Node
 from op_strategies.prototype.blame import describe_exception
 
 AI_CPU_CORES = 6  # a 910B's; the same for every chip, so that logs compare
-_MOST_SHOWN = 4096  # characters of a log in an error
+_MAX_SHOWN = 4096  # characters of a log in an error
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def _run_block(node: Node, context: KernelContext) -> AscendError | None:
 def _failure(context: KernelContext, what: str) -> AscendError:
     log, lost = context.log.text, context.log.lost_error
     log += "" if lost in log else lost
-    log = log if len(log) <= _MOST_SHOWN else "…" + log[-_MOST_SHOWN:]
+    log = log if len(log) <= _MAX_SHOWN else "…" + log[-_MAX_SHOWN:]
     block = f", in block {context.block_id} of {context.block_num}," * (context.block_num > 1)
     ending = f" Its log:\n{log.rstrip()}" if log else ""
     return AscendError(f"The kernel of {context.op_type}{block} {what}.{ending}")

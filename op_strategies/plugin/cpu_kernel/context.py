@@ -77,7 +77,19 @@ def _fresh(shape: tuple[int, ...], dtype: str) -> Array:
 
 
 class KernelContext:
-    """One block's view of a launch. Tensors are NumPy arrays, and the inputs are read-only."""
+    """One block's view of a launch. Tensors are NumPy arrays, and the inputs are read-only.
+
+    Attributes:
+        inputs: An array for each input, or None for one that is absent. See also `input`.
+        outputs: The arrays to write. See also `output` and `set_output_shape`.
+        attrs: The call's attributes, by name.
+        block: With `split_by`, this block's slice. It is number `block_id` of `block_num`.
+
+    Example:
+        @scale.ai_cpu_kernel(split_by=0)
+        def compute(ctx):
+            ctx.output("y")[ctx.block] = ctx.input("x")[ctx.block] * ctx.attrs["factor"]
+    """
 
     def __init__(
         self,
