@@ -14,8 +14,9 @@ requirements = $(BIN)/python -c 'import tomllib; \
 DEMO_MODEL := build/densenet121.onnx
 MODEL ?= $(DEMO_MODEL)
 JOBS ?= 2
+REF ?= HEAD
 
-.PHONY: demo test lint test-vendor format clean
+.PHONY: demo test lint test-vendor replay format clean
 
 ## Compile and run DenseNet-121, or MODEL=my.onnx. ARGS="--shape x:1,3,224,224" adds options.
 demo: .venv/installed $(if $(filter $(DEMO_MODEL),$(MODEL)),$(DEMO_MODEL))
@@ -35,6 +36,11 @@ lint: .venv/test-tools .venv/installed
 ## Check kernels against the vendor's CPU simulator. It needs clang++-19.
 test-vendor: .venv/test-tools .venv/installed
 	$(BIN)/pytest -n $(JOBS) -q -m vendor $(ARGS)
+
+## List the kernels, estimates and values that differ from those of REF=<commit>.
+## MODELS=folder adds ONNX files, and ARGS="--only 'onnx/*'" chooses among the cases.
+replay: .venv/test-tools .venv/installed
+	$(BIN)/python -m tests.replay "$(REF)" $(if $(MODELS),--models "$(MODELS)") $(ARGS)
 
 format: .venv/test-tools
 	$(BIN)/ruff check --fix .
