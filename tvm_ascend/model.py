@@ -103,7 +103,8 @@ class Model:
                 "The model has control flow, or sizes that depend on its data, so the profile "
                 "describes the last run. Call run first."
             )
-        return profile_launches(launches, warm, self._manifest.soc)
+        profile = profile_launches(launches, warm, self._manifest.soc)
+        return dataclasses.replace(profile, _as_html=_embedded_page)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one shared library, with the variants compiled so far. Loading it runs its code."""
@@ -209,6 +210,12 @@ def load(path: str | os.PathLike[str]) -> Model:
     library = saved.SavedLibrary(path)
     variants = variants_in(library.root)
     return Model(Manifest.read(library.root), variants, None, lambda _, to: library.copy_to(to))
+
+
+def _embedded_page(profile: Profile) -> str:
+    from tvm_ascend.emit.report import embedded_page  # only a notebook needs its templates
+
+    return embedded_page(profile)
 
 
 def _pass_context(opt_level: int | None) -> tvm.transform.PassContext:

@@ -11,8 +11,8 @@ from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import DEFAULT_SOC, Soc, get_soc, soc_names
 from relay_passes.rewrite.rules import check_precision
 from tvm_ascend.codegen.records import Records, read_records
-from tvm_ascend.hooks import TARGET_KEY
 from tvm_ascend.runtime.library import soc_json
+from tvm_ascend.tags import TARGET_KEY
 
 
 @dataclass(frozen=True)

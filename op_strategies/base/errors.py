@@ -28,6 +28,10 @@ class CapacityError(KernelError):
     """A kernel needs more buffer space or flags than a core has; a smaller tiling may fit."""
 
 
+class OverflowWarning(RuntimeWarning):
+    """A run left the range of float16, where float32 would have held the value."""
+
+
 def reworded(error: BaseException, message: str) -> AscendError:
     """A new error that is as much our fault, or a kernel's, as `error` was."""
     kinds = (InternalError, CapacityError, KernelError)

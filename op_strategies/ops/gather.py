@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import tvm
-import tvm_ffi
 from tvm import relax, te, tirx, topi
 
 from op_strategies.base.errors import AscendError
@@ -32,9 +31,6 @@ from op_strategies.prototype import (
 )
 from op_strategies.prototype.declaration import Operands, Prototype
 from op_strategies.prototype.strategy import row_major
-
-# The kind of error that the AI CPU's code raises.
-tvm_ffi.register_error("AscendError", AscendError)
 
 
 class _AlsoTake(Defined):

@@ -7,7 +7,7 @@ import onnx
 
 from op_strategies.prototype import all_ops, find_op
 from tests.conformance.node_tests import CRASHED, NEAR, PASSED, REFUSED, WRONG
-from tvm_ascend.frontend.table import MICROSOFT, all_converters, has_body
+from tvm_ascend.frontend.table import CONVERTERS, MICROSOFT, has_body
 
 _HEAD = """# Operators
 
@@ -66,7 +66,7 @@ def _unit(results):
 
 
 def _limits(domain, op_type):
-    converter, op = all_converters().get((domain, op_type)), find_op(op_type)
+    converter, op = CONVERTERS.get((domain, op_type)), find_op(op_type)
     parts = [converter and converter.limits, op and op.limits and f"AI Core: {op.limits}"]
     return "; ".join(part.rstrip(".") for part in parts if part)
 
@@ -86,9 +86,7 @@ def page(results):
     for schema in sorted(onnx.defs.get_all_schemas(), key=lambda schema: schema.name.lower()):
         tests = by_operator[schema.name]
         passed = [result for result in tests if result.verdict == PASSED]
-        if (schema.domain, schema.name) not in all_converters() and not (
-            has_body(schema) and passed
-        ):
+        if (schema.domain, schema.name) not in CONVERTERS and not (has_body(schema) and passed):
             missing.append(schema.name)
             continue
         on_core = sum(result.on_ai_core for result in passed)
@@ -105,7 +103,7 @@ def page(results):
     )
     contributed = sorted(
         [name, converter.limits]
-        for (domain, name), converter in all_converters().items()
+        for (domain, name), converter in CONVERTERS.items()
         if domain == MICROSOFT or not converter.is_standard
     )
     kernels = [op for op in all_ops() if op.strategy or op.expand]

@@ -6,7 +6,7 @@ import pytest
 
 from tests.conformance.node_tests import CRASHED, PASSED, REFUSED, all_cases, judge
 from tvm_ascend import AscendError, onnx_backend
-from tvm_ascend.frontend.table import Converter, all_converters
+from tvm_ascend.frontend.table import CONVERTERS, Converter
 
 ON_AI_CORE = """add_bcast argmax_keepdims_example_select_last_index attention_4d_causal
 averagepool_2d_ceil cast_FLOAT_to_FLOAT16 clip conv_with_autopad_same convinteger_with_padding
@@ -38,7 +38,7 @@ def test_is_refused(cases, name):
 
 
 def test_a_fault_of_ours_counts_as_a_crash(cases, monkeypatch):
-    monkeypatch.setitem(all_converters(), ("", "Relu"), Converter(lambda x: x.misspelt))
+    monkeypatch.setitem(CONVERTERS, ("", "Relu"), Converter(lambda x: x.misspelt))
     assert judge(cases["relu"]).verdict == CRASHED
 
 

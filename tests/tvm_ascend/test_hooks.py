@@ -35,12 +35,14 @@ def launches_of(executable, tolerance=1e-5):
 def test_importing_tvm_loads_next_to_nothing_and_supplies_relay_on_demand():
     printed = in_new_process(
         "import sys, threading, tvm\n"
-        "print([m for m in sys.modules if m.startswith(('tvm_ascend.', 'relay_passes', 'onnx'))])\n"
+        "ours = ('tvm_ascend.', 'relay_passes', 'onnx')\n"
+        "print(sorted(m for m in sys.modules if m.startswith(ours)))\n"
         "print(threading.active_count(), 'libtvm_ascend' in open('/proc/self/maps').read())\n"
         "import tvm.relay.frontend, tvm_ascend.relay.frontend\n"
         "print(tvm.relay.frontend is tvm_ascend.relay.frontend, tvm.nd.array([1.0]).shape[0])"
     )
-    assert printed.splitlines() == ["['tvm_ascend.hooks']", "1 False", "True 1"]
+    loaded = [f"tvm_ascend.{name}" for name in ("hooks", "hooks.relay", "hooks.versions", "tags")]
+    assert printed.splitlines() == [str(loaded), "1 False", "True 1"]
 
 
 def test_relay_can_be_hidden_and_an_untested_ffi_gets_a_message():

@@ -16,8 +16,8 @@ from relay_passes.ir.names import origin_of
 from tvm_ascend.aicpu.ieee import HideOperands, MendFloatCode, MendReductions
 from tvm_ascend.aicpu.legalizations import LEGALIZATIONS
 from tvm_ascend.aicpu.serial import SerialiseLoops
-from tvm_ascend.hooks import LLVM_OPT_LEVEL
 from tvm_ascend.runtime.regions import name_nodes
+from tvm_ascend.tags import LLVM_OPT_LEVEL
 
 _CALLEES = relax.GlobalVar | relax.ExternFunc
 _OF_INTEGERS = ("relax.logical_", "relax.bitwise_", "relax.left_shift", "relax.right_shift")

@@ -15,11 +15,11 @@ from typing import Annotated, Any
 import typer
 
 from op_strategies.base import file_use
-from op_strategies.base.errors import AscendError, InternalError, internal_error
+from op_strategies.base.errors import AscendError, InternalError, OverflowWarning, internal_error
+from tvm_ascend import hooks
 from tvm_ascend.cli import atc, check, compare, compile, dump_parser, es, op, profile, run, tune
 from tvm_ascend.cli.options import ModelOptions, expand_option_groups, spread_lists
 from tvm_ascend.cli.terminal import complain, remark
-from tvm_ascend.runtime.overflow import OverflowWarning
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.command,
@@ -105,6 +105,7 @@ def _remarking_on_overflow() -> Iterator[None]:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Always ends in `SystemExit`."""
+    hooks.install()  # `import tvm` has done so, unless it was told not to
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may be beyond the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     app = typer.Typer(

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from tvm_ascend.cli.terminal import print_table, say
+from tvm_ascend.emit.report.rows import Row, by_reason, rows_of, slowest
+from tvm_ascend.emit.report.wording import few
 from tvm_ascend.runtime.profile import Profile
-from tvm_ascend.tools.report.rows import Row, by_reason, rows_of, slowest
-from tvm_ascend.tools.report.wording import few
 
 _FIELDS = ("name", "nodes", "unit", "time_us", "bytes", "flops", "reason")
 

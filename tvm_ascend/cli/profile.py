@@ -15,14 +15,14 @@ from tvm_ascend.cli.kernels import print_profile
 from tvm_ascend.cli.models import compiling, example_inputs, is_saved_model, open_model
 from tvm_ascend.cli.options import Inputs, Json, ModelOptions
 from tvm_ascend.cli.terminal import print_json, print_table, remark, say
+from tvm_ascend.emit.report import page
+from tvm_ascend.emit.report.advice import advise
+from tvm_ascend.emit.report.memory import footprint
+from tvm_ascend.emit.report.rows import BOUNDS, time_by_bound
+from tvm_ascend.emit.report.trace import DEFAULT_LIMIT, write_trace
+from tvm_ascend.emit.report.wording import BOUND_NAMES, few, size
 from tvm_ascend.runtime.profile import Profile
 from tvm_ascend.tools.inputs.tensor_files import Arrays, read_arrays
-from tvm_ascend.tools.report import page
-from tvm_ascend.tools.report.advice import advise
-from tvm_ascend.tools.report.memory import footprint
-from tvm_ascend.tools.report.rows import BOUNDS, time_by_bound
-from tvm_ascend.tools.report.trace import DEFAULT_LIMIT, write_trace
-from tvm_ascend.tools.report.wording import BOUND_NAMES, few, size
 
 _Chips = Mapping[str, Profile | str]  # a text says why the model does not compile for the chip
 

@@ -20,11 +20,11 @@ from tvm_ascend.cli.kernels import print_profile, profile_document
 from tvm_ascend.cli.models import compiling, example_inputs, open_model
 from tvm_ascend.cli.options import Json, ModelOptions
 from tvm_ascend.cli.terminal import print_json, print_table, remark, say
+from tvm_ascend.emit.report.wording import few
 from tvm_ascend.runtime.signature import show_shape
 from tvm_ascend.tools.dataset.cluster import PATIENCE_SECONDS, Cluster, run_on_cluster
 from tvm_ascend.tools.dataset.job import checksum, list_folder, open_job, run_here
 from tvm_ascend.tools.inputs.tensor_files import SUFFIXES, read_arrays, write_arrays
-from tvm_ascend.tools.report.wording import few
 
 
 def command(

@@ -1,5 +1,6 @@
 """The ONNX importer."""
 
+from tvm_ascend.frontend import converters  # noqa: F401
 from tvm_ascend.frontend.graph import ValueSpec
 from tvm_ascend.frontend.model import OnnxModel, from_onnx
 from tvm_ascend.frontend.unknown import convert_opaque, refuse_unknown

@@ -16,13 +16,13 @@ from relay_passes.custom.calls import WAITING
 from relay_passes.onnx.schemas import schema_of
 from tvm_ascend.frontend.builder import current
 from tvm_ascend.frontend.sizes import known
-from tvm_ascend.frontend.table import Converter, Site, all_converters, has_body
+from tvm_ascend.frontend.table import CONVERTERS, Converter, Site, has_body
 from tvm_ascend.frontend.tensor import Tensor, fields
 
 
 def converter_for(domain: str, op_type: str) -> Converter | None:
     """A user's operator takes any node of its name, unless it is ONNX's own and is supported."""
-    own = all_converters().get((domain, op_type))
+    own = CONVERTERS.get((domain, op_type))
     if not domain and (own or has_body(schema_of(op_type))):
         return own
     op = find_op(op_type if domain in ("", WAITING) else CUSTOM + op_type)

@@ -21,7 +21,7 @@ from tvm_ascend.frontend.custom import converter_for
 from tvm_ascend.frontend.graph import Graph, Node, ValueSpec
 from tvm_ascend.frontend.model import OnnxModel
 from tvm_ascend.frontend.sizes import known
-from tvm_ascend.frontend.table import all_converters
+from tvm_ascend.frontend.table import CONVERTERS
 from tvm_ascend.frontend.tensor import Tensor, Untyped, fields, typed
 from tvm_ascend.frontend.walk import Frame, Value, Walk, operands_of
 from tvm_ascend.frontend.weights import Unreadable
@@ -80,7 +80,7 @@ def _text(value: str | bytes) -> str:
 
 def is_vendors(node: Node) -> bool:
     """Whether it stands in ONNX's domain, and only a vendor or the user knows it."""
-    is_known = schema_of(node.type) is not None or ("", node.type) in all_converters()
+    is_known = schema_of(node.type) is not None or ("", node.type) in CONVERTERS
     return not node.domain and not is_known
 
 
@@ -195,9 +195,7 @@ class KeepingWalk(Walk):
     def _choice(self, node: Node, inputs: Sequence[Value], frame: Frame) -> bool | None:
         """Whether to keep the node. None leaves that to what its conversion looks like."""
         asked = self.keeping.choices.get(frame.prefix + node.name)
-        if converter_for(node.domain, node.type) is not all_converters().get(
-            (node.domain, node.type)
-        ):
+        if converter_for(node.domain, node.type) is not CONVERTERS.get((node.domain, node.type)):
             return True  # the user's own operator
         if node.subgraphs:
             return not (node.type == "If" and self._is_open(node, frame))

@@ -6,9 +6,7 @@ from ONNX's schema for the model's opset. A parameter called `site` receives a `
 """
 
 import functools
-import importlib
 import inspect
-import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -16,7 +14,6 @@ from typing import Any, TypeVar
 import onnx
 
 from op_strategies.base.errors import AscendError
-from tvm_ascend.frontend import converters
 from tvm_ascend.frontend.graph import Graph, GraphReader
 from tvm_ascend.frontend.weights import Unsupported
 
@@ -70,7 +67,7 @@ class Converter:
         return self.function(*inputs, **named)
 
 
-_TABLE: dict[tuple[str, str], Converter] = {}
+CONVERTERS: dict[tuple[str, str], Converter] = {}  # by domain and type
 
 
 def converter(
@@ -82,7 +79,7 @@ def converter(
 ) -> Callable[[Convert], Convert]:
     def register(function: Convert) -> Convert:
         for op_type in types:
-            _TABLE[domain, op_type] = Converter(function, tuple(deciding), limits, is_standard)
+            CONVERTERS[domain, op_type] = Converter(function, tuple(deciding), limits, is_standard)
         return function
 
     return register
@@ -90,15 +87,7 @@ def converter(
 
 def expanded(*types: str, deciding: Sequence[int]) -> None:
     """Declare the inputs that decide a shape, for operators that ONNX defines as functions."""
-    _TABLE.update({("", op_type): Converter(None, tuple(deciding)) for op_type in types})
-
-
-@functools.cache
-def all_converters() -> Mapping[tuple[str, str], Converter]:
-    """By domain and type."""
-    for module in pkgutil.iter_modules(converters.__path__):
-        importlib.import_module(f"{converters.__name__}.{module.name}")
-    return _TABLE
+    CONVERTERS.update({("", op_type): Converter(None, tuple(deciding)) for op_type in types})
 
 
 @functools.cache

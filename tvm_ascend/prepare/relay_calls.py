@@ -16,6 +16,8 @@ from relay_passes.ir.names import Origin, origin_of, stamp
 DIALECT = "relay"  # the attribute of a function that Relay's interface shows in its own terms
 WRITTEN, IMPORTED = "written", "imported"  # its values: where the function came from
 PREFIX = "relay."
+# Importing Relay adds the step that types the functions which a module holds as they were written.
+LOWERINGS: list[Callable[[tvm.IRModule], tvm.IRModule]] = []
 
 
 def inline_relay_calls(
@@ -78,8 +80,9 @@ def without_relay(mod: tvm.IRModule) -> tvm.IRModule:
     marked = [name for name, function in mod.functions_items() if DIALECT in function.attrs]
     if not marked:
         return mod
-    lowered = tvm.get_global_func("ascend.lower_relay_functions")
-    mod = inline_relay_calls(_with_node_names(lowered(mod)))
+    for lowered in LOWERINGS:
+        mod = lowered(mod)
+    mod = inline_relay_calls(_with_node_names(mod.clone()))
     for name in marked:
         mod[name] = mod.functions[name].without_attr(DIALECT)
     return mod

@@ -9,9 +9,10 @@ import tvm
 
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import DEFAULT_SOC
+from tvm_ascend.hooks import old_names
+from tvm_ascend.hooks.retarget import Retarget
 from tvm_ascend.options import target as ascend_target
-from tvm_ascend.pytest_plugin import old_names
-from tvm_ascend.pytest_plugin.retarget import Retarget
+from tvm_ascend.relay import build_module, ty
 from tvm_ascend.runtime.regions import launch_count
 
 _COUNTS = "ascend"  # a report's property: the builds sent and the kernels launched
@@ -24,8 +25,10 @@ def start(config: pytest.Config, soc: str | None) -> None:
         raise pytest.UsageError(str(error)) from None
     patch = pytest.MonkeyPatch()
     config.add_cleanup(patch.undo)
-    old_names.supply(patch)
+    old_names.supply(patch, ty.Any)
     retarget.install(patch)
+    stock = build_module.chosen_target
+    patch.setattr(build_module, "chosen_target", lambda given: retarget.instead(stock(given)))
     config.pluginmanager.register(_Session(retarget, soc), "ascend-session")
 
 

@@ -1,18 +1,19 @@
 """Relay's interface, over Relax. TVM's users import it as `tvm.relay`."""
 # ruff: noqa: F401
 
-import sys
-
 from tvm.runtime import load_param_dict, save_param_dict
 
-from tvm_ascend import hooks
+from tvm_ascend.hooks.relay import extend_for_relay
+from tvm_ascend.prepare import relay_calls
 from tvm_ascend.relay import (
     analysis,
     backend,
     build_module,
     dataflow_pattern,
+    depth,
     expr,
     expr_functor,
+    from_relax,
     frontend,
     function,
     missing,
@@ -20,6 +21,7 @@ from tvm_ascend.relay import (
     namespaces,
     printer,
     testing,
+    to_relax,
     transform,
     ty,
 )
@@ -54,9 +56,15 @@ from tvm_ascend.relay.ty import (
     scalar_type,
 )
 
-# As in Relay: a visitor recurses once for each layer of a model.
-sys.setrecursionlimit(max(10_000, sys.getrecursionlimit()))
-hooks.extend_modules(modules.entering, modules.leaving, printer.astext, missing.MissingModules())
+expr.SERVICES.to_relay = from_relax.to_relay
+expr.SERVICES.infer_type = to_relax.infer_type
+expr.SERVICES.lower_function = to_relax.lower_function
+expr.SERVICES.astext = printer.astext
+expr.SERVICES.pretty_print = printer.pretty_print
+relay_calls.LOWERINGS.append(modules.lowered)
+extend_for_relay(
+    modules.entering, modules.leaving, printer.astext, missing.MissingModules(), depth.TooDeep
+)
 
 globals().update(namespaces.PLAIN)
 __getattr__ = missing.explaining("relay", globals())

@@ -7,8 +7,16 @@ from typing import Any
 import tvm
 from tvm import relax
 
-from tvm_ascend.relay.expr import Call, Constant, Let, Tuple, Var, as_expr, post_order
-from tvm_ascend.relay.function import Function
+from tvm_ascend.relay.expr import (
+    Call,
+    Constant,
+    Tuple,
+    all_vars,
+    as_expr,
+    bound_vars,
+    free_vars,
+    post_order,
+)
 
 __all__ = [
     "all_vars",
@@ -23,24 +31,6 @@ __all__ = [
 def post_order_visit(expr: Any, fvisit: Callable[[Any], None]) -> None:
     for part in post_order(as_expr(expr)):
         fvisit(part)
-
-
-def all_vars(expr: Any) -> list[Var]:
-    return [part for part in post_order(as_expr(expr)) if isinstance(part, Var)]
-
-
-def bound_vars(expr: Any) -> list[Var]:
-    bound: set[Var] = set()
-    for part in post_order(as_expr(expr)):
-        if isinstance(part, Function | Let):
-            bound.update(part.params if isinstance(part, Function) else [part.var])
-    return [var for var in all_vars(expr) if var in bound]
-
-
-def free_vars(expr: Any) -> list[Var]:
-    """In the order of their first use."""
-    bound = set(bound_vars(expr))
-    return [var for var in all_vars(expr) if var not in bound]
 
 
 def check_constant(expr: Any) -> bool:

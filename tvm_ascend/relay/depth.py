@@ -27,9 +27,6 @@ class TooDeep(AscendError):
     """An expression is past one of these limits."""
 
 
-tvm_ffi.register_error("AscendTooDeep", TooDeep)  # so that it keeps its class through TVM
-
-
 def check_nesting(level: int, what: str) -> None:
     if level > MAX_NESTING:
         raise TooDeep(f"The expression nests {what} more than {MAX_NESTING:,} deep.")

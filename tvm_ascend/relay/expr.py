@@ -3,7 +3,6 @@
 They become Relax, with types, when they enter a module.
 """
 
-import importlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -38,9 +37,17 @@ __all__ = [
 Expr = tvm.ir.Expr
 
 
-def sibling(name: str) -> Any:
-    """A module that is built on this one, and that the methods of expressions lead to."""
-    return importlib.import_module(f"tvm_ascend.relay.{name}")
+class _Services:
+    """What expressions need from the modules that are built on them. The package fills it in."""
+
+    to_relay: Callable[..., Any]
+    infer_type: Callable[[Any], tvm.ir.Type]
+    lower_function: Callable[[Any], relax.Function]
+    astext: Callable[..., str]
+    pretty_print: Callable[[Any], str]
+
+
+SERVICES = _Services()
 
 
 def _arithmetic(name: str, reflected: bool = False) -> Any:
@@ -48,7 +55,7 @@ def _arithmetic(name: str, reflected: bool = False) -> Any:
         if isinstance(other, int | float):
             raise TypeError(f'convert "{other}" with `const` first')
         operands = [other, self] if reflected else [self, other]
-        return Call(sibling("table").get(name), operands)
+        return Call(tvm.ir.Op.get(name), operands)
 
     return apply
 
@@ -70,14 +77,14 @@ class RelayExpr:
     @property
     def checked_type(self) -> Any:
         if self.known_type is None:
-            self.known_type = sibling("to_relax").infer_type(self)
+            self.known_type = SERVICES.infer_type(self)
         return relay_type(self.known_type)
 
     def astext(self, show_meta_data: bool = True, annotate: Any = None) -> str:
-        return str(sibling("printer").astext(self, show_meta_data, annotate))
+        return SERVICES.astext(self, show_meta_data, annotate)
 
     def __str__(self) -> str:
-        return str(sibling("printer").pretty_print(self))
+        return SERVICES.pretty_print(self)
 
     def script(self, *args: Any, **options: Any) -> str:
         """An expression that is too deep for TVM's own printer is shown as Relay's text."""
@@ -85,10 +92,10 @@ class RelayExpr:
         return str(self if is_deep else self.node.script(*args, **options))
 
     def astype(self, dtype: str) -> "Call":
-        return Call(sibling("table").get("cast"), [self], {"dtype": str(dtype)})
+        return Call(tvm.ir.Op.get("cast"), [self], {"dtype": str(dtype)})
 
     def __neg__(self) -> "Call":
-        return Call(sibling("table").get("negative"), [self])
+        return Call(tvm.ir.Op.get("negative"), [self])
 
     def __call__(self, *args: Any) -> "Call":
         return Call(self, args)
@@ -112,7 +119,7 @@ def as_expr(value: Any) -> Any:
     if isinstance(value, TupleWrapper):
         return value.astuple()
     if isinstance(value, Expr):
-        return sibling("from_relax").to_relay(value)
+        return SERVICES.to_relay(value)
     raise AscendError(
         f"A Relay expression is needed, not {type(value).__name__}. relay.const makes one."
     )
@@ -342,6 +349,24 @@ def post_order(root: Any, parts: Callable[[Any], Sequence[Any]] = parts_of) -> I
             yield pending.pop()[0]
 
 
+def all_vars(expr: Any) -> list[Var]:
+    return [part for part in post_order(as_expr(expr)) if isinstance(part, Var)]
+
+
+def bound_vars(expr: Any) -> list[Var]:
+    bound: set[Var] = set()
+    for part in post_order(as_expr(expr)):
+        if isinstance(part, relax.Function | Let):
+            bound.update([part.var] if isinstance(part, Let) else part.params)
+    return [var for var in all_vars(expr) if var in bound]
+
+
+def free_vars(expr: Any) -> list[Var]:
+    """In the order of their first use."""
+    bound = set(bound_vars(expr))
+    return [var for var in all_vars(expr) if var not in bound]
+
+
 def rebuilt(expr: Any, parts: Sequence[Any]) -> Any:
     """`expr` itself if these are its parts already."""
     same = all(old.same_as(new) for old, new in zip(parts_of(expr), parts, strict=True))
@@ -364,5 +389,5 @@ def bind(expr: Any, binds: Mapping[Var, Any]) -> Any:
     body = substituted(expr.result, binds)
     kept = [param for param in expr.params if param not in binds]
     declared = set(expr.params)
-    added = [var for var in sibling("analysis").free_vars(body) if var not in declared]
+    added = [var for var in free_vars(body) if var not in declared]
     return expr.with_parts([*kept, *added, body])

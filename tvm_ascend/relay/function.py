@@ -9,7 +9,7 @@ from tvm import relax
 
 from tvm_ascend.prepare.relay_calls import DIALECT, IMPORTED, WRITTEN
 from tvm_ascend.relay.depth import nodes_inside
-from tvm_ascend.relay.expr import RelayExpr, Var, as_expr, sibling
+from tvm_ascend.relay.expr import SERVICES, RelayExpr, Var, as_expr
 from tvm_ascend.relay.ty import FuncType, relay_type
 from tvm_ascend.relay.views import attach, node_of, view_of
 
@@ -52,7 +52,7 @@ class Function(RelayExpr, relax.Function):
 
     @functools.cached_property
     def result(self) -> Any:
-        return sibling("from_relax").to_relay(self.node.body, self.params)
+        return SERVICES.to_relay(self.node.body, self.params)
 
     @property
     def body(self) -> Any:
@@ -67,7 +67,7 @@ class Function(RelayExpr, relax.Function):
 
     @property
     def checked_type(self) -> FuncType:
-        function = sibling("to_relax").lower_function(self)
+        function = SERVICES.lower_function(self)
         return FuncType([param.ty for param in function.params], function.ret_ty)
 
     @property

@@ -35,6 +35,7 @@ _BUILDER: contextvars.ContextVar[relax.BlockBuilder] = contextvars.ContextVar("b
 @dataclass(frozen=True, eq=False)
 class Operator:
     name: str
+    op: tvm.ir.Op  # in a Relay expression
     lower: Callable[..., relax.Expr]
     inputs: tuple[str, ...]  # the other parameters are attributes
     results: Callable[[Mapping[str, Any]], int | None] | None
@@ -46,11 +47,6 @@ class Operator:
     @functools.cached_property
     def signature(self) -> inspect.Signature:
         return inspect.signature(self.lower)
-
-    @functools.cached_property
-    def op(self) -> tvm.ir.Op:
-        """The operator in a Relay expression."""
-        return new_op(self.name, "An operator of Relay")
 
     @functools.cached_property
     def relax_op(self) -> tvm.ir.Op:
@@ -121,7 +117,8 @@ def operator(
     def declare(lower: Callable[..., relax.Expr]) -> Callable[..., relax.Expr]:
         code = lower.__code__
         names = inputs.split() if isinstance(inputs, str) else code.co_varnames[:inputs]
-        OPERATORS[name] = Operator(name, lower, tuple(names), results, weights, forms or {})
+        op = new_op(name, "An operator of Relay")
+        OPERATORS[name] = Operator(name, op, lower, tuple(names), results, weights, forms or {})
         return lower
 
     return declare

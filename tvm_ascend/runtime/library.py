@@ -12,9 +12,8 @@ from typing import Any
 
 import tvm_ffi
 
-from op_strategies.base.errors import AscendError, KernelError
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import Soc
-from tvm_ascend.runtime.overflow import OverflowWarning, warn_of_overflow
 
 _FILE = "libtvm_ascend.so"
 
@@ -32,10 +31,6 @@ def library_path() -> Path:
 @functools.cache
 def load_library() -> ctypes.CDLL:
     """Loading registers the library's global functions and module loaders with TVM."""
-    tvm_ffi.register_error("AscendError", AscendError)
-    tvm_ffi.register_error("AscendKernelError", KernelError)
-    tvm_ffi.register_error("AscendOverflowWarning", OverflowWarning)
-    tvm_ffi.register_global_func("ascend.warn_of_overflow", warn_of_overflow, override=True)
     try:
         return ctypes.CDLL(str(library_path()))
     except OSError as error:

@@ -3,11 +3,9 @@
 import inspect
 import warnings
 
+from op_strategies.base.errors import OverflowWarning
+
 _NOT_THE_USERS = ("tvm_ascend", "tvm", "tvm_ffi", "contextlib")
-
-
-class OverflowWarning(RuntimeWarning):
-    """A run left the range of float16, where float32 would have held the value."""
 
 
 def warn_of_overflow(message: str) -> None:

@@ -1,7 +1,6 @@
 """The estimated latency of a model, launch by launch."""
 
 import functools
-import importlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -45,6 +44,7 @@ class Profile:
     chip: Soc = field(repr=False, compare=False)
     launches: LaunchList = field(repr=False, compare=False)
     _timeline: Callable[[int, int], Sequence[Event]] = field(repr=False, compare=False)
+    _as_html: Callable[["Profile"], str] | None = field(default=None, repr=False, compare=False)
 
     @property
     def latency_us(self) -> float:
@@ -60,9 +60,9 @@ class Profile:
         """The first `limit` instructions of `kernels[kernel]`, on every core and pipe."""
         return self._timeline(kernel, limit)
 
-    def _repr_html_(self) -> str:
-        """A notebook shows the report, which nothing else here needs to load."""
-        return str(importlib.import_module("tvm_ascend.tools.report").embedded_page(self))
+    def _repr_html_(self) -> str | None:
+        """What a notebook shows."""
+        return self._as_html(self) if self._as_html else None
 
 
 def profile_launches(launches: LaunchList, warm: bool = True, soc: Soc | None = None) -> Profile:

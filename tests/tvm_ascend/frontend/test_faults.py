@@ -13,7 +13,7 @@ import tvm_ascend
 from tests.small_models import dense, parse
 from tests.tvm_ascend.frontend.graphs import assert_placed, check, f32, i64, rand
 from tvm_ascend import AscendError, InternalError, cli
-from tvm_ascend.frontend.table import all_converters
+from tvm_ascend.frontend.table import CONVERTERS
 
 
 def misspelt(x):
@@ -22,8 +22,8 @@ def misspelt(x):
 
 @pytest.fixture
 def broken_relu(monkeypatch):
-    broken = dataclasses.replace(all_converters()["", "Relu"], function=misspelt)
-    monkeypatch.setitem(all_converters(), ("", "Relu"), broken)
+    broken = dataclasses.replace(CONVERTERS["", "Relu"], function=misspelt)
+    monkeypatch.setitem(CONVERTERS, ("", "Relu"), broken)
 
 
 IN_A_BRANCH = """g (float[4] x, bool c) => (float[4] y) {

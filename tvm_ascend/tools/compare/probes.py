@@ -15,6 +15,7 @@ from tvm import relax
 from tvm.ir.transform import PassContext, Sequential
 
 import tvm_ascend
+from op_strategies.base.errors import OverflowWarning
 from relay_passes.ir.blocks import reads
 from relay_passes.ir.names import OUTPUT_NAMES, merged_nodes, origin_of, output_names
 from relay_passes.report import KEPT_FP32, kept_fp32, recording
@@ -23,7 +24,6 @@ from tvm_ascend.codegen.byoc import PartitionForAscend
 from tvm_ascend.model import Model
 from tvm_ascend.options import Options
 from tvm_ascend.prepare.entry import ENTRY
-from tvm_ascend.runtime.overflow import OverflowWarning
 from tvm_ascend.stages import passes_before, values_in
 
 

@@ -9,7 +9,7 @@ import pytest
 import tvm
 from tvm import relax
 
-from tvm_ascend.hooks import TARGET_KEY
+from tvm_ascend.tags import TARGET_KEY
 
 _LIBRARIES = ("tvm", "tvm_ascend", "relay_passes", "op_strategies")
 
@@ -27,18 +27,14 @@ class Retarget:
         self._legalized: list[tuple[tvm.IRModule, tvm.IRModule]] = []
 
     def install(self, patch: pytest.MonkeyPatch) -> None:
-        from tvm_ascend.relay import build_module
-
         for owner, name in ((tvm, "compile"), (tvm, "build"), (relax, "build")):
             patch.setattr(owner, name, self._building(getattr(owner, name)))
         patch.setattr(relax.transform, "LegalizeOps", self._noting(relax.transform.LegalizeOps))
-        stock = build_module.chosen_target
-        patch.setattr(build_module, "chosen_target", lambda given: self._instead(stock(given)))
 
     def forget(self) -> None:
         self._legalized.clear()
 
-    def _instead(self, target: tvm.target.Target) -> tvm.target.Target:
+    def instead(self, target: tvm.target.Target) -> tvm.target.Target:
         if target.kind.name != "llvm" or TARGET_KEY in target.keys:
             return target
         self.builds += 1
@@ -51,7 +47,7 @@ class Retarget:
             has_graph = any(isinstance(function, relax.Function) for function in functions)
             if has_graph and _called_by_a_test():
                 given = target or tvm.target.Target.current(allow_none=True) or "llvm"
-                if (chosen := self._instead(tvm.target.Target(given))) is self._target:
+                if (chosen := self.instead(tvm.target.Target(given))) is self._target:
                     mod, target = self._before_legalizing(mod), chosen
             return stock(mod, target, *args, **options)
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from op_strategies.platform.soc import Soc
+from tvm_ascend.emit.report.rows import Row
 from tvm_ascend.runtime.profile import l2_rate, memory_rate, peak_flops
-from tvm_ascend.tools.report.rows import Row
 
 WIDTH, HEIGHT = 560, 380
 LEFT, RIGHT, TOP, BOTTOM = 58, 548, 10, 338

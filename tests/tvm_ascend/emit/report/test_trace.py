@@ -8,7 +8,7 @@ import pytest
 
 import tvm_ascend
 from tests.small_models import mixed
-from tvm_ascend.tools.report.trace import write_trace
+from tvm_ascend.emit.report.trace import write_trace
 
 
 @pytest.fixture(scope="module")

@@ -8,14 +8,14 @@ import pytest
 import tvm_ascend
 from tests.small_models import dense, mixed, normal, parse
 from tvm_ascend.codegen.launch_records import ai_cpu_record
+from tvm_ascend.emit.report import page
+from tvm_ascend.emit.report.advice import advise
+from tvm_ascend.emit.report.memory import buffer_peaks, footprint
+from tvm_ascend.emit.report.roofline import roofline
+from tvm_ascend.emit.report.rows import rows_of
+from tvm_ascend.emit.report.wording import metric, size
 from tvm_ascend.runtime.launches import LaunchList
 from tvm_ascend.runtime.profile import profile_launches
-from tvm_ascend.tools.report import page
-from tvm_ascend.tools.report.advice import advise
-from tvm_ascend.tools.report.memory import buffer_peaks, footprint
-from tvm_ascend.tools.report.roofline import roofline
-from tvm_ascend.tools.report.rows import rows_of
-from tvm_ascend.tools.report.wording import metric, size
 
 
 def product(rows=1024, width=512, **options):

@@ -16,13 +16,12 @@ import tvm.testing
 import tvm_ffi
 
 from op_strategies.base.errors import AscendError
-from tvm_ascend.relay.ty import Any as any_size
 
 # What TVM's one error class stood for.
 _TVM_ERROR = (AscendError, RuntimeError)
 
 
-def supply(patch: pytest.MonkeyPatch) -> None:
+def supply(patch: pytest.MonkeyPatch, any_size: Callable[[], Any]) -> None:
     def add(owner: ModuleType, **members: Any) -> None:
         for name, value in members.items():
             if name not in vars(owner):

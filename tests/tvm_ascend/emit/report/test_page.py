@@ -9,7 +9,7 @@ from playwright.sync_api import sync_playwright
 
 import tvm_ascend
 from tests.small_models import mixed, parse
-from tvm_ascend.tools.report import page
+from tvm_ascend.emit.report import page
 
 NAMES = [
     "<script>",

@@ -12,10 +12,10 @@ from pathlib import Path
 import jinja2
 
 from relay_passes.report import KEPT_FP32, PassReport
+from tvm_ascend.emit.report import memory, roofline, wording
+from tvm_ascend.emit.report.advice import advise
+from tvm_ascend.emit.report.rows import by_reason, rows_of, slowest, time_by_bound
 from tvm_ascend.runtime.profile import Profile
-from tvm_ascend.tools.report import memory, roofline, wording
-from tvm_ascend.tools.report.advice import advise
-from tvm_ascend.tools.report.rows import by_reason, rows_of, slowest, time_by_bound
 
 MAX_ROWS = 3_000
 _FOLDER = Path(__file__).with_name("templates")

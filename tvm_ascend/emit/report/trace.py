@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from op_strategies.base.atomic import replacing
+from tvm_ascend.emit.report.wording import PIPE_ROLES
 from tvm_ascend.runtime.profile import Profile
 from tvm_ascend.runtime.timing import Event
-from tvm_ascend.tools.report.wording import PIPE_ROLES
 
 VERSION = 1
 DEFAULT_LIMIT = 500_000
