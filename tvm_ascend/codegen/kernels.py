@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from op_strategies.base.errors import AscendError, CapacityError, KernelError, internal_error
+from op_strategies.kernels.lowering import lower_schedule
 from op_strategies.lang.builder import KernelBuilder
-from op_strategies.lang.schedule import lower_schedule
 from op_strategies.platform.formats import ND
 from op_strategies.prototype import Implementation, Workload, select_implementation
 from op_strategies.prototype.strategy import Tiling

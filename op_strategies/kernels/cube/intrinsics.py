@@ -12,7 +12,7 @@ from op_strategies.kernels.cube.recipe import EPILOGUE, PATCHES
 from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.operands import Tile
 from op_strategies.lang.ranges import Range
-from op_strategies.lang.schedule.intrinsics import intrinsic
+from op_strategies.lang.schedule.intrinsics import Intrinsic
 from op_strategies.lang.schedule.leaf import Access, Leaf
 from op_strategies.lang.schedule.linear import Linear, Part
 from op_strategies.lang.schedule.nest import Block, Element
@@ -21,7 +21,6 @@ from op_strategies.platform.units import Memory
 from op_strategies.prototype import TensorDesc
 
 
-@intrinsic(reads={Memory.GM}, writes=Memory.L1)
 def load_operand(k: KernelBuilder, leaf: Leaf) -> Staged | StagedPatches:
     rows, cols = _matrix_axes(leaf.block, leaf.axes)
     if patches := leaf.block.annotations.get(PATCHES):
@@ -42,8 +41,6 @@ def load_operand(k: KernelBuilder, leaf: Leaf) -> Staged | StagedPatches:
     return load(k, matrix, replace(rows, start=0), replace(cols, start=0), leaf.slots)
 
 
-@intrinsic(reads={Memory.L1}, writes=Memory.L0A)
-@intrinsic(reads={Memory.L1}, writes=Memory.L0B)
 def extract_operand(k: KernelBuilder, leaf: Leaf) -> Tile:
     source, memory = _copied(leaf), leaf.write.memory
     rows, cols = _matrix_axes(leaf.block, source.window)
@@ -56,7 +53,6 @@ def extract_operand(k: KernelBuilder, leaf: Leaf) -> Tile:
     return staged.extract(k, memory, rows, cols, slots=leaf.slots)
 
 
-@intrinsic(reads={Memory.L0A, Memory.L0B}, writes=Memory.L0C)
 def multiply(k: KernelBuilder, leaf: Leaf) -> None:
     left, right = _factors(leaf)
     epilogue, cols = _epilogue(k, _only_user(leaf.block)), leaf.axes[-2]
@@ -66,7 +62,6 @@ def multiply(k: KernelBuilder, leaf: Leaf) -> None:
     accumulate(k, total, left.held, right.held, leaf.progress, bias)
 
 
-@intrinsic(reads={Memory.L0C}, writes=Memory.GM, around=lambda k, b: _epilogue(k, b).running(k))
 def store_total(k: KernelBuilder, leaf: Leaf) -> None:
     total = leaf.reads[0]
     made = [axis.capacity for axis in total.producer.axes if not axis.is_reduced]
@@ -75,6 +70,15 @@ def store_total(k: KernelBuilder, leaf: Leaf) -> None:
     ) and not leaf.block.annotations.get(EPILOGUE):
         raise leaf.block.refuse(f"must take all of each tile of {total.producer.name!r}")
     _epilogue(k, leaf.block).store(k, total.held, leaf.write.offset, leaf.turn)
+
+
+INTRINSICS = (
+    Intrinsic({Memory.GM}, Memory.L1, load_operand),
+    Intrinsic({Memory.L1}, Memory.L0A, extract_operand),
+    Intrinsic({Memory.L1}, Memory.L0B, extract_operand),
+    Intrinsic({Memory.L0A, Memory.L0B}, Memory.L0C, multiply),
+    Intrinsic({Memory.L0C}, Memory.GM, store_total, lambda k, b: _epilogue(k, b).running(k)),
+)
 
 
 def _epilogue(k: KernelBuilder, block: Block) -> CubeEpilogue:

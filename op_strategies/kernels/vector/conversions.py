@@ -3,16 +3,9 @@
 Integer arithmetic wraps here, and each float32 sum is exact unless a comment says otherwise.
 """
 
-from __future__ import annotations
-
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
-
+from op_strategies.kernels.vector.trace import Emulations, Term, Trace, Value
 from op_strategies.kernels.vector.words import JOIN, SPLIT
 from op_strategies.platform.isa import F16, F32, I16, I32, I64
-
-if TYPE_CHECKING:
-    from op_strategies.kernels.vector.trace import Term, Trace, Value
 
 _TOP_BIT = -(2**31)  # adding it flips that bit
 _ALL_WHOLE = 2.0**23  # from here on every float32 is a whole number
@@ -92,8 +85,7 @@ def _int64_to_float(t: Trace, x: Value, rounding: str) -> Value:
     return _in(t, "add", rounded, _in(t, "add", error, last))
 
 
-# By source and target.
-EMULATED: Mapping[tuple[str, str], Callable[[Trace, Value, str], Value]] = {
+EMULATED: Emulations = {
     (F32, I16): _to_int16,
     (F16, I16): _to_int16,
     (I16, F32): _from_int16,

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from tvm import tirx
 
 from op_strategies.kernels.vector import words
+from op_strategies.kernels.vector.conversions import EMULATED
 from op_strategies.kernels.vector.trace import BITS, MASK, Inexpressible, Span, Trace, Value
 from op_strategies.kernels.vector.translate import BOOL, Translator, check_dtype
 from op_strategies.lang.builder import KernelBuilder
@@ -69,7 +70,7 @@ class Formula:
             check_dtype(str(var.ty))
             inputs[var] = Value(tile_dtype((held or {}).get(var, str(var.ty))), span)
         self._inputs = list(inputs.values())
-        trace = Trace(soc)
+        trace = Trace(soc, EMULATED)
         term = Translator(trace, inputs)(expr)
         if not (isinstance(term, Value) and term.span == Span.TILE):
             if self.dtype == I64:

@@ -12,7 +12,7 @@ from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.index import Index
 from op_strategies.lang.operands import Tile
 from op_strategies.lang.ranges import Range
-from op_strategies.lang.schedule.intrinsics import intrinsic
+from op_strategies.lang.schedule.intrinsics import Intrinsic
 from op_strategies.lang.schedule.leaf import Access, Leaf
 from op_strategies.platform.dtypes import c0
 from op_strategies.platform.units import Memory, round_up
@@ -100,14 +100,18 @@ class _Matrix:
         return result
 
 
-@intrinsic(reads={Memory.GM, Memory.UB}, writes=Memory.UB)
 def compute(k: KernelBuilder, leaf: Leaf) -> Tile:
     return _Matrix(leaf).compute(k)
 
 
-@intrinsic(reads={Memory.GM, Memory.UB}, writes=Memory.GM)
 def compute_and_store(k: KernelBuilder, leaf: Leaf) -> None:
     matrix, write = _Matrix(leaf), leaf.write
     tile, strides = matrix.compute(k), (matrix.pitch(write), 1)
     view = write.tensor.view(write.offset, tile.valid, strides, dtype=tile_dtype(write.dtype))
     k.tstore(view, tile)
+
+
+INTRINSICS = (
+    Intrinsic({Memory.GM, Memory.UB}, Memory.UB, compute),
+    Intrinsic({Memory.GM, Memory.UB}, Memory.GM, compute_and_store),
+)

@@ -4,12 +4,11 @@ import enum
 import functools
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from op_strategies.base.errors import KernelError
-from op_strategies.kernels.vector.conversions import EMULATED
 from op_strategies.platform.isa import BF16, CONVERSIONS, F16, F32, I8, I16, I32, U8
 from op_strategies.platform.soc import Soc
 
@@ -42,6 +41,8 @@ class Value:
 
 
 Term = Value | float  # a number becomes an immediate
+# By source and target dtype, a conversion with a given rounding on a chip that lacks it.
+Emulations = Mapping[tuple[str, str], Callable[["Trace", Value, str], Value]]
 
 _COMMUTATIVE = ("add", "mul", "max", "min")
 _MIRRORED = {"EQ": "EQ", "NE": "NE", "LT": "GT", "LE": "GE", "GT": "LT", "GE": "LE"}
@@ -56,8 +57,8 @@ def joint_span(terms: Iterable[Term]) -> Span:
 class Trace:
     """Chooses instructions. Asked twice for the same thing, it gives the same value."""
 
-    def __init__(self, soc: Soc) -> None:
-        self.soc = soc
+    def __init__(self, soc: Soc, emulated: Emulations) -> None:
+        self.soc, self._emulated = soc, emulated
         self._known: dict[object, Value] = {}
 
     def leading_to(self, result: Value) -> list[Value]:
@@ -104,9 +105,9 @@ class Trace:
         """What one TCVT does on a chip that has it."""
         if self.soc.converts(value.dtype, dtype, rounding):
             return self.op("tcvt", value, dtype=dtype, rounding=rounding)
-        if (value.dtype, dtype) not in EMULATED:
+        if (value.dtype, dtype) not in self._emulated:
             raise Inexpressible(f"{self.soc.name} does not convert {value.dtype} to {dtype}")
-        return EMULATED[value.dtype, dtype](self, value, rounding)
+        return self._emulated[value.dtype, dtype](self, value, rounding)
 
     def spread(self, term: Term, dtype: str, span: Span) -> Value:
         """`term` as a value of exactly this dtype and span."""

@@ -4,7 +4,6 @@ A schedule splits loops into tiles and gives buffers their memories. Each block 
 loops then becomes one call of a tile intrinsic, chosen by the memories that it reads and writes.
 """
 
-from op_strategies.lang.schedule.lowering import lower_schedule
 from op_strategies.lang.schedule.primitives import (
     bind,
     cache_read,
@@ -23,7 +22,6 @@ __all__ = [
     "compute_at",
     "cut",
     "double_buffer",
-    "lower_schedule",
     "on_chip",
     "place",
     "share",

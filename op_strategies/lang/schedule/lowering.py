@@ -17,7 +17,7 @@ from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.index import Index, minimum
 from op_strategies.lang.operands import Tile
 from op_strategies.lang.ranges import Range
-from op_strategies.lang.schedule.intrinsics import intrinsic_for
+from op_strategies.lang.schedule.intrinsics import Intrinsic, intrinsic_for
 from op_strategies.lang.schedule.leaf import Leaf
 from op_strategies.lang.schedule.linear import Atom, Bounds, Linear, Part
 from op_strategies.lang.schedule.nest import Axis, Block, Loop, read_nest
@@ -25,10 +25,14 @@ from op_strategies.platform.units import Memory, ceil_div
 from op_strategies.prototype.strategy import Implementation, Tiling, Workload
 
 
-def lower_schedule(
-    k: KernelBuilder, workload: Workload, implementation: Implementation, tiling: Tiling
+def tensorize(
+    k: KernelBuilder,
+    workload: Workload,
+    implementation: Implementation,
+    tiling: Tiling,
+    table: Sequence[Intrinsic],
 ) -> None:
-    """Write the kernel of an implementation that has a `compute` and a `schedule`."""
+    """Schedule an implementation's `compute`, and emit an intrinsic of `table` for each block."""
     assert implementation.schedule is not None
     k.place = implementation.source
     sch = s_tir.Schedule(_computation(workload, implementation))
@@ -38,10 +42,11 @@ def lower_schedule(
         raise KernelError(f"The schedule of {workload.op.type} fails: {error}") from error
     function = sch.mod["main"]
     nest = read_nest(function)
+    storage = dict(zip(function.params, k.tensors, strict=True))
     with contextlib.ExitStack() as kernel:
         for block in nest.blocks():
-            kernel.enter_context(intrinsic_for(block).around(k, block))
-        _Emitter(k, nest, dict(zip(function.params, k.tensors, strict=True))).cores(nest)
+            kernel.enter_context(intrinsic_for(block, table).around(k, block))
+        _Emitter(k, nest, storage, table).cores(nest)
 
 
 @functools.lru_cache(maxsize=8)  # several tilings are tried in a row
@@ -65,8 +70,10 @@ def _computation(workload: Workload, implementation: Implementation) -> tirx.Pri
 
 
 class _Emitter:
-    def __init__(self, k: KernelBuilder, nest: Loop, storage: dict[tirx.Var, Any]) -> None:
-        self.k, self.storage = k, storage
+    def __init__(
+        self, k: KernelBuilder, nest: Loop, storage: dict[tirx.Var, Any], table: Sequence[Intrinsic]
+    ) -> None:
+        self.k, self.storage, self.table = k, storage, table
         self.values: dict[Atom, Index] = {}
         self.totals: dict[Block, Tile] = {}
         self.homes = {block: self.home(block) for block in nest.blocks()}
@@ -161,7 +168,7 @@ class _Emitter:
                 continue
             axes = [self.range_of(axis, bounds) for axis in node.axes]
             leaf = Leaf(node, axes, self.evaluate, self.storage, self.totals.get(node))
-            result = intrinsic_for(node).emit(self.k, leaf)
+            result = intrinsic_for(node, self.table).emit(self.k, leaf)
             if node.write.memory is not Memory.GM:
                 self.storage[node.write.buffer] = (node, self.totals.get(node, result))
 

@@ -3,8 +3,9 @@ import pytest
 from tvm import te
 
 from op_strategies.base.errors import KernelError
+from op_strategies.kernels.lowering import lower_schedule
 from op_strategies.lang.builder import KernelBuilder
-from op_strategies.lang.schedule import bind, cache_read, compute_at, lower_schedule, verbatim
+from op_strategies.lang.schedule import bind, cache_read, compute_at, verbatim
 from op_strategies.platform.soc import get_soc
 from op_strategies.platform.units import Memory
 from op_strategies.prototype import Attrs, Implementation, TensorDesc, Workload, get_op

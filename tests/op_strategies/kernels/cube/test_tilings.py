@@ -7,9 +7,9 @@ from tvm import relax
 
 from op_strategies.kernels.cube import CubeEpilogue, Matrix, accumulate, load
 from op_strategies.kernels.cube.problem import Stationary
+from op_strategies.kernels.lowering import lower_schedule
 from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.ranges import Range
-from op_strategies.lang.schedule import lower_schedule
 from op_strategies.platform.formats import NC1HWC0
 from op_strategies.platform.soc import get_soc
 from op_strategies.platform.units import Memory
