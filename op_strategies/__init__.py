@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from op_strategies.lang.builder import KernelBuilder
-    from op_strategies.lang.index import piece
+    from op_strategies.lang.index import minimum, piece
     from op_strategies.lang.schedule import (
         bind,
         cache_read,
@@ -59,6 +59,7 @@ __all__ = [
     "cut",
     "double_buffer",
     "get_op",
+    "minimum",
     "piece",
     "read_prototypes",
     "register",
@@ -77,7 +78,7 @@ _HOMES = {
     **dict.fromkeys(("split", "cache_read", "compute_at", "bind"), "lang.schedule"),
     **dict.fromkeys(("cut", "double_buffer", "share", "stage"), "lang.schedule"),
     "KernelBuilder": "lang.builder",
-    "piece": "lang.index",
+    **dict.fromkeys(("minimum", "piece"), "lang.index"),
 }
 
 
