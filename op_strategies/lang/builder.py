@@ -1,12 +1,4 @@
-"""Writes a kernel as TIR made of tile instructions.
-
-    x, y = k.tensors
-    with k.share(ceil_div(size, 4096), k.soc.vector_cores) as chunk:
-        count = piece(chunk, 4096, size)
-        tile = k.tile(Memory.UB, "float32", (1, 4096), slots=2).sized(1, count)
-        k.tload(tile, x.matrix(chunk * 4096, 1, count, size))
-        k.tmuls(tile, tile, scalar=2.0)
-        k.tstore(y.matrix(chunk * 4096, 1, count, size), tile)
+"""Writes a kernel as TIR made of tile instructions. docs/kernels.md is its manual.
 
 The code generator gives buffers their addresses and orders the pipes that share one. On a chip
 with split cores it also parts the kernel: instructions on UB go to the vector cores' program, the
@@ -46,7 +38,15 @@ _USUAL_LAYOUT = {Memory.L0A: Layout.ZZ, Memory.L0B: Layout.ZN, Memory.L0C: Layou
 
 
 class KernelBuilder:
-    """Every mnemonic of the instruction table is a method: `k.tadd(dst, a, b)`."""
+    """The `k` of `kernel(k, workload, tiling)`. Each tile instruction is a method of it.
+
+    Example:
+        x, y = k.tensors
+        tile = k.tile(Memory.UB, "float32", (1, 64))
+        k.tload(tile, x.matrix(0, 1, 64, 64))
+        k.tmuls(tile, tile, scalar=2.0)
+        k.tstore(y.matrix(0, 1, 64, 64), tile)
+    """
 
     def __init__(self, soc: Soc, inputs: Sequence[TensorDesc], outputs: Sequence[TensorDesc]):
         self.soc = soc
@@ -61,12 +61,13 @@ class KernelBuilder:
 
     @property
     def tensors(self) -> list[GlobalTensor]:
+        """The inputs that are present, then the outputs: `x, y, z = k.tensors`."""
         return [*self.inputs, *self.outputs]
 
     # Cores and control flow
 
     def cores(self, count: int) -> Index:
-        """Launch at least `count` cores, and give the number of this one.
+        """Launch at least `count` cores, and give the number of this one: `core = k.cores(8)`.
 
         In a kernel that uses the cube, a core is a cube core together with its vector cores.
         """
@@ -80,6 +81,7 @@ class KernelBuilder:
 
     @contextlib.contextmanager
     def loop(self, extent: Index, name: str = "i") -> Iterator[Index]:
+        """Count from 0 up to `extent` at run time: `with k.loop(4) as i`. Listings show `name`."""
         var = 0 if isinstance(extent, int | np.integer) and extent == 1 else tirx.Var(name, "int64")
         with self._nested() as body:
             yield var
@@ -91,7 +93,10 @@ class KernelBuilder:
 
     @contextlib.contextmanager
     def share(self, tasks: int, cores: int, name: str = "task") -> Iterator[Index]:
-        """Deal `tasks` out to at most `cores` cores in turn, and loop over this core's."""
+        """Deal `tasks` out to at most `cores` cores in turn, and loop over this core's.
+
+        Example: `with k.share(ceil_div(size, 4096), k.soc.vector_cores) as task`
+        """
         if min(tasks, cores) < 1:
             raise KernelError(f"share needs a task and a core, and is given {tasks} and {cores}.")
         tasks, cores = int(tasks), int(min(cores, tasks))
@@ -103,6 +108,7 @@ class KernelBuilder:
 
     @contextlib.contextmanager
     def when(self, condition: Index) -> Iterator[None]:
+        """Run the body only if `condition` holds at run time: `with k.when(i > 0)`."""
         with self._nested() as body:
             yield
         if isinstance(condition, bool | np.bool_):
@@ -111,7 +117,7 @@ class KernelBuilder:
             self._body.append(tirx.IfThenElse(expression(condition), _sequence(body), None))
 
     def let(self, value: Index, name: str) -> Index:
-        """Name a value, so that the scalar unit computes it once."""
+        """Have the scalar unit compute `value` once: `start = k.let(i * 64, "start")`."""
         if isinstance(value, int) or isinstance(value := expression(value), tirx.Var):
             return value
         var = tirx.Var(name, str(value.ty))
@@ -119,7 +125,10 @@ class KernelBuilder:
         return var
 
     def read(self, tensor: GlobalTensor, offset: Index, low: int, high: int, what: str) -> Index:
-        """Load one integer into the scalar unit. A value outside [low, high) stops the run."""
+        """Load the integer at `offset` of `tensor`. One outside [low, high) stops the run.
+
+        Example: `row = k.read(indices, i, 0, rows, "the index")`, where the error names `what`.
+        """
         var = tirx.Var("value", "int64")
         source = _operand(tensor.matrix(offset, 1, 1, 1))
         value = tirx.call_extern("int64", "read", source, expression(low), expression(high), what)
@@ -129,7 +138,7 @@ class KernelBuilder:
     # Memory
 
     def workspace(self, dtype: str, size: int) -> GlobalTensor:
-        """Global memory that lasts for this launch."""
+        """Global memory of `size` elements, for this launch: `k.workspace("float32", 4096)`."""
         name = f"workspace{len(self._workspaces)}"
         self._workspaces.append(_global(name, TensorDesc((size,), dtype)))
         return self._workspaces[-1]
@@ -145,7 +154,19 @@ class KernelBuilder:
         name: str = "",
         synced: bool = True,
     ) -> Tile:
-        """A new buffer, acquired here. Its capacity is `shape` rounded up as the layout demands."""
+        """A new buffer, which is held to the end of the enclosing loop or condition.
+
+        Args:
+            memory: Where it lies.
+            dtype: Of its elements.
+            shape: Its capacity in rows and columns, which is rounded up as the layout demands.
+            layout: By default ZZ in L0A, ZN in L0B, NZ in L0C, and ND elsewhere.
+            slots: With 2, one iteration's copy overlaps the work of the one before.
+            name: What listings and errors call it.
+            synced: False leaves its flags to `set_flag` and `wait_flag`.
+
+        Example: `k.tile(Memory.L1, "float16", (128, 64), Layout.NZ, slots=2).sized(rows, 64)`
+        """
         name = f"{name or memory.value}_{len(self._buffers)}"
         dtype, shape = dtype_named.find(dtype) or dtype, (int(shape[0]), int(shape[1]))
         unsized = Buffer(name, memory, 0, slots, synced, None)
@@ -177,6 +198,7 @@ class KernelBuilder:
     def emit(
         self, mnemonic: str, *operands: Tile | View, scalar: float | None = None, **params: Index
     ) -> None:
+        """Add an instruction by name: `k.emit("tadd", c, a, b)` is `k.tadd(c, a, b)`."""
         instruction = _resolve(mnemonic, operands, self.soc)
         given = {**instruction.params, **params}
         if fault := next(_keyword_faults(instruction, scalar, given), None):
@@ -187,12 +209,15 @@ class KernelBuilder:
         self._call(instruction.opcode, *map(_operand, operands), *map(expression, values))
 
     def set_flag(self, source: Pipe, target: Pipe, id: Index, unit: Unit = Unit.VECTOR) -> None:
+        """Raise flag `id` for `target`, once `source` has done its earlier work."""
         self._control(isa.SET_FLAG, source, target, id, unit)
 
     def wait_flag(self, source: Pipe, target: Pipe, id: Index, unit: Unit = Unit.VECTOR) -> None:
+        """Hold `target` up until the matching set: `k.wait_flag(Pipe.MTE2, Pipe.V, 0)`."""
         self._control(isa.WAIT_FLAG, source, target, id, unit)
 
     def pipe_barrier(self, pipe: Pipe, unit: Unit = Unit.VECTOR) -> None:
+        """Finish the earlier work of `pipe` before its next: `k.pipe_barrier(Pipe.ALL)`."""
         self._control(isa.BARRIER, pipe, unit)
 
     def cross_set(self, pipe: Pipe, id: Index, unit: Unit) -> None:
@@ -200,9 +225,11 @@ class KernelBuilder:
         self._control(isa.CROSS_SET, pipe, id, unit)
 
     def cross_wait(self, id: Index, unit: Unit) -> None:
+        """Hold `unit` up until the other has set flag `id`: `k.cross_wait(0, Unit.VECTOR)`."""
         self._control(isa.CROSS_WAIT, id, unit)
 
     def finish(self) -> tirx.PrimFunc:
+        """The kernel so far, for the code generator."""
         params = [tensor.var for tensor in (*self.tensors, *self._workspaces)]
         body = _sequence([*(tirx.AllocBuffer(b.var) for b in self._buffers), *self._body])
         for var, extent in ((self._subcore, self.soc.subcores), (self._core, self._cores)):

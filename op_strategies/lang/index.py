@@ -10,6 +10,7 @@ Index = Any  # an int, or an integer TIR expression over loop variables
 
 
 def minimum(a: Index, b: Index) -> Index:
+    """Python's `min`, also for values of the run: `minimum(64, rows - i * 64)`."""
     return min(a, b) if isinstance(a, int) and isinstance(b, int) else tirx.min(a, b)
 
 
@@ -24,7 +25,10 @@ def select(condition: Index, a: Index, b: Index) -> Index:
 
 
 def piece(index: Index, size: int, total: int) -> Index:
-    """The length of piece number `index` when `total` is cut into pieces of `size`."""
+    """The length of piece number `index` when `total` is cut into pieces of `size`.
+
+    Example: `piece(i, 4, 10)` is 4, 4 and 2 as `i` runs from 0 to 2.
+    """
     size, total = int(size), int(total)
     if total <= size or total % size == 0:
         return min(size, total)

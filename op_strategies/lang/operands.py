@@ -71,10 +71,11 @@ class Tile:
         )
 
     def sized(self, rows: Index, cols: Index) -> "Tile":
+        """The same tile with another valid region: `tile.sized(piece(i, 16, rows), cols)`."""
         return replace(self, valid=(rows, cols))
 
     def window(self, row: Index, col: Index, rows: Index, cols: Index) -> "Tile":
-        """Part of an ND tile. It must start on a 32-byte boundary."""
+        """`rows` × `cols` of an ND tile from (row, col), which must lie on a 32-byte boundary."""
         if self.layout is not Layout.ND:
             raise KernelError(f"{self.buffer.name}: only an ND tile has windows.")
         height, pitch = self.capacity
@@ -94,7 +95,10 @@ class Tile:
         layout: Layout = Layout.ND,
         offset: Index = 0,
     ) -> "Tile":
-        """The same bytes, from `offset` on, as another tile."""
+        """The same bytes, from byte `offset` on, as another tile. By default all of it is valid.
+
+        Example: `tile.alias((1, 256), dtype="int32")`
+        """
         dtype = dtype or self.dtype
         return Tile(self.buffer, dtype, layout, capacity, valid or capacity, self.offset + offset)
 
@@ -121,10 +125,14 @@ class GlobalTensor:
         layout: Layout = Layout.ND,
         dtype: str | None = None,
     ) -> "View":
-        """Offset and strides count elements of `dtype`; the last stride is 1."""
+        """`offset` and `strides` count elements of `dtype`, and the last stride is 1.
+
+        Example: `x.view(0, (heads, rows, 64), (64, heads * 64, 1))`
+        """
         return View(self, dtype or self.desc.dtype, layout, offset, tuple(shape), tuple(strides))
 
     def matrix(self, offset: Index, rows: Index, cols: Index, pitch: int) -> "View":
+        """`rows` × `cols` elements from element `offset`, with `pitch` from one row to the next."""
         return self.view(offset, (rows, cols), (pitch, 1))
 
 
@@ -149,6 +157,7 @@ class View:
 
     @property
     def valid(self) -> tuple[Index, Index]:
+        """Its rows and columns, as an instruction sees them."""
         if self.layout is Layout.NC1HWC0:
             blocks, height, width, lanes = self.shape
             return height * width, blocks * lanes

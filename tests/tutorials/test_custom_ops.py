@@ -37,3 +37,12 @@ def test_unique_leaves_a_log_that_is_parsed(printed_by):
 def test_the_fp16_kernel_runs_in_blocks(printed_by):
     sizes = re.findall(r"block \d of 6 has (\d+) elements", printed_by("less_blocks.py"))
     assert len(sizes) == 6 and sum(map(int, sizes)) == 7 * 143
+
+
+def test_the_fused_norm_runs_on_the_vector_unit(printed_by):
+    assert re.findall(r"(\w+): vector unit", printed_by("add_rms_norm.py")) == ["910b2", "310p3"]
+
+
+def test_the_product_takes_each_chips_own_way_to_its_epilogue(printed_by):
+    ways = dict(re.findall(r"(\w+): (\w+), mix", printed_by("matmul_silu.py")))
+    assert ways == {"910b2": "through_workspace", "310p3": "through_ub", "310b1": "through_ub"}
