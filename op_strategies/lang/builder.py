@@ -10,7 +10,7 @@ import functools
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from types import FrameType
 
@@ -19,7 +19,7 @@ import tvm
 from tvm import tirx
 
 from op_strategies.base.errors import KernelError, suggestion
-from op_strategies.lang.index import Index, expression
+from op_strategies.lang.index import Index, expression, plain, variables
 from op_strategies.lang.operands import Buffer, GlobalTensor, Tile, View
 from op_strategies.lang.usage import either, usage
 from op_strategies.platform import isa
@@ -58,6 +58,7 @@ class KernelBuilder:
         self._workspaces: list[GlobalTensor] = []
         self._buffers: list[Buffer] = []
         self._body: list[tirx.Stmt] = []
+        self._ended: set[tirx.Var] = set()  # variables that are out of scope
 
     @property
     def tensors(self) -> list[GlobalTensor]:
@@ -87,7 +88,9 @@ class KernelBuilder:
             yield var
         if isinstance(var, int):
             self._body += body
-        elif body:
+            return
+        self._ended.update([var, *(s.var for s in body if isinstance(s, tirx.Bind))])
+        if body:
             zero, kind = expression(0), tirx.ForKind.SERIAL
             self._body.append(tirx.For(var, zero, expression(extent), kind, _sequence(body)))
 
@@ -167,8 +170,10 @@ class KernelBuilder:
 
         Example: `k.tile(Memory.L1, "float16", (128, 64), Layout.NZ, slots=2).sized(rows, 64)`
         """
+        if fault := next(_tile_faults(memory, shape, layout, slots), None):
+            raise KernelError(f"A tile's {fault}.")
         name = f"{name or memory.value}_{len(self._buffers)}"
-        dtype, shape = dtype_named.find(dtype) or dtype, (int(shape[0]), int(shape[1]))
+        dtype, shape = dtype_named(dtype), (int(shape[0]), int(shape[1]))
         unsized = Buffer(name, memory, 0, slots, synced, None)
         tile = Tile(unsized, dtype, layout or _USUAL_LAYOUT.get(memory, Layout.ND), shape, shape)
         rows, cols = (round_up(size, step) for size, step in zip(shape, tile.granule, strict=True))
@@ -199,7 +204,15 @@ class KernelBuilder:
         self, mnemonic: str, *operands: Tile | View, scalar: float | None = None, **params: Index
     ) -> None:
         """Add an instruction by name: `k.emit("tadd", c, a, b)` is `k.tadd(c, a, b)`."""
+        if named := [name for name, value in params.items() if isinstance(value, Tile | View)]:
+            raise KernelError(f"{mnemonic.upper()} takes operands by position, not as {named[0]}=.")
         instruction = _resolve(mnemonic, operands, self.soc)
+        if in_users_code():
+            indices = [index for operand in operands for index in (operand.offset, *operand.valid)]
+            if ended := [
+                var for index in indices for var in variables(index) if var in self._ended
+            ]:
+                raise KernelError(f"{ended[0].name} is used after the end of its `with` block.")
         given = {**instruction.params, **params}
         if fault := next(_keyword_faults(instruction, scalar, given), None):
             raise KernelError(f"{instruction.mnemonic} {fault}.{usage([instruction], self.soc)}")
@@ -271,6 +284,19 @@ def _sequence(body: list[tirx.Stmt]) -> tirx.Stmt:
     return tirx.SeqStmt(body) if len(body) > 1 else body[0] if body else tirx.Evaluate(0)
 
 
+def _tile_faults(memory: object, shape: object, layout: object, slots: int) -> Iterator[str]:
+    if not isinstance(memory, Memory) or memory is Memory.GM:
+        yield f"memory is one of a core's own, such as Memory.UB, not {memory!r}"
+    if not isinstance(shape, Collection) or len(shape) != 2:
+        yield f"shape is (rows, columns), not {shape!r}"
+    elif any(isinstance(plain(size), tirx.Expr) for size in shape):
+        yield "shape is fixed at compile time; give sizes of the run to .sized(rows, columns)"
+    if not isinstance(layout, Layout | None):
+        yield f"layout is a Layout, such as Layout.NZ, not {layout!r}"
+    if slots < 1:
+        yield f"slots are 1 or more, not {slots}"
+
+
 def _resolve(mnemonic: str, operands: Sequence[object], soc: Soc) -> isa.Instruction:
     def fits(given: object, spec: isa.Operand) -> bool:
         return (
@@ -313,7 +339,7 @@ def _keyword_faults(
         choices = isa.CHOICES.get(name, ())
         if value is None:
             yield f"needs the parameter {name!r}"
-        elif isinstance(value, str) and value not in choices:
+        elif value not in (*choices, *range(len(choices))) if choices else isinstance(value, str):
             allowed = either(map(repr, choices)) if choices else "an integer"
             yield f"takes {allowed} as {name}, not {value!r}"
 

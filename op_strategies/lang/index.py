@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from tvm import tirx
 
+from op_strategies.base.errors import KernelError
+
 Index = Any  # an int, or an integer TIR expression over loop variables
 
 
@@ -38,6 +40,8 @@ def piece(index: Index, size: int, total: int) -> Index:
 def expression(index: Index) -> tirx.Expr:
     if isinstance(index, int | np.integer):
         return tirx.IntImm("int64", int(index))
+    if isinstance(index, float | str):
+        raise KernelError(f"A size or an offset is an integer, not {index!r}.")
     if not isinstance(index, tirx.Expr):
         index = index.asobject()  # what == and != give
     return index if str(index.ty) in ("int64", "bool") else index.astype("int64")

@@ -104,7 +104,8 @@ class Tile:
 
     def transposed(self) -> "Tile":
         """The same bytes, read as the transposed matrix: ND ↔ DN, NZ ↔ ZN."""
-        layout = _TRANSPOSED[self.layout]
+        if (layout := _TRANSPOSED.get(self.layout)) is None:
+            raise KernelError(f"{self.buffer.name}: a {self.layout.name} tile has no transpose.")
         return replace(self, layout=layout, capacity=self.capacity[::-1], valid=self.valid[::-1])
 
 

@@ -215,7 +215,8 @@ def _roundings():
     ]
     return (
         "## Roundings\n\nOf `tcvt`. `RINT` is to the nearest, with a tie to even, and `ROUND` "
-        "takes a tie away from zero.\n`k.soc.converts(source, target, rounding)` reads this table.\n\n"
+        "takes a tie away from zero.\n"
+        "`k.soc.converts(source, target, rounding)` reads this table.\n\n"
     ) + _table(("From", "To", *families()), rows)
 
 

@@ -13,7 +13,7 @@ import onnx
 from tvm import te, tirx
 
 import tvm_ascend
-from op_strategies import OpDef, Port, cut, double_buffer, register, share
+from op_strategies import OpDef, Port, bind, double_buffer, register, split
 
 
 def verify(node):
@@ -66,11 +66,11 @@ def tiling(workload):
 def schedule(sch, workload, tiling):
     block = sch.get_sblock("y")
     rows, cols = sch.get_loops(block)
-    row_tiles, tile_rows = cut(sch, rows, tiling.rows)
-    col_tiles, tile_cols = cut(sch, cols, tiling.cols)
+    row_tiles, tile_rows = split(sch, rows, tiling.rows)
+    col_tiles, tile_cols = split(sch, cols, tiling.cols)
     sch.reorder(row_tiles, col_tiles, tile_rows, tile_cols)
     double_buffer(sch, block)
-    share(sch, [row_tiles, col_tiles], workload.soc.vector_cores)
+    bind(sch, [row_tiles, col_tiles], workload.soc.vector_cores)
 
 
 op.add_implementation(compute, schedule, tiling=tiling, name="swi_glu")

@@ -79,6 +79,40 @@ def test_only_the_chips_own_forms_are_shown():
     ]
 
 
+@pytest.mark.parametrize(
+    ("write", "message"),
+    [
+        (lambda k: k.tile("UB", "float32", (1, 8)), "such as Memory.UB, not 'UB'"),
+        (lambda k: k.tile(Memory.GM, "float32", (1, 8)), "one of a core's own"),
+        (lambda k: ub(k, shape=64), "(rows, columns), not 64"),
+        (lambda k: ub(k, shape=(2, 4, 64)), "(rows, columns), not (2, 4, 64)"),
+        (lambda k: ub(k, shape=(k.cores(2) + 1, 64)), "give sizes of the run to .sized"),
+        (lambda k: k.tile(Memory.UB, "float32", (1, 8), "DN"), "such as Layout.NZ, not 'DN'"),
+        (lambda k: k.tile(Memory.UB, "float32", (1, 8), slots=0), "1 or more, not 0"),
+        (lambda k: k.tile(Memory.L0A, "float16", (16, 16)).transposed(), "ZZ tile has no"),
+        (lambda k: k.texp(ub(k), ub(k).sized(16 / 2, 64)), "an integer, not 8.0"),
+        (lambda k: k.trowsum(ub(k), ub(k), tmp=ub(k)), "by position, not as tmp="),
+        (lambda k: k.tcvt(ub(k), ub(k), rounding=9), "as rounding, not 9"),
+    ],
+)
+def test_a_wrong_argument_is_named(write, message):
+    assert message in refusal(write)
+
+
+def test_a_variable_ends_with_its_loop():
+    op = register(OpDef("Late", inputs=[Port("x")], outputs=[Port("y", follow="x")]))
+
+    @op.ai_core_kernel
+    def late(k, workload, tiling):
+        tile = ub(k, shape=(1, 8))
+        with k.share(4, 2) as task:
+            k.tload(tile, k.inputs[0].matrix(task * 8, 1, 8, 8))
+        k.tstore(k.outputs[0].matrix(task * 8, 1, 8, 8), tile)
+
+    with pytest.raises(KernelError, match="task is used after the end of its `with` block"):
+        tvm_ascend.run_op(op, np.ones(32, "float32"))
+
+
 def test_a_misspelt_instruction_gets_a_suggestion():
     k = KernelBuilder(get_soc("910b2"), [], [])
     with pytest.raises(AttributeError, match="Did you mean 'trowsum'"):
