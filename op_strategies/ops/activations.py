@@ -19,11 +19,13 @@ from op_strategies.prototype import (
     Port,
     Stock,
     TensorDesc,
+    Trait,
     Workload,
     array_of,
     constant,
     register,
 )
+from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.opdef import Operands
 from op_strategies.prototype.tensors import broadcast_shapes
 
@@ -57,6 +59,17 @@ def _make_gelu(x: relax.Expr, approximate: str) -> relax.Expr:
     return _nn.gelu_tanh(x) if approximate == "tanh" else _nn.gelu(x)
 
 
+def _gelu_form(out: OnnxWriter, x: str) -> str:
+    """As exporters decomposed it before opset 20, which is the pattern that ATC knows."""
+    if out.attrs["approximate"] == "tanh":
+        cube = out.op("Mul", x, out.op("Mul", x, x))
+        inner = out.op("Add", x, out.scaled(cube, 0.044715))
+        step = out.op("Tanh", out.scaled(inner, (2 / np.pi) ** 0.5))
+    else:
+        step = out.op("Erf", out.op("Div", x, out.like(2**0.5)))
+    return out.scaled(out.op("Mul", x, out.op("Add", step, out.like(1))), 0.5)
+
+
 def _softplus(x: np.ndarray, beta: float, threshold: float) -> Any:
     return np.where(x * beta > threshold, x, np.logaddexp(0, x * beta) / beta)
 
@@ -72,6 +85,15 @@ def _softplus_formula(x: tirx.Expr, beta: float, threshold: float) -> tirx.Expr:
     return in_float32(wide, x)
 
 
+def _softplus_form(out: OnnxWriter, x: str) -> str:
+    beta, threshold = out.attrs["beta"], out.attrs["threshold"]
+    scaled = out.scaled(x, beta)
+    smooth = out.scaled(out.op("Softplus", scaled), 1 / beta)
+    if threshold >= (37 if out.desc().dtype == "float64" else 17):  # both branches round alike
+        return smooth
+    return out.op("Where", out.op("Greater", scaled, out.like(threshold)), x, smooth)
+
+
 def _prelu(x: np.ndarray, slope: Any) -> Any:
     return np.where(x < 0, x * slope, x)
 
@@ -82,6 +104,7 @@ declare(
     lambda x: np.maximum(x, 0),
     lambda x: tirx.Max(x, like(x, 0)),
     (*FLOATS, "int8", "int16", "int32"),
+    traits=Trait.ARITHMETIC | Trait.RECTIFIER,
 )
 declare(
     "LeakyRelu",
@@ -90,11 +113,33 @@ declare(
     lambda x, alpha: leaky(x, like(x, alpha)),
     FLOATS,
     attrs=[Attr("alpha", "float", 0.01)],
+    traits=Trait.GROWS | Trait.RECTIFIER,
 )
-declare("Sigmoid", relax.op.sigmoid, _sigmoid, tirx.sigmoid, FLOATS)
-declare("Silu", _nn.silu, lambda x: x * _sigmoid(x), lambda x: x * tirx.sigmoid(x), FLOATS)
-declare("Tanh", relax.op.tanh, np.tanh, tirx.tanh, FLOATS)
-declare("Erf", relax.op.erf, _erf, tirx.erf, FLOATS)
+declare(
+    "Sigmoid",
+    relax.op.sigmoid,
+    _sigmoid,
+    tirx.sigmoid,
+    FLOATS,
+    traits=Trait.VANISHES | Trait.DECODES | Trait.KEEPS_NAN,
+)
+declare(
+    "Silu",
+    _nn.silu,
+    lambda x: x * _sigmoid(x),
+    lambda x: x * tirx.sigmoid(x),
+    FLOATS,
+    onnx_form=lambda out, x: out.op("Mul", x, out.op("Sigmoid", x)),
+)
+declare(
+    "Tanh",
+    relax.op.tanh,
+    np.tanh,
+    tirx.tanh,
+    FLOATS,
+    traits=Trait.BOUNDED | Trait.DECODES | Trait.KEEPS_NAN,
+)
+declare("Erf", relax.op.erf, _erf, tirx.erf, FLOATS, traits=Trait.BOUNDED)
 declare(
     "Gelu",
     Stock(
@@ -106,6 +151,7 @@ declare(
     _gelu_formula,
     FLOATS,
     attrs=[Attr("approximate", "string", "none")],
+    onnx_form=_gelu_form,
 )
 declare(
     "Softplus",
@@ -114,6 +160,8 @@ declare(
     _softplus_formula,
     FLOATS,
     attrs=[Attr("beta", "float", 1.0), Attr("threshold", "float", 20.0)],
+    traits=Trait.VANISHES,
+    onnx_form=_softplus_form,
 )
 
 
@@ -137,6 +185,7 @@ PRELU = declare(
     leaky,
     FLOATS,
     inputs=("X", "slope"),
+    traits=Trait.GROWS,
 )
 
 
@@ -163,5 +212,7 @@ register(
         binding=Stock("relax.nn.prelu", _nn.prelu, lambda call: {"axis": call.attrs.axis}),
         evaluate=evaluator(lambda x, s, axis: _prelu(x, s.reshape(_along(axis, x.ndim, s.size)))),
         expand=_expand_axis_prelu,
+        traits=Trait.GROWS,
+        onnx_form=lambda out, x, s: out.op("PRelu", x, out.per_channel(s, out.attrs["axis"])),
     )
 )

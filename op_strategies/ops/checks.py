@@ -8,7 +8,15 @@ from tvm import tirx
 
 from op_strategies.base.errors import AscendError
 from op_strategies.kernels.ai_cpu import Body, grid, index, require, serial, store
-from op_strategies.prototype import Attr, Attrs, Node, OpDef, Port, TensorDesc, register
+from op_strategies.prototype import (
+    Attr,
+    Attrs,
+    Node,
+    OpDef,
+    Port,
+    TensorDesc,
+    register,
+)
 
 
 def _like_first(inputs: Sequence[TensorDesc], attrs: Attrs) -> TensorDesc:
@@ -37,6 +45,7 @@ register(
         serial(_like_first, _require),
         [Attr("message", "string", required=True)],
         evaluate=_evaluate_require,
+        onnx_form=lambda out, value, _condition: value,  # the next runtime has its own checks
     )
 )
 

@@ -14,6 +14,7 @@ from op_strategies.kernels.copy.copying import LIMITS, add_copy
 from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.prototype import (
     Attr,
+    Cann,
     Node,
     OpDef,
     OpStrategy,
@@ -21,6 +22,7 @@ from op_strategies.prototype import (
     Port,
     Stock,
     TensorDesc,
+    Trait,
     Workload,
     register,
 )
@@ -112,6 +114,8 @@ register(
         evaluate=lambda node, arrays: np.concatenate(arrays, node.attrs["axis"]),
         strategy=_concat_strategy,
         limits=LIMITS,
+        traits=Trait.MOVES | Trait.JOIN,
+        cann=Cann(["ConcatD", "ConcatV2D"], {"concat_dim": "axis"}),
     )
 )
 
@@ -129,5 +133,6 @@ register(
         evaluate=_evaluate_split,
         strategy=_split_strategy,
         limits=LIMITS,
+        traits=Trait.MOVES,
     )
 )

@@ -3,14 +3,27 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tvm import relax
+from tvm import relax, te, tirx
 
+from op_strategies.kernels.ai_cpu import opaque
 from op_strategies.kernels.cube.conv import add_img2col
 from op_strategies.kernels.cube.conv_forms import SIDES, expand_conv
 from op_strategies.kernels.cube.conv_transpose import expand_transposed
 from op_strategies.kernels.window.depthwise import add_depthwise
 from op_strategies.platform.dtypes import FACTORS, PRODUCTS
-from op_strategies.prototype import Attr, Node, OpDef, OpStrategy, Port, Stock, Workload, register
+from op_strategies.prototype import (
+    Attr,
+    Cann,
+    Node,
+    OpDef,
+    OpStrategy,
+    Port,
+    Stock,
+    Trait,
+    Workload,
+    register,
+)
+from op_strategies.prototype.onnx_form import OnnxWriter
 
 WINDOW_ATTRS = (
     Attr("strides", "list_int"),
@@ -84,6 +97,20 @@ def _strategy(workload: Workload) -> OpStrategy:
     return OpStrategy() if workload.attrs["layouts"] else _STRATEGY
 
 
+def _conv_form(out: OnnxWriter, x: str, w: str, *_bias: str) -> str | None:
+    attrs = dict(out.attrs)
+    if not (layouts := attrs.pop("layouts").split()):
+        return None
+    sides = "DHW"[5 - len(layouts[0]) :]
+
+    def reordered(value: str, source: str, target: str) -> str:
+        perm = [source.index(axis) for axis in target]
+        return value if source == target else out.op("Transpose", value, perm=perm)
+
+    x, w = reordered(x, layouts[0], "NC" + sides), reordered(w, layouts[1], "OI" + sides)
+    return reordered(out.op("Conv", x, w, **attrs), "NC" + sides, layouts[2])
+
+
 CONV = register(
     OpDef(
         "Conv",
@@ -97,8 +124,51 @@ CONV = register(
         flops=conv_flops,
         limits="Each side of a kernel, over its stride, up to 255; in 2-D and 3-D dilation too. "
         "What 16 output pixels read of 16 channels must fit in half of L1.",
+        traits=Trait.CONVOLUTION | Trait.LAYER | Trait.ACCUMULATES,
+        cann=Cann(
+            ["Conv2D"], inputs={"Conv2D": ("x", "filter")}, becomes=["Conv3D", "DepthwiseConv2D"]
+        ),
+        onnx_form=_conv_form,
     )
 )
+
+
+def _legalize_transposed(builder: relax.BlockBuilder, call: relax.Call) -> relax.Expr:
+    """TVM's own takes one layout, and multiplies by zeros that it puts between pixels and taps,
+    which turns an infinity into NaN.
+    """
+    attrs, dtype = call.attrs, str(call.ty.dtype)
+    image, filters, output = map(str, (attrs.data_layout, attrs.kernel_layout, attrs.out_layout))
+    if not (image + filters + output).isupper() or not isinstance(call.ty.shape, relax.ShapeExpr):
+        return call
+    sides = "DHW"[2 - len(image) :]
+
+    def conv_transpose(x: te.Tensor, w: te.Tensor, *shape: tirx.Expr) -> te.Tensor:
+        sizes, kernel = (dict(zip(n, t.shape, strict=True)) for n, t in ((image, x), (filters, w)))
+        depth = kernel["I"] // attrs.groups
+        channel = te.reduce_axis((0, depth), "channel")
+        taps = {side: te.reduce_axis((0, kernel[side]), "tap") for side in sides}
+
+        def element(*index: tirx.Var) -> tirx.Expr:
+            at: dict[str, Any] = dict(zip(output, index, strict=True))
+            source = {"N": at["N"], "C": at["C"] // kernel["O"] * depth + channel}
+            weight = {"I": source["C"], "O": at["C"] % kernel["O"], **taps}
+            reaches = []
+            for side, stride, dilation, cut in zip(
+                sides, attrs.strides, attrs.dilation, attrs.padding, strict=False
+            ):
+                place = at[side] + cut - taps[side] * dilation
+                source[side] = place // stride
+                reaches += [place >= 0, place < sizes[side] * stride, place % stride < 1]
+            term = x[tuple(map(source.get, image))].astype(dtype)
+            term *= w[tuple(map(weight.get, filters))].astype(dtype)
+            term = tirx.if_then_else(opaque(tirx.all(*reaches)), term, tirx.const(0, dtype))
+            return te.sum(term, [channel, *taps.values()])
+
+        return te.compute(shape, element)
+
+    return builder.call_te(conv_transpose, *call.args, *call.ty.shape.values)
+
 
 register(
     OpDef(
@@ -110,9 +180,12 @@ register(
             tuple(f"relax.nn.conv{rank}d_transpose" for rank in SIDES),
             _convolve_transposed,
             _read_transposed,
+            legalize=_legalize_transposed,
         ),
         expand=expand_transposed,
         flops=_transposed_flops,
         limits="As Conv.",
+        traits=Trait.CONVOLUTION | Trait.LAYER | Trait.ACCUMULATES,
+        cann=Cann(becomes=["Conv2DTranspose", "Deconvolution"]),
     )
 )

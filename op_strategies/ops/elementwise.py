@@ -1,6 +1,7 @@
 """Arithmetic, comparisons, logic, Cast and Where."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from op_strategies.kernels.vector.declare import declare, evaluator
 from op_strategies.kernels.vector.pointwise import pointwise_strategy
 from op_strategies.kernels.vector.scalars import cast, like
 from op_strategies.platform.dtypes import FLOATS
-from op_strategies.prototype import Attr, Attrs, OpDef, Port, Stock, register
+from op_strategies.prototype import Attr, Attrs, Cann, OpDef, Port, Stock, Trait, register
+from op_strategies.prototype.onnx_form import OnnxWriter, renamed
 
 SIGNED = (*FLOATS, "int8", "int16", "int32")
 NUMBERS = (*SIGNED, "uint8")
@@ -48,86 +50,203 @@ def _test(name: str) -> Callable[[tirx.Expr], tirx.Expr]:
     return lambda x: tirx.call_pure_extern("bool", name, x)
 
 
-_op = relax.op
-# Type, Relax operator, NumPy function, formula, dtypes on the AI Core.
-_UNARY: Sequence[tuple[Any, ...]] = [
-    ("Neg", _op.negative, np.negative, _negate, SIGNED),
-    ("Abs", _op.abs, np.abs, _absolute, NUMBERS),
-    ("Sign", _op.sign, np.sign, _sign, NUMBERS),
-    ("Square", _op.square, np.square, lambda x: tirx.Mul(x, x), NUMBERS),
-    ("Sqrt", _op.sqrt, np.sqrt, tirx.sqrt, FLOATS),
-    ("Rsqrt", _op.rsqrt, lambda x: 1 / np.sqrt(x), tirx.rsqrt, FLOATS),
-    ("Exp", _op.exp, np.exp, tirx.exp, FLOATS),
-    ("Log", _op.log, np.log, tirx.log, FLOATS),
-    ("Floor", _op.floor, np.floor, tirx.floor, FLOATS),
-    ("Ceil", _op.ceil, np.ceil, tirx.ceil, FLOATS),
-    ("Trunc", _op.trunc, np.trunc, tirx.trunc, FLOATS),
-    ("Round", _op.round, np.round, tirx.nearbyint, FLOATS),
-    ("Not", _op.logical_not, np.logical_not, tirx.Not, BOOL),
-    ("BitwiseNot", _op.bitwise_not, np.invert),
-    ("Sin", _op.sin, np.sin),
-    ("Cos", _op.cos, np.cos),
-    ("Tan", _op.tan, np.tan),
-    ("Asin", _op.asin, np.arcsin),
-    ("Acos", _op.acos, np.arccos),
-    ("Atan", _op.atan, np.arctan),
-    ("Sinh", _op.sinh, np.sinh),
-    ("Cosh", _op.cosh, np.cosh),
-    ("Asinh", _op.asinh, np.arcsinh),
-    ("Acosh", _op.acosh, np.arccosh),
-    ("Atanh", _op.atanh, np.arctanh),
-]
-_BINARY: Sequence[tuple[Any, ...]] = [
-    ("Add", _op.add, np.add, tirx.Add, NUMBERS),
-    ("Sub", _op.subtract, np.subtract, tirx.Sub, NUMBERS),
-    ("Mul", _op.multiply, np.multiply, tirx.Mul, NUMBERS),
-    ("Div", _op.divide, _divide, tirx.Div, (*FLOATS, "int8", "uint8", "int16")),
-    ("Max", _op.maximum, np.maximum, tirx.Max, NUMBERS),
-    ("Min", _op.minimum, np.minimum, tirx.Min, NUMBERS),
-    ("Pow", _op.power, _power, lambda a, b: tirx.call_intrin(a.ty, "tirx.pow", a, b), FLOATS),
-    ("And", _op.logical_and, np.logical_and, tirx.And, BOOL),
-    ("Or", _op.logical_or, np.logical_or, tirx.Or, BOOL),
-    ("Xor", _op.logical_xor, np.logical_xor, tirx.NE, BOOL),
-    ("FloorDiv", _op.floor_divide, np.floor_divide),
-    ("FloorMod", _op.floor_mod, np.mod),
-    ("TruncateMod", _op.mod, np.fmod),
-    ("BitwiseAnd", _op.bitwise_and, np.bitwise_and),
-    ("BitwiseOr", _op.bitwise_or, np.bitwise_or),
-    ("BitwiseXor", _op.bitwise_xor, np.bitwise_xor),
-    ("LeftShift", _op.left_shift, np.left_shift),
-    ("RightShift", _op.right_shift, np.right_shift),
-]
-_TESTS: Sequence[tuple[Any, ...]] = [
-    ("IsNaN", _op.isnan, np.isnan, _test("isnan"), FLOATS),
-    ("IsInf", _op.isinf, np.isinf, _test("isinf"), FLOATS),
-    ("IsFinite", _op.isfinite, np.isfinite, _test("isfinite"), FLOATS),
-]
-_COMPARISONS: Sequence[tuple[Any, ...]] = [
-    ("Equal", _op.equal, np.equal, tirx.EQ),
-    ("NotEqual", _op.not_equal, np.not_equal, tirx.NE),
-    ("Less", _op.less, np.less, tirx.LT),
-    ("LessOrEqual", _op.less_equal, np.less_equal, tirx.LE),
-    ("Greater", _op.greater, np.greater, tirx.GT),
-    ("GreaterOrEqual", _op.greater_equal, np.greater_equal, tirx.GE),
-]
+def _floor_mod_form(out: OnnxWriter, a: str, b: str) -> str:
+    if "int" in out.desc().dtype:
+        return out.op("Mod", a, b)
+    rest = out.op("Mod", a, b, fmod=1)  # exact, which a - floor(a / b) * b is not
+    is_opposite = out.op("Less", out.op("Mul", rest, out.op("Sign", b)), out.like(0))
+    return out.op("Where", is_opposite, out.op("Add", rest, b), rest)
 
-for _row in _UNARY:
-    declare(*_row)
-for _row in _BINARY:
-    declare(*_row, inputs=("A", "B"))
-for _row in _TESTS:
-    declare(*_row, result="bool")
-for _type, _make, _function, _formula in _COMPARISONS:
-    declare(
-        _type,
-        _make,
-        _function,
-        _formula,
-        (*NUMBERS, "bool", "int64"),
-        inputs=("A", "B"),
-        result="bool",
-        limits="int64 only against one constant below 2^24",
-    )
+
+def _floor_div_form(out: OnnxWriter, a: str, b: str) -> str:
+    if "int" in out.desc().dtype:
+        return out.op("Div", out.op("Sub", a, out.op("Mod", a, b)), b)
+    return out.op("Floor", out.op("Div", a, b))
+
+
+_op = relax.op
+_ROUNDING = Trait.ARITHMETIC | Trait.ROUNDS
+_binary = functools.partial(declare, inputs=("A", "B"))
+_float_test = functools.partial(declare, result="bool", traits=Trait.FLOAT_TEST | Trait.NO_BFLOAT16)
+_comparison = functools.partial(
+    _binary,
+    dtypes=(*NUMBERS, "bool", "int64"),
+    result="bool",
+    traits=Trait.COMPARISON | Trait.RANKS,
+    limits="int64 only against one constant below 2^24",
+)
+
+# Type, Relax operator, NumPy function, formula, dtypes on the AI Core.
+declare(
+    "Neg", _op.negative, np.negative, _negate, SIGNED, traits=Trait.ARITHMETIC | Trait.KEEPS_NAN
+)
+declare("Abs", _op.abs, np.abs, _absolute, NUMBERS, traits=Trait.ARITHMETIC | Trait.KEEPS_NAN)
+declare("Sign", _op.sign, np.sign, _sign, NUMBERS, traits=Trait.BOUNDED)
+declare(
+    "Square",
+    _op.square,
+    np.square,
+    lambda x: tirx.Mul(x, x),
+    NUMBERS,
+    traits=Trait.DECODES | Trait.GROWS,
+    onnx_form=lambda out, x: out.op("Mul", x, x),
+)
+declare("Sqrt", _op.sqrt, np.sqrt, tirx.sqrt, FLOATS, traits=Trait.DECODES)
+declare(
+    "Rsqrt",
+    _op.rsqrt,
+    lambda x: 1 / np.sqrt(x),
+    tirx.rsqrt,
+    FLOATS,
+    onnx_form=lambda out, x: out.op("Reciprocal", out.op("Sqrt", x)),
+)
+declare(
+    "Exp",
+    _op.exp,
+    np.exp,
+    tirx.exp,
+    FLOATS,
+    traits=Trait.BOUNDED | Trait.DECODES | Trait.KEEPS_NAN | Trait.GROWS,
+)
+declare("Log", _op.log, np.log, tirx.log, FLOATS, traits=Trait.KEEPS_NAN)
+declare("Floor", _op.floor, np.floor, tirx.floor, FLOATS, traits=_ROUNDING)
+declare("Ceil", _op.ceil, np.ceil, tirx.ceil, FLOATS, traits=_ROUNDING)
+declare(
+    "Trunc",
+    _op.trunc,
+    np.trunc,
+    tirx.trunc,
+    FLOATS,
+    traits=_ROUNDING,
+    onnx_form=lambda out, x: out.op("Mul", out.op("Sign", x), out.op("Floor", out.op("Abs", x))),
+)
+declare("Round", _op.round, np.round, tirx.nearbyint, FLOATS, traits=_ROUNDING)
+declare("Not", _op.logical_not, np.logical_not, tirx.Not, BOOL, traits=Trait.NO_FLOATS)
+declare("BitwiseNot", _op.bitwise_not, np.invert, traits=Trait.NO_FLOATS)
+declare("Sin", _op.sin, np.sin, traits=Trait.BOUNDED | Trait.PERIODIC)
+declare("Cos", _op.cos, np.cos, traits=Trait.BOUNDED | Trait.PERIODIC)
+declare("Tan", _op.tan, np.tan, traits=Trait.PERIODIC | Trait.GROWS)
+declare("Asin", _op.asin, np.arcsin)
+declare("Acos", _op.acos, np.arccos)
+declare("Atan", _op.atan, np.arctan)
+declare("Sinh", _op.sinh, np.sinh, traits=Trait.GROWS)
+declare("Cosh", _op.cosh, np.cosh, traits=Trait.GROWS)
+declare("Asinh", _op.asinh, np.arcsinh)
+declare("Acosh", _op.acosh, np.arccosh)
+declare("Atanh", _op.atanh, np.arctanh)
+
+_binary(
+    "Add",
+    _op.add,
+    np.add,
+    tirx.Add,
+    NUMBERS,
+    traits=Trait.ARITHMETIC | Trait.GROWS | Trait.COMMUTATIVE,
+)
+_binary("Sub", _op.subtract, np.subtract, tirx.Sub, NUMBERS, traits=Trait.ARITHMETIC | Trait.GROWS)
+_binary(
+    "Mul",
+    _op.multiply,
+    np.multiply,
+    tirx.Mul,
+    NUMBERS,
+    traits=Trait.ARITHMETIC | Trait.GROWS | Trait.KEEPS_NAN | Trait.COMMUTATIVE,
+)
+_binary(
+    "Div",
+    _op.divide,
+    _divide,
+    tirx.Div,
+    (*FLOATS, "int8", "uint8", "int16"),
+    traits=Trait.ARITHMETIC | Trait.GROWS | Trait.KEEPS_NAN,
+    cann=Cann(["RealDiv"]),
+)
+_binary(
+    "Max",
+    _op.maximum,
+    np.maximum,
+    tirx.Max,
+    NUMBERS,
+    traits=Trait.ARITHMETIC | Trait.COMMUTATIVE,
+    cann=Cann(["Maximum"]),
+)
+_binary(
+    "Min",
+    _op.minimum,
+    np.minimum,
+    tirx.Min,
+    NUMBERS,
+    traits=Trait.ARITHMETIC | Trait.COMMUTATIVE,
+    cann=Cann(["Minimum"]),
+)
+_binary(
+    "Pow",
+    _op.power,
+    _power,
+    lambda a, b: tirx.call_intrin(a.ty, "tirx.pow", a, b),
+    FLOATS,
+    traits=Trait.DECODES | Trait.GROWS | Trait.NO_BFLOAT16,
+    cann=Cann(becomes=["Square"]),
+)
+_binary("And", _op.logical_and, np.logical_and, tirx.And, BOOL, traits=Trait.NO_FLOATS)
+_binary("Or", _op.logical_or, np.logical_or, tirx.Or, BOOL, traits=Trait.NO_FLOATS)
+_binary("Xor", _op.logical_xor, np.logical_xor, tirx.NE, BOOL, traits=Trait.NO_FLOATS)
+_binary(
+    "FloorDiv",
+    _op.floor_divide,
+    np.floor_divide,
+    traits=_ROUNDING | Trait.GROWS,
+    onnx_form=_floor_div_form,
+)
+_binary("FloorMod", _op.floor_mod, np.mod, traits=_ROUNDING, onnx_form=_floor_mod_form)
+_binary(
+    "TruncateMod",
+    _op.mod,
+    np.fmod,
+    traits=_ROUNDING | Trait.NO_BFLOAT16,
+    onnx_form=renamed("Mod", fmod=1),
+)
+_binary("BitwiseAnd", _op.bitwise_and, np.bitwise_and, traits=Trait.NO_FLOATS)
+_binary("BitwiseOr", _op.bitwise_or, np.bitwise_or, traits=Trait.NO_FLOATS)
+_binary("BitwiseXor", _op.bitwise_xor, np.bitwise_xor, traits=Trait.NO_FLOATS)
+_binary(
+    "LeftShift",
+    _op.left_shift,
+    np.left_shift,
+    traits=Trait.NO_FLOATS,
+    onnx_form=renamed("BitShift", direction="LEFT"),
+)
+_binary(
+    "RightShift",
+    _op.right_shift,
+    np.right_shift,
+    traits=Trait.NO_FLOATS,
+    onnx_form=renamed("BitShift", direction="RIGHT"),
+)
+
+_float_test("IsNaN", _op.isnan, np.isnan, _test("isnan"), FLOATS)
+_float_test("IsInf", _op.isinf, np.isinf, _test("isinf"), FLOATS)
+_float_test(
+    "IsFinite",
+    _op.isfinite,
+    np.isfinite,
+    _test("isfinite"),
+    FLOATS,
+    onnx_form=lambda out, x: out.op("Less", out.op("Abs", x), out.like(np.inf)),
+)
+
+_comparison("Equal", _op.equal, np.equal, tirx.EQ)
+_comparison(
+    "NotEqual",
+    _op.not_equal,
+    np.not_equal,
+    tirx.NE,
+    onnx_form=lambda out, a, b: out.op("Not", out.op("Equal", a, b)),
+)
+_comparison("Less", _op.less, np.less, tirx.LT)
+_comparison("LessOrEqual", _op.less_equal, np.less_equal, tirx.LE)
+_comparison("Greater", _op.greater, np.greater, tirx.GT)
+_comparison("GreaterOrEqual", _op.greater_equal, np.greater_equal, tirx.GE)
 
 
 def _bounds(call: relax.Call) -> dict[str, Any] | None:
@@ -146,6 +265,16 @@ def _clip(x: np.ndarray, min: float, max: float) -> Any:
     return np.maximum(np.minimum(x, like(scalar, max).value), like(scalar, min).value)
 
 
+def _clip_form(out: OnnxWriter, x: str) -> str:
+    dtype = out.desc().dtype
+    low, high = out.attrs["min"], out.attrs["max"]
+    bounds = [low, max(low, high)]  # where they cross, ours gives the lower bound
+    if "int" in dtype:
+        info = np.iinfo(dtype)
+        bounds = [int(min(max(bound, info.min), info.max)) for bound in bounds]
+    return out.op("Clip", x, *(out.constant(bound, dtype) for bound in bounds))
+
+
 # As in Relax, and unlike ONNX, `min` wins where the bounds cross.
 declare(
     "Clip",
@@ -154,6 +283,8 @@ declare(
     _clip_formula,
     NUMBERS,
     attrs=[Attr("min", "float", -np.inf), Attr("max", "float", np.inf)],
+    traits=Trait.ARITHMETIC,
+    onnx_form=_clip_form,
 )
 
 
@@ -177,6 +308,8 @@ register(
         strategy=pointwise_strategy,
         limits="among float16, bfloat16, float32, int8, uint8, int16, int32, int64 and bool, "
         "except from an integer type to one that cannot hold it",
+        traits=Trait.ARITHMETIC,
+        onnx_form=lambda out, x: out.cast(x, out.attrs["to"]),
     )
 )
 
@@ -193,5 +326,6 @@ register(
         evaluate=evaluator(np.where),
         formula=lambda attrs, *scalars: tirx.Select(*scalars),
         strategy=pointwise_strategy,
+        traits=Trait.ARITHMETIC,
     )
 )

@@ -26,6 +26,7 @@ from op_strategies.prototype import (
     OpStrategy,
     Port,
     TensorDesc,
+    Trait,
     Workload,
     register,
 )
@@ -147,5 +148,6 @@ GATHER = register(
         strategy=_strategy,
         limits=LIMITS,
         flops=lambda node: node.output.size,
+        traits=Trait.MOVES,
     )
 )

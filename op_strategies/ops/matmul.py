@@ -14,6 +14,7 @@ from op_strategies.platform.units import FRACTAL_ROWS
 from op_strategies.prototype import (
     Attr,
     Attrs,
+    Cann,
     Defined,
     Node,
     OpDef,
@@ -21,9 +22,11 @@ from op_strategies.prototype import (
     Port,
     Stock,
     TensorDesc,
+    Trait,
     constant,
     register,
 )
+from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.tensors import broadcast_shapes
 
 
@@ -114,6 +117,12 @@ def _legalize_partial(bb: relax.BlockBuilder, inputs: Sequence[Any], attrs: Attr
     return bb.emit(relax.op.matmul(relax.op.permute_dims(a, [0, 2, 1]), b))
 
 
+_CANN_TYPES = ("MatMulV2", "BatchMatMul", "BatchMatMulV2")
+_CANN_ATTRS = {
+    **dict.fromkeys(("transpose_a", "transpose_x1", "adj_x1"), "transA"),
+    **dict.fromkeys(("transpose_b", "transpose_x2", "adj_x2"), "transB"),
+}
+
 MATMUL = register(
     OpDef(
         "MatMul",
@@ -124,8 +133,43 @@ MATMUL = register(
         strategy=matmul_strategy,
         expand=expand_split,
         flops=_flops,
+        traits=Trait.MATMUL | Trait.LAYER | Trait.ACCUMULATES,
+        cann=Cann(_CANN_TYPES, _CANN_ATTRS),
     )
 )
+
+
+def _scaled_product(out: OnnxWriter, a: str, b: str) -> str:
+    """Our Gemm scales its float32 sums, so in float16 neither they nor `alpha` have to fit."""
+    alpha = out.attrs["alpha"]
+    if out.desc().dtype != "float16" or 1 <= abs(alpha) <= 2**15:
+        return out.scaled(out.op("MatMul", a, b), alpha)
+    if 2**-8 <= abs(alpha) < 1:
+        return out.op("MatMul", out.scaled(a, alpha), b)
+
+    def wide(a: str, dtype: str) -> str:
+        product = out.op("MatMul", a, out.cast(b, dtype))
+        return out.op("Mul", product, out.constant(alpha, dtype))
+
+    return out.in_float32(a, wide)
+
+
+def _gemm_form(out: OnnxWriter, a: str, b: str, c: str = "") -> str | None:
+    """The standard's Gemm has no batch axes, and its factors are float32."""
+    ranks = [len(out.desc(port).shape) for port in (0, 1)]
+    if ranks == [2, 2] and out.fit_attributes("alpha", "beta"):
+        return None
+    matrices = [
+        out.op("Transpose", matrix, perm=[*range(rank - 2), rank - 1, rank - 2]) if flag else matrix
+        for matrix, rank, flag in zip(
+            (a, b), ranks, (out.attrs["transA"], out.attrs["transB"]), strict=True
+        )
+    ]
+    product = _scaled_product(out, *matrices)
+    if not c or out.attrs["beta"] == 0:
+        return product
+    return out.op("Add", product, out.scaled(c, out.attrs["beta"]))
+
 
 register(
     OpDef(
@@ -147,6 +191,9 @@ register(
         strategy=matmul_strategy,
         expand=expand_split,
         flops=_flops,
+        traits=Trait.MATMUL | Trait.LAYER | Trait.ACCUMULATES,
+        cann=Cann(["GEMM"], _CANN_ATTRS, {"GEMM": ("a", "b", "c", "alpha", "beta")}, _CANN_TYPES),
+        onnx_form=_gemm_form,
     )
 )
 

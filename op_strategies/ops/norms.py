@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from tvm import relax, tirx
+from tvm import relax, te, tirx, topi
 
 from op_strategies.base.errors import AscendError
 from op_strategies.kernels.vector.declare import evaluator
@@ -17,18 +17,21 @@ from op_strategies.platform.dtypes import FLOATS, numpy_dtype
 from op_strategies.prototype import (
     Attr,
     Attrs,
+    Cann,
     Defined,
     Node,
     OpDef,
     Port,
     Stock,
     TensorDesc,
+    Trait,
     Workload,
     array_of,
     constant,
     register,
 )
 from op_strategies.prototype.binding import Binding
+from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.opdef import Operands
 
 _nn = relax.op.nn
@@ -98,6 +101,43 @@ def _axes_of(x: relax.Expr, axis: int) -> list[int]:
     return list(range(axis, 0 if axis < 0 else x.ty.ndim))
 
 
+def _standardised_te(x: te.Tensor, axes: Sequence[int], epsilon: float, centre: bool) -> te.Tensor:
+    dtype = str(x.dtype)
+    count = math.prod((x.shape[axis] for axis in axes), start=tirx.const(1, "int64")).astype(dtype)
+
+    def mean(values: te.Tensor) -> te.Tensor:
+        return topi.sum(values, list(axes), keepdims=True) / count
+
+    x = x - mean(x) if centre else x
+    return x / topi.sqrt(mean(x * x) + tirx.const(epsilon, dtype))
+
+
+def _legalize(builder: relax.BlockBuilder, call: relax.Call) -> relax.Expr:
+    """TVM's own norms take only float16 and float32."""
+    attrs, rank = call.attrs, call.args[0].ty.ndim
+    axes = [int(axis) % rank for axis in attrs.axes]
+    factor_axes = [attrs.channel_axis % rank] if hasattr(attrs, "channel_axis") else axes
+
+    def norm(x: te.Tensor, scale: te.Tensor, shift: te.Tensor | None = None) -> te.Tensor:
+        if groups := getattr(attrs, "num_groups", None):
+            (at,), sizes = factor_axes, list(x.shape)
+            grouped = topi.reshape(x, [*sizes[:at], groups, sizes[at] // groups, *sizes[at + 1 :]])
+            within = [at + 1, *(axis + (axis > at) for axis in axes)]
+            y = topi.reshape(_standardised_te(grouped, within, attrs.epsilon, True), sizes)
+        else:
+            y = _standardised_te(x, axes, attrs.epsilon, centre=shift is not None)
+
+        def element(*index: tirx.Var) -> tirx.Expr:
+            value, place = y[index], tuple(index[axis] for axis in factor_axes)
+            if getattr(attrs, "scale", True):
+                value *= scale[place]
+            return value + shift[place] if shift is not None and attrs.center else value
+
+        return te.compute(x.shape, element)
+
+    return builder.call_te(norm, *call.args)
+
+
 def _norm(
     op_type: str,
     inputs: Sequence[str],
@@ -108,7 +148,20 @@ def _norm(
 ) -> OpDef:
     ports = [Port("X", FLOATS), *(Port(name, follow="X") for name in inputs)]
     outputs, evaluate = [Port("Y", follow="X")], evaluator(function)
-    return register(OpDef(op_type, ports, outputs, binding, attrs, evaluate, **more))
+    traits = Trait.LAYER | Trait.ACCUMULATES
+    return register(OpDef(op_type, ports, outputs, binding, attrs, evaluate, traits=traits, **more))
+
+
+def _layer_norm_form(out: OnnxWriter, x: str, *affine: str) -> str:
+    if not out.fit_attributes("epsilon"):
+        rank = len(out.desc().shape)
+        axes = range(out.attrs["axis"] % rank, rank)
+        centred = out.op("Sub", x, out.reduced("ReduceMean", x, axes))
+        variance = out.reduced("ReduceMean", out.op("Mul", centred, centred), axes)
+        guarded = out.op("Add", variance, out.like(out.attrs["epsilon"]))
+        y = out.op("Mul", out.op("Div", centred, out.op("Sqrt", guarded)), affine[0])
+        return out.op("Add", y, affine[1]) if any(affine[1:]) else y
+    return out.op("LayerNormalization", x, *affine, **out.attrs)
 
 
 LAYER_NORM = _norm(
@@ -119,10 +172,27 @@ LAYER_NORM = _norm(
         "relax.nn.layer_norm",
         lambda x, scale, b, axis, epsilon: _nn.layer_norm(x, scale, b, _axes_of(x, axis), epsilon),
         _read_layer,
+        legalize=_legalize,
     ),
     lambda x, scale, b, axis, epsilon: _standardised(x, axis, epsilon) * scale + b,
     strategy=sweep_strategy(lambda workload: _recipe(workload, workload.attrs["axis"])),
+    cann=Cann(becomes=["LayerNorm", "LayerNormV3", "LayerNormV4"]),
+    onnx_form=_layer_norm_form,
 )
+
+
+def _rms_norm_form(out: OnnxWriter, x: str, scale: str) -> str:
+    rank = len(out.desc().shape)
+
+    def normalised(x: str, dtype: str) -> str:
+        power = out.reduced(
+            "ReduceMean", out.op("Mul", x, x), range(out.attrs["axis"] % rank, rank)
+        )
+        guarded = out.op("Add", power, out.constant(out.attrs["epsilon"], dtype))
+        return out.op("Div", x, out.op("Sqrt", guarded))
+
+    return out.op("Mul", out.in_float32(x, normalised), scale)
+
 
 _norm(
     "RMSNormalization",
@@ -132,9 +202,11 @@ _norm(
         "relax.nn.rms_norm",
         lambda x, scale, axis, epsilon: _nn.rms_norm(x, scale, _axes_of(x, axis), epsilon),
         _read_layer,
+        legalize=_legalize,
     ),
     lambda x, scale, axis, epsilon: _standardised(x, axis, epsilon, centre=False) * scale,
     strategy=sweep_strategy(lambda w: _recipe(w, w.attrs["axis"], centre=False)),
+    onnx_form=_rms_norm_form,
 )
 
 INSTANCE_NORM = _norm(
@@ -145,9 +217,11 @@ INSTANCE_NORM = _norm(
         "relax.nn.instance_norm",
         lambda x, scale, b, epsilon: _nn.instance_norm(x, scale, b, 1, _axes_of(x, 2), epsilon),
         _read_instance,
+        legalize=_legalize,
     ),
     lambda x, scale, b, epsilon: _by_channel(_standardised(x, 2, epsilon), scale, b),
     strategy=sweep_strategy(_instance_recipe),
+    cann=Cann(becomes=["InstanceNorm"]),
 )
 
 
@@ -177,6 +251,16 @@ def _expand_groups(
     return bb.emit(bb.emit(relax.op.reshape(groups, data.shape)) * scale) + bias
 
 
+def _group_norm_form(out: OnnxWriter, x: str, scale: str, bias: str) -> str:
+    """Before opset 21, the standard's operator scales groups and not channels."""
+    groups = out.attrs["num_groups"]
+    grouped = out.op("Reshape", x, out.constant([0, groups, -1], "int64"))
+    ones, zeros = (out.like([value] * groups) for value in (1, 0))
+    y = out.op("InstanceNormalization", grouped, ones, zeros, epsilon=out.attrs["epsilon"])
+    y = out.op("Mul", out.op("Reshape", y, out.op("Shape", x)), out.per_channel(scale))
+    return out.op("Add", y, out.per_channel(bias))
+
+
 _norm(
     "GroupNormalization",
     ("scale", "bias"),
@@ -187,9 +271,11 @@ _norm(
             x, scale, bias, num_groups, 1, _axes_of(x, 2), epsilon
         ),
         _read_group,
+        legalize=_legalize,
     ),
     _group_norm,
     expand=_expand_groups,
+    onnx_form=_group_norm_form,
 )
 
 
@@ -216,4 +302,5 @@ _norm(
     ),
     lambda x, other, scale, b, axis, epsilon: _standardised(x + other, axis, epsilon) * scale + b,
     strategy=sweep_strategy(lambda workload: _recipe(workload, workload.attrs["axis"], addends=2)),
+    onnx_form=lambda out, x, other, *rest: _layer_norm_form(out, out.op("Add", x, other), *rest),
 )

@@ -13,7 +13,17 @@ from op_strategies.kernels.copy.blocked import CHANNELS, has_zeros, keep_blocked
 from op_strategies.kernels.copy.copying import LIMITS, add_copy, movable
 from op_strategies.kernels.copy.regions import Copy, Fill, Region
 from op_strategies.platform.formats import NC1HWC0
-from op_strategies.prototype import Attr, Node, OpDef, OpStrategy, Port, Stock, Workload, register
+from op_strategies.prototype import (
+    Attr,
+    Node,
+    OpDef,
+    OpStrategy,
+    Port,
+    Stock,
+    Trait,
+    Workload,
+    register,
+)
 from op_strategies.prototype.strategy import row_major
 
 _TVM_MODES = {"constant": "constant", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
@@ -143,5 +153,6 @@ register(
         evaluate=_evaluate,
         strategy=_strategy,
         limits=f"{LIMITS} Constant amounts. At most {_MAX_PIECES} mirrored or repeated pieces.",
+        traits=Trait.MOVES,
     )
 )

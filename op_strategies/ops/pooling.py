@@ -17,7 +17,17 @@ from op_strategies.lang.operands import Tile
 from op_strategies.platform.dtypes import FLOATS, itemsize
 from op_strategies.platform.formats import NC1HWC0
 from op_strategies.platform.units import BLOCK_BYTES, Memory
-from op_strategies.prototype import Attr, Node, OpDef, OpStrategy, Port, Stock, Workload, register
+from op_strategies.prototype import (
+    Attr,
+    Node,
+    OpDef,
+    OpStrategy,
+    Port,
+    Stock,
+    Trait,
+    Workload,
+    register,
+)
 
 _LAYOUTS = {1: "NCW", 2: "NCHW", 3: "NCDHW"}
 _SPARSE_STRIDE = 4  # from here on, short rows cost less than results that are dropped
@@ -164,7 +174,9 @@ def _flops(node: Node) -> int:
     return node.output.size * int(math.prod(node.attrs["kernel_shape"]))
 
 
-def _pooling(op_type: str, kind: str, dtypes: tuple[str, ...], *attrs: Attr) -> OpDef:
+def _pooling(
+    op_type: str, kind: str, dtypes: tuple[str, ...], traits: Trait, *attrs: Attr
+) -> OpDef:
     return register(
         OpDef(
             op_type,
@@ -179,10 +191,13 @@ def _pooling(op_type: str, kind: str, dtypes: tuple[str, ...], *attrs: Attr) -> 
             ],
             strategy=_strategy,
             flops=_flops,
+            traits=Trait.POOL | Trait.MIXES | traits,
             limits="One or two axes. A window up to 160 wide, dilation included, always fits.",
         )
     )
 
 
-MAX_POOL = _pooling("MaxPool", "max", (*FLOATS, "int8", "uint8"))
-AVERAGE_POOL = _pooling("AveragePool", "avg", FLOATS, Attr("count_include_pad", "int", 0))
+MAX_POOL = _pooling("MaxPool", "max", (*FLOATS, "int8", "uint8"), Trait.NONE)
+AVERAGE_POOL = _pooling(
+    "AveragePool", "avg", FLOATS, Trait.ACCUMULATES, Attr("count_include_pad", "int", 0)
+)

@@ -11,7 +11,18 @@ from op_strategies.kernels.vector.declare import evaluator
 from op_strategies.kernels.vector.lines import Recipe, Statistic, mean, runs, variance
 from op_strategies.kernels.vector.sweep import sweep_strategy
 from op_strategies.platform.dtypes import FLOATS
-from op_strategies.prototype import Attr, OpDef, Port, Stock, Workload, constant, register
+from op_strategies.prototype import (
+    Attr,
+    Cann,
+    OpDef,
+    Port,
+    Stock,
+    Trait,
+    Workload,
+    constant,
+    register,
+)
+from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.opdef import Operands
 
 _ORDERED = (*FLOATS, "int8", "uint8", "int32")
@@ -32,6 +43,7 @@ def _reduction(
     dtypes: Sequence[str],
     statistics: Callable[[int], tuple[Statistic, ...]],
     in_turn: bool = True,  # whether reducing the axes one after another gives the same
+    **fields: Any,
 ) -> None:
     def recipe(workload: Workload) -> Recipe:
         axes = workload.attrs["axes"]
@@ -66,6 +78,7 @@ def _reduction(
             strategy=sweep_strategy(recipe),
             expand=expand if in_turn else None,
             limits="" if in_turn else "adjacent axes",
+            **fields,
         )
     )
 
@@ -83,12 +96,78 @@ def _extreme(function: Callable[..., Any], side: int) -> Callable[..., Any]:
 
 
 _op = relax.op
-_reduction("ReduceSum", _op.sum, np.sum, (*FLOATS, "int32"), lambda n: (Statistic("sum"),))
-_reduction("ReduceProd", _op.prod, np.prod, (*FLOATS, "int32"), lambda n: (Statistic("prod"),))
-_reduction("ReduceMax", _op.max, _extreme(np.max, 0), _ORDERED, lambda n: (Statistic("max"),))
-_reduction("ReduceMin", _op.min, _extreme(np.min, 1), _ORDERED, lambda n: (Statistic("min"),))
-_reduction("ReduceMean", _op.mean, np.mean, FLOATS, lambda n: (mean(n),))
-_reduction("ReduceVariance", _op.variance, np.var, FLOATS, variance, in_turn=False)
+
+
+def _accumulating_form(out: OnnxWriter, x: str) -> str | None:
+    """We sum bfloat16 in float32. The standard leaves that open, and 8 bits soon stop adding up."""
+    if out.desc().dtype != "bfloat16":
+        return None
+    return out.in_float32(x, lambda x, _: out.reduced(out.op_type, x, **out.attrs))
+
+
+def _variance_form(out: OnnxWriter, x: str) -> str:
+    def variance(x: str, _dtype: str) -> str:
+        centred = out.op("Sub", x, out.reduced("ReduceMean", x, out.attrs["axes"]))
+        return out.reduced("ReduceMean", out.op("Mul", centred, centred), **out.attrs)
+
+    return out.in_float32(x, variance)
+
+
+_reduction(
+    "ReduceSum",
+    _op.sum,
+    np.sum,
+    (*FLOATS, "int32"),
+    lambda n: (Statistic("sum"),),
+    traits=Trait.MIXES | Trait.ACCUMULATES,
+    cann=Cann(["ReduceSumD"], {"keep_dims": "keepdims"}),
+    onnx_form=_accumulating_form,
+)
+_reduction(
+    "ReduceProd",
+    _op.prod,
+    np.prod,
+    (*FLOATS, "int32"),
+    lambda n: (Statistic("prod"),),
+    traits=Trait.ACCUMULATES,
+    onnx_form=_accumulating_form,
+)
+_reduction(
+    "ReduceMax",
+    _op.max,
+    _extreme(np.max, 0),
+    _ORDERED,
+    lambda n: (Statistic("max"),),
+    traits=Trait.MIXES,
+)
+_reduction(
+    "ReduceMin",
+    _op.min,
+    _extreme(np.min, 1),
+    _ORDERED,
+    lambda n: (Statistic("min"),),
+    traits=Trait.MIXES,
+)
+_reduction(
+    "ReduceMean",
+    _op.mean,
+    np.mean,
+    FLOATS,
+    lambda n: (mean(n),),
+    traits=Trait.MIXES | Trait.ACCUMULATES,
+    cann=Cann(["ReduceMeanD"], {"keep_dims": "keepdims"}),
+    onnx_form=_accumulating_form,
+)
+_reduction(
+    "ReduceVariance",
+    _op.variance,
+    np.var,
+    FLOATS,
+    variance,
+    in_turn=False,
+    traits=Trait.ACCUMULATES,
+    onnx_form=_variance_form,
+)
 
 
 def _read_global_pool(call: relax.Call) -> Mapping[str, Any] | None:
@@ -113,6 +192,7 @@ register(
         ),
         evaluate=evaluator(lambda x: x.mean(tuple(_pixels(x.ndim)), keepdims=True)),
         expand=lambda bb, workload, inputs: workload.op(*inputs),
+        traits=Trait.POOL | Trait.MIXES | Trait.ACCUMULATES,
     )
 )
 
@@ -159,6 +239,7 @@ def _position(
                 lambda x, axis, keepdims: function(x, axis, keepdims=bool(keepdims))
             ),
             expand=expand,
+            traits=Trait.RANKS,
             limits="at most 2^24 elements along the axis",
         )
     )

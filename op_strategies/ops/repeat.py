@@ -8,10 +8,12 @@ from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.ops.views import result_shape
 from op_strategies.prototype import (
     Attr,
+    Cann,
     OpDef,
     OpStrategy,
     Port,
     Stock,
+    Trait,
     Workload,
     describe,
     register,
@@ -49,6 +51,7 @@ register(
         evaluate=lambda node, arrays: np.broadcast_to(arrays[0], node.output.shape),
         strategy=_strategy,
         limits=LIMITS,
+        traits=Trait.MOVES,
     )
 )
 
@@ -66,5 +69,7 @@ TILE = register(
         evaluate=lambda node, arrays: np.tile(arrays[0], node.attrs["repeats"]),
         strategy=_strategy,
         limits=LIMITS,
+        traits=Trait.MOVES,
+        cann=Cann(["TileD"], {"multiples": "repeats"}),
     )
 )

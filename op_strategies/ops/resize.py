@@ -22,10 +22,12 @@ from op_strategies.prototype import (
     OpDef,
     Port,
     TensorDesc,
+    Trait,
     constant,
     describe,
     register,
 )
+from op_strategies.prototype.onnx_form import NoForm, OnnxWriter
 
 # Each gives the input's coordinate for the output's, x, when n positions become m.
 _COORDINATES: dict[str, Callable[..., np.ndarray]] = {
@@ -116,6 +118,18 @@ def _evaluate(node: Node, arrays: Sequence[Any]) -> np.ndarray:
     return data.astype(arrays[0].dtype)
 
 
+def _resize_form(out: OnnxWriter, x: str) -> str:
+    """The standard takes sizes or scales, and derives the other in float32."""
+    attrs = dict(out.attrs)
+    sizes, scales = attrs.pop("sizes"), attrs.pop("scales")
+    old, new = (np.array(shape, "float32") for shape in (out.desc().shape, sizes))
+    if scales is None or np.array_equal(new / old, np.array(scales, "float32")):
+        return out.op("Resize", x, "", "", out.constant(sizes, "int64"), **attrs)
+    if not np.array_equal(np.floor(old * np.array(scales, "float32")), new):
+        raise NoForm("its sizes do not follow from its scales")
+    return out.op("Resize", x, "", out.constant(scales, "float32"), **attrs)
+
+
 register(
     OpDef(
         "Resize",
@@ -130,5 +144,7 @@ register(
         evaluate=_evaluate,
         expand=lambda builder, workload, inputs: _compose(builder, inputs[0], workload.attrs),
         limits="Nearest and linear, without antialiasing or cropping.",
+        traits=Trait.MIXES,
+        onnx_form=_resize_form,
     )
 )

@@ -139,6 +139,7 @@ register(
             Attr("padding_mode", "string", "zeros"),
             Attr("align_corners", "int", 0),
         ],
+        coordinates=1,
     )
 )
 
@@ -238,5 +239,6 @@ register(
             Attr("sampling_ratio", "int", 0),
             Attr("spatial_scale", "float", 1.0),
         ],
+        coordinates=1,
     )
 )

@@ -24,7 +24,7 @@ from op_strategies.kernels.ai_cpu import (
     store,
     when,
 )
-from op_strategies.prototype import Attr, Attrs, OpDef, Port, TensorDesc, register
+from op_strategies.prototype import Attr, Attrs, OpDef, Port, TensorDesc, Trait, register
 
 _COUNT = TensorDesc((1,), "int64")
 _MAX_MERGES = 40  # each doubles the length of the sorted runs
@@ -111,6 +111,7 @@ register(
         [Port("Values", follow="X"), Port("Indices")],
         serial(_infer_top_k, _top_k, lambda xs, attrs: _sorting_space(xs[0].shape[attrs["axis"]])),
         [Attr("k", "int"), Attr("axis", "int", -1), Attr("largest", "int", 1)],
+        traits=Trait.RANKS,
     )
 )
 
@@ -274,5 +275,6 @@ register(
             lambda inputs, attrs: [TensorDesc((3,), "int64"), *_sorting_space(inputs[1].shape[2])],
         ),
         [Attr("center_point_box", "int", 0)],
+        coordinates=0,
     )
 )

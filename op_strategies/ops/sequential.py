@@ -11,7 +11,18 @@ from op_strategies.base.errors import AscendError
 from op_strategies.kernels.ai_cpu import Body, grid, index, loop, opaque, serial, store, when
 from op_strategies.lang.index import plain
 from op_strategies.platform.dtypes import itemsize, numpy_dtype
-from op_strategies.prototype import Attr, Attrs, Defined, Node, OpDef, Port, TensorDesc, register
+from op_strategies.prototype import (
+    Attr,
+    Attrs,
+    Defined,
+    Node,
+    OpDef,
+    Port,
+    TensorDesc,
+    Trait,
+    register,
+)
+from op_strategies.prototype.onnx_form import renamed
 from op_strategies.prototype.tensors import broadcast_shapes
 
 
@@ -49,6 +60,8 @@ def _running(op_type: str, combine: Callable[[Any, Any], Any], neutral: int) -> 
                 _infer_along_axis, code, lambda xs, attrs: [TensorDesc((1,), _wide(xs[0].dtype))]
             ),
             [Attr(name, "int", 0) for name in ("axis", "exclusive", "reverse")],
+            traits=Trait.GROWS,
+            needs_fp32="a running total drifts in float16",
         )
     )
 
@@ -153,6 +166,7 @@ register(
                 TensorDesc((2,), "float64"),
             ],
         ),
+        traits=Trait.GROWS,
     )
 )
 
@@ -192,9 +206,12 @@ def _integer_power(attrs: Attrs, a: Any, b: Any, y: Any) -> Body:
     return grid(y.shape, element)
 
 
-for _type, _code in (("FloatMod", _float_mod), ("IntegerPow", _integer_power)):
-    _inputs = [Port("A"), Port("B", follow="A")]
-    register(OpDef(_type, _inputs, [Port("C", follow="A")], serial(_infer_pair, _code)))
+for _type, _code, _form in (
+    ("FloatMod", _float_mod, renamed("Mod", fmod=1)),
+    ("IntegerPow", _integer_power, renamed("Pow")),
+):
+    _inputs, _outputs = [Port("A"), Port("B", follow="A")], [Port("C", follow="A")]
+    register(OpDef(_type, _inputs, _outputs, serial(_infer_pair, _code), onnx_form=_form))
 
 
 def _infer_bit_cast(inputs: Sequence[TensorDesc], attrs: Attrs) -> TensorDesc:

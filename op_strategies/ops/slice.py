@@ -10,7 +10,17 @@ from op_strategies.kernels.copy.blocked import CHANNELS, has_zeros, keep_blocked
 from op_strategies.kernels.copy.copying import LIMITS, add_copy
 from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.platform.formats import NC1HWC0
-from op_strategies.prototype import Attr, Node, OpDef, OpStrategy, Port, Stock, Workload, register
+from op_strategies.prototype import (
+    Attr,
+    Node,
+    OpDef,
+    OpStrategy,
+    Port,
+    Stock,
+    Trait,
+    Workload,
+    register,
+)
 from op_strategies.prototype.strategy import row_major
 
 _BEFORE_FIRST = -(2**63) + 1  # as an end with a negative step: through the first element
@@ -94,5 +104,6 @@ register(
         evaluate=_evaluate,
         strategy=lambda workload: add_copy(OpStrategy(), "slice", _moves, formats=_formats),
         limits=f"{LIMITS} Constant bounds and steps.",
+        traits=Trait.MOVES,
     )
 )

@@ -11,7 +11,7 @@ from op_strategies.kernels.vector.lines import Recipe, Statistic
 from op_strategies.kernels.vector.scalars import like
 from op_strategies.kernels.vector.sweep import sweep_strategy
 from op_strategies.platform.dtypes import FLOATS
-from op_strategies.prototype import Attr, OpDef, Port, Workload, register
+from op_strategies.prototype import Attr, Cann, OpDef, Port, Trait, Workload, register
 
 _AXIS = [Attr("axis", "int", -1)]
 
@@ -39,6 +39,7 @@ def _declare(
     make: Callable[..., relax.Expr],
     function: Callable[..., Any],
     *statistics: Statistic,
+    **fields: Any,
 ) -> None:
     def recipe(workload: Workload) -> Recipe:
         return Recipe((workload.attrs["axis"] % len(workload.input(0).shape),), statistics)
@@ -52,6 +53,7 @@ def _declare(
             binding=stock(make, 1, _AXIS),
             evaluate=evaluator(function),
             strategy=sweep_strategy(recipe),
+            **fields,
         )
     )
 
@@ -62,6 +64,8 @@ _declare(
     _softmax,
     Statistic("max", update=lambda x, peak: tirx.exp(x - peak)),
     Statistic("sum", finish=lambda total: 1.0 / total, update=tirx.Mul),
+    traits=Trait.ACCUMULATES | Trait.VANISHES,
+    cann=Cann(["SoftmaxV2"]),
 )
 _declare(
     "LogSoftmax",
@@ -76,4 +80,5 @@ _declare(
         finish=lambda error: tirx.Select(error < 0.5, error, like(error, 0)),
         update=tirx.Sub,
     ),
+    traits=Trait.ACCUMULATES,
 )

@@ -14,7 +14,15 @@ from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.platform.dtypes import FLOATS, c0
 from op_strategies.platform.formats import NC1HWC0, ND
 from op_strategies.platform.units import round_up
-from op_strategies.prototype import Attrs, Defined, OpDef, OpStrategy, Port, TensorDesc, Workload
+from op_strategies.prototype import (
+    Attrs,
+    Defined,
+    OpDef,
+    OpStrategy,
+    Port,
+    TensorDesc,
+    Workload,
+)
 from op_strategies.prototype.registry import register
 
 

@@ -10,7 +10,17 @@ from op_strategies.kernels.copy.copying import LIMITS, add_copy
 from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.platform.dtypes import c0
 from op_strategies.platform.formats import NC1HWC0
-from op_strategies.prototype import Attr, OpDef, OpStrategy, Port, Stock, Workload, register
+from op_strategies.prototype import (
+    Attr,
+    Cann,
+    OpDef,
+    OpStrategy,
+    Port,
+    Stock,
+    Trait,
+    Workload,
+    register,
+)
 from op_strategies.prototype.strategy import row_major
 
 
@@ -47,5 +57,7 @@ TRANSPOSE = register(
         evaluate=lambda node, arrays: arrays[0].transpose(node.attrs["perm"]),
         strategy=lambda workload: add_copy(OpStrategy(), "transpose", _moves, formats=_formats),
         limits=LIMITS,
+        traits=Trait.MOVES,
+        cann=Cann(["TransposeD"]),
     )
 )

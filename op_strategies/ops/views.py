@@ -11,7 +11,8 @@ import numpy as np
 from tvm import relax
 
 from op_strategies.base.errors import AscendError
-from op_strategies.prototype import Attr, Node, OpDef, Port, Stock, describe, register
+from op_strategies.prototype import Attr, Node, OpDef, Port, Stock, Trait, describe, register
+from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.tensors import describe_type
 
 
@@ -25,7 +26,7 @@ def _evaluate(node: Node, arrays: Sequence[np.ndarray]) -> np.ndarray:
     return arrays[0].reshape(node.output.shape)
 
 
-def _view(op_type: str, binding: Stock, attr: Attr) -> OpDef:
+def _view(op_type: str, binding: Stock, attr: Attr, **fields: Any) -> OpDef:
     return register(
         OpDef(
             op_type,
@@ -36,6 +37,8 @@ def _view(op_type: str, binding: Stock, attr: Attr) -> OpDef:
             evaluate=_evaluate,
             is_view=True,
             flops=lambda node: 0,
+            traits=Trait.RESHAPE | Trait.MOVES,
+            **fields,
         )
     )
 
@@ -48,6 +51,12 @@ def _flatten(data: relax.Expr, axis: int) -> relax.Expr:
     return relax.op.reshape(data, (math.prod(desc.shape[:axis]), math.prod(desc.shape[axis:])))
 
 
+def _reshape_form(out: OnnxWriter, x: str) -> str | None:
+    if 0 not in (shape := out.attrs["shape"]):
+        return None
+    return out.op("Reshape", x, out.constant(shape, "int64"), allowzero=1)
+
+
 _view(
     "Reshape",
     Stock(
@@ -56,6 +65,7 @@ _view(
         result_shape,
     ),
     Attr("shape", "list_int", required=True),
+    onnx_form=_reshape_form,
 )
 _view("Flatten", Stock("relax.nn.batch_flatten", _flatten), Attr("axis", "int", 1))
 _view(

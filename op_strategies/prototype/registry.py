@@ -4,8 +4,8 @@ import dataclasses
 import functools
 import os
 import sys
-from collections.abc import Callable, Mapping
-from typing import Protocol
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import tvm
 from tvm import relax
@@ -94,9 +94,9 @@ def unregister(op: OpDef | str) -> None:
         del _BY_TYPE[op.type], _BY_RELAX_NAME[relax_name(op)], _SOURCES[op.type]
 
 
-def register_stock(facts: Facts, *names: str) -> None:
+def register_stock(*names: str, **facts: Any) -> None:
     """For operators that have no prototype. A name is one in Relax, or the type of their nodes."""
-    _STOCK.update(dict.fromkeys(names, facts))
+    _STOCK.update(dict.fromkeys(names, Facts(**facts)))
 
 
 def _admitted(op: OpDef, source: tuple[str, str]) -> OpDef:
@@ -167,10 +167,17 @@ def facts_of(name: str) -> Facts:
     return _BY_RELAX_NAME.get(name) or _STOCK.get(name, _NO_FACTS)
 
 
-def builtin_facts() -> Mapping[str, Facts]:
+def facts_of_type(op_type: str) -> Facts:
     """By the type of a node."""
     _catalogue()
-    return _STOCK | {op.type: op for op in list(_BY_TYPE.values()) if not op.is_custom}
+    return _STOCK.get(op_type) or _BY_TYPE.get(op_type, _NO_FACTS)
+
+
+def cann_aliases() -> dict[str, str]:
+    """The vendor's types, each with ours."""
+    _catalogue()
+    records = _STOCK | _BY_TYPE
+    return {alias: ours for ours, facts in records.items() for alias in facts.cann.aliases}
 
 
 def legalizations() -> dict[str, Legalize]:

@@ -28,8 +28,8 @@ class Trait(enum.Flag):
     KEEPS_NAN = enum.auto()  # it is element-wise, and a NaN in an operand is one in the result
 
     # With these, the AI CPU computes a float16 call in float32, and rounds the result.
-    ACCUMULATES = enum.auto()  # its code keeps a running total in the dtype of its input
-    GROWS = enum.auto()  # a result can be larger than the operands, so is checked for overflow
+    GROWS = enum.auto()  # a result can exceed the operands, so is checked for overflow
+    ACCUMULATES = enum.auto()  # as GROWS, and its code keeps a total in the dtype of its input
 
     # The rest are for built-in operators: passes rely on their operands and Relax attributes.
     RESHAPE = enum.auto()

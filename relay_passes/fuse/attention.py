@@ -1,4 +1,4 @@
-"""Attention as exporters spell it out, as one operator."""
+"""Attention as exporters decompose it, as one operator."""
 
 import math
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from tvm import relax
 
-from op_strategies.prototype import get_op
+from op_strategies.prototype import Trait, get_op
 from relay_passes.ir.terms import ITEM, Term, call, const
 from relay_passes.rewrite.patterns import op
 from relay_passes.rewrite.rules import Match, rule
-from relay_passes.simplify.layout import VIEWS, permutation
+from relay_passes.simplify.layout import permutation
 
 _FUSED = "ascend.flash_attention"
 _HEADS_SECOND = [0, 2, 1, 3]
@@ -35,7 +35,7 @@ class Product:
 
 
 def reshaped(term: Term, *shape: Any) -> Term:
-    while term.op in VIEWS.split() and term.shape != shape:
+    while term.has(Trait.RESHAPE) and term.shape != shape:
         term = term.args[0]
     return term if term.shape == shape else call(relax.op.reshape, term, shape)
 
@@ -67,7 +67,7 @@ def heads_of(term: Term, transposed: bool = False) -> Term:
 
 def _unrepeated(heads: Term) -> tuple[Term, int]:
     """reshape(expand((b, h, 1, rows, size), n), (b, h * n, rows, size))  →  its input, and n"""
-    spread = heads.args[0] if heads.op in VIEWS.split() and heads.ndim == 4 else heads
+    spread = heads.args[0] if heads.has(Trait.RESHAPE) and heads.ndim == 4 else heads
     if spread.op != "broadcast_to" or spread.ndim != 5 or spread is heads:
         return heads, 1
     sizes: tuple[Any, ...] = spread.shape

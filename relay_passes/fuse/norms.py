@@ -1,4 +1,4 @@
-"""Layer norm and RMS norm, in the forms in which exporters spell them out."""
+"""Layer norm and RMS norm, in the forms in which exporters decompose them."""
 
 import math
 from typing import Any

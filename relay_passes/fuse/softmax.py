@@ -1,4 +1,4 @@
-"""Softmax and its logarithm, spelled out with the maximum taken off first."""
+"""Softmax and its logarithm, decomposed with the maximum taken off first."""
 
 from tvm import relax
 

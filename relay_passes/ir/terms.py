@@ -9,7 +9,8 @@ import numpy as np
 import tvm
 from tvm import relax, tirx
 
-from op_strategies.prototype import Node, array_of, constant, read_call
+from op_strategies.prototype import Node, Trait, array_of, constant, facts_of, read_call
+from op_strategies.prototype.traits import Facts
 
 # A term's `op` is the name of a Relax operator without "relax.", or one of these.
 CONSTANT = "#constant"
@@ -22,6 +23,8 @@ FUNCTION = "#function"
 MATCH_CAST = "#match_cast"
 BIND = "#bind"  # a variable for a leaf, or for a value of another type
 RETURN = "#return"
+
+_OF_ITEMS = Facts(traits=Trait.MOVES)
 
 # Node names, nested so that joining two lists takes constant time.
 Names = tuple[Any, ...]
@@ -96,6 +99,15 @@ class Term:
     def size(self) -> int | None:
         shape: tuple[Any, ...] = self.shape
         return None if self.ndim < 0 or None in shape else math.prod(shape)
+
+    @property
+    def facts(self) -> Facts:
+        """What its operator's record says."""
+        return _OF_ITEMS if self.op == ITEM else facts_of(f"relax.{self.op}")
+
+    def has(self, traits: Trait) -> bool:
+        """Whether its operator has any of `traits`."""
+        return self.facts.traits._value_ & traits._value_ != 0  # faster than Flag's own &
 
     @property
     def is_constant(self) -> bool:

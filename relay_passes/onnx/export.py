@@ -16,7 +16,7 @@ from op_strategies.prototype import TensorDesc, find_op
 from relay_passes.custom import ordering
 from relay_passes.custom.nodes import CALL, CONSTANT, DATA, NET_OUTPUT, Node, Tensor
 from relay_passes.ir.opaque import Opaque
-from relay_passes.onnx.forms import FORMS, bias_of
+from relay_passes.onnx.forms import bias_of, write_form
 from relay_passes.onnx.opsets import NoForm, restate
 from relay_passes.onnx.originals import WEIGHT, Original, graphs_in, subgraphs_of
 from relay_passes.onnx.schemas import attribute_proto, element_type, schema_of
@@ -24,7 +24,7 @@ from relay_passes.onnx.schemas import attribute_proto, element_type, schema_of
 if TYPE_CHECKING:
     from relay_passes.custom.graph import Graph
 
-OPSET = 20  # in which `FORMS` and the prototypes are written
+OPSET = 20  # in which the prototypes and their forms are written
 _OWN_DOMAIN = "ascend"  # in a picture, of prototypes that ONNX lacks
 _OPTIONAL = onnx.defs.OpSchema.FormalParameterOption.Optional
 
@@ -218,7 +218,7 @@ def _any_attribute(name: str, value: Any) -> onnx.AttributeProto:
 
 
 class _Standard(_Writer):
-    """A node becomes the ONNX operator of its type, or what `FORMS` has for it."""
+    """A node becomes the ONNX operator of its type, or what its `onnx_form` writes."""
 
     def __init__(
         self, opset: int, originals: Sequence[Original], weight_names: Mapping[Any, str]
@@ -308,8 +308,7 @@ class _Standard(_Writer):
             self._absorbed.add(add)
             self._names[node.outputs[0]] = self.name(add.outputs[0])
             inputs.append(self.constant(bias, bias.dtype.name))
-        form = FORMS.get(node.op_type)
-        if form is None or (result := form(self, node, *inputs)) is None:
+        if (result := write_form(self, node, inputs)) is None:
             return self._plain(node, inputs)
         if any(tensor.consumers for tensor in node.outputs[1:]):
             raise NoForm("only its first output has one")

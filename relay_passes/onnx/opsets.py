@@ -10,6 +10,7 @@ import onnx
 from onnx import helper
 
 from op_strategies.prototype import TensorDesc
+from op_strategies.prototype.onnx_form import NoForm
 from relay_passes.onnx.schemas import attribute_proto, element_type, schema_of
 
 # The opsets in which an operator's meaning changed in a way that its schema does not show.
@@ -30,10 +31,6 @@ _VALUES = {
 _REDUCING = ("ScatterElements", "ScatterND")
 # The attribute that older opsets have in the place of an input, where its name differs.
 _AS_ATTRIBUTE = {"K": "k", "constant_value": "value"}
-
-
-class NoForm(Exception):
-    """The message says what the standard lacks."""
 
 
 class Tensors(Protocol):

@@ -4,40 +4,40 @@ from collections.abc import Iterator, Sequence
 
 from tvm import relax
 
+from op_strategies.prototype import Trait
 from relay_passes.fuse.attention_operands import Product
 from relay_passes.ir.flow import Flow
 from relay_passes.ir.terms import Term, call, const
-from relay_passes.precision.kinds import ARITHMETIC, ROUNDINGS, is_plain, upstream
+from relay_passes.precision.kinds import is_plain, upstream
 from relay_passes.simplify.rounding import is_integer
 
-# The position of the operand that holds them.
-_READERS = {"ascend.grid_sample": 1, "ascend.roi_align": 1, "ascend.padded_non_max_suppression": 0}
-_FUNCTIONS = {"sigmoid", "tanh", "exp", "sqrt", "square", "power"}  # that decode a place or a size
 _HOMOGENEOUS = 4  # the most numbers that name one point
 
 
 def coordinates(terms: Sequence[Term]) -> Iterator[Term]:
     """The calls that take coordinates, and the arithmetic that makes those."""
-    readers = [term for term in terms if term.op in _READERS]
-    operands = [term.args[_READERS[term.op]] for term in readers]
-    yield from (term for term, arg in zip(readers, operands, strict=True) if arg.dtype == "float32")
-    yield from upstream(filter(_transforms, operands), _transforms)
+    places = {term: place for term in terms if (place := _coordinates_of(term))}
+    yield from (term for term, place in places.items() if place.dtype == "float32")
+    yield from upstream(filter(_transforms, places.values()), _transforms)
 
 
 def sources_of_coordinates(terms: Sequence[Term]) -> set[Term]:
     """Coordinates, and all that their arithmetic reads."""
-    return {
-        arg
-        for term in coordinates(terms)
-        for arg in ([term.args[_READERS[term.op]]] if term.op in _READERS else term.args)
-    }
+    sources: set[Term] = set()
+    for term in coordinates(terms):
+        sources.update([place] if (place := _coordinates_of(term)) else term.args)
+    return sources
+
+
+def _coordinates_of(term: Term) -> Term | None:
+    return None if (position := term.facts.coordinates) is None else term.args[position]
 
 
 def fractions(terms: Sequence[Term]) -> Iterator[Term]:
     """The differences between a value and its own whole part, which weigh an interpolation."""
 
     def is_simple(term: Term) -> bool:
-        return term.op in ARITHMETIC
+        return term.has(Trait.ARITHMETIC)
 
     for term in terms:
         if term.op == "subtract" and term.dtype == "float32":
@@ -48,7 +48,7 @@ def fractions(terms: Sequence[Term]) -> Iterator[Term]:
 
 
 def _is_whole_part(term: Term) -> bool:
-    return term.op in ROUNDINGS or (term.op == "astype" and is_integer(term.dtype))
+    return term.has(Trait.ROUNDS) or (term.op == "astype" and is_integer(term.dtype))
 
 
 def decompose_transforms(flow: Flow) -> None:
@@ -59,7 +59,7 @@ def decompose_transforms(flow: Flow) -> None:
 
 
 def _transforms(term: Term) -> bool:
-    is_function = term.op in _FUNCTIONS and term.dtype == "float32"
+    is_function = term.has(Trait.DECODES) and term.dtype == "float32"
     return is_plain(term) or is_function or _of_points(term) is not None
 
 

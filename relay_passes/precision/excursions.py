@@ -13,24 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from op_strategies.prototype import Trait
 from relay_passes.ir.terms import Term
-from relay_passes.precision.kinds import (
-    COMPARISONS,
-    LARGEST,
-    MASK,
-    TINY,
-    is_layer,
-    is_plain,
-    unmoved,
-    upstream,
-)
+from relay_passes.precision.kinds import LARGEST, MASK, TINY, is_plain, unmoved, upstream
 from relay_passes.rewrite.patterns import number
 from relay_passes.simplify.rounding import is_integer, peak
 
-_VANISHING = {"sigmoid", "nn.softmax", "nn.softplus"}
-# An exponential overflows float32 as well, so a model has to bound its argument itself.
-_BOUNDED = {"tanh", "erf", "sin", "cos", "sign", "exp"}
-_RANKINGS = {*COMPARISONS, "argmax", "argmin", "topk", "ascend.top_k"}
 _EXPONENTS = {"square": 2, "sqrt": 0.5, "rsqrt": -0.5}
 
 
@@ -61,7 +49,7 @@ def excursions(terms: Sequence[Term]) -> list[Term]:
         sizes = _derived(term, operands)
         if _ends_excursion(term, operands, sizes):
             ends.append(term)
-        known[term] = _USUAL if any(map(is_layer, term.readers)) else sizes
+        known[term] = _USUAL if any(r.has(Trait.LAYER) for r in term.readers) else sizes
     outside = {term for term, sizes in known.items() if sizes.vanishes or sizes.overflows}
     return list(upstream(ends, outside.__contains__))
 
@@ -80,9 +68,9 @@ def _of_constant(term: Term) -> _Sizes:
 def _derived(term: Term, operands: Sequence[_Sizes]) -> _Sizes:
     if term.dtype != "float32" and not is_plain(term):
         return _USUAL
-    if term.op in _VANISHING:
+    if term.has(Trait.VANISHES):
         return _Sizes(-math.inf, operands[0].high if term.op == "nn.softplus" else 0)
-    if term.op in _BOUNDED:
+    if term.has(Trait.BOUNDED):
         return _Sizes(0, 0)
     if term.op == "astype":
         source = term.args[0].dtype
@@ -98,6 +86,7 @@ def _derived(term: Term, operands: Sequence[_Sizes]) -> _Sizes:
     if not is_plain(term):
         return _USUAL
     floats = [s for arg, s in zip(term.args, operands, strict=True) if not is_integer(arg.dtype)]
+    floats = floats or [_USUAL]
     low, high = min(s.low for s in floats), max(s.high for s in floats)
     if term.op == "sum" and not _is_mean(term):
         high += math.log2(_terms_in(term))
@@ -129,7 +118,7 @@ def _ends_excursion(term: Term, operands: Sequence[_Sizes], own: _Sizes) -> bool
             return True
         is_shrunk = term.op in ("multiply", "divide") and not own.overflows
         is_root = is_power and own.high < sizes.high
-        if sizes.overflows and (is_shrunk or is_root or term.op in _RANKINGS):
+        if sizes.overflows and (is_shrunk or is_root or term.has(Trait.RANKS)):
             return True
     return False
 

@@ -7,15 +7,16 @@ from collections.abc import Collection, Sequence
 
 from tvm import relax
 
+from op_strategies.prototype import Trait
 from relay_passes.ir.terms import PARAMETER, Term, call, const
-from relay_passes.precision.kinds import LARGEST, MASK, MOVES, finite_constants, is_plain
+from relay_passes.precision.kinds import LARGEST, MASK, finite_constants, is_plain
 
 
 def float32_masks(terms: Sequence[Term], held: Collection[Term]) -> set[Term]:
     """The inputs that are masks, and the `held` calls that a masking constant reaches."""
     found: set[Term] = set()
     for term in terms:
-        if is_plain(term) and (term in held or term.op in MOVES):
+        if is_plain(term) and (term in held or term.has(Trait.MOVES)):
             fills = finite_constants(term) if term.op in ("add", "multiply", "where") else ()
             if found.intersection(term.args) or any((fill < -MASK).any() for fill in fills):
                 found.add(term)
@@ -36,7 +37,7 @@ def _mask_inputs(terms: Sequence[Term]) -> set[Term]:
     while pending:
         term = pending.pop()
         for arg in term.args[2:] if term.op == "ascend.gemm" else term.args:
-            if arg not in reads and (arg.op in ("add", "ascend.gemm") or arg.op in MOVES):
+            if arg not in reads and (arg.op in ("add", "ascend.gemm") or arg.has(Trait.MOVES)):
                 pending.append(arg)
             reads.setdefault(arg, set()).add(term)
     return {

@@ -5,27 +5,20 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 import tvm
 
+from op_strategies.prototype import Trait
 from relay_passes.ir.terms import ITEM, PARAMETER, RETURN, Term, flatten
 from relay_passes.precision.coordinates import coordinates, fractions
 from relay_passes.precision.excursions import excursions
 from relay_passes.precision.kinds import (
-    ARITHMETIC,
-    COMPARISONS,
     LARGEST,
     MASK,
-    MOVES,
-    ROUNDINGS,
     TINY,
     finite_constants,
-    is_layer,
     is_plain,
     unmoved,
     upstream,
 )
 from relay_passes.simplify.rounding import is_integer, peak
-
-_RUNNING = {"cumsum", "cumprod"}
-_QUANTISING = {"quantize", "dequantize"}
 
 
 def has_float32(term: Term) -> bool:
@@ -68,9 +61,9 @@ def _fragile(
     wide = [term for term in calls if _is_wide_integer_cast(term)]
     wide += [r for term in wide for r in term.readers if r.op in ("multiply", "divide")]
     to_integer = (t for t in calls if t.op == "astype" and is_integer(t.dtype))
-    periodic = (t for t in calls if t.op in ("sin", "cos", "tan"))
-    exact = (t for t in calls if (t.op in COMPARISONS or t.op in ROUNDINGS) and _counts(t))
-    hidden = (t for t in _standing_for(calls, wide_nodes) if not is_layer(t))
+    periodic = (t for t in calls if t.has(Trait.PERIODIC))
+    exact = (t for t in calls if t.has(Trait.COMPARISON | Trait.ROUNDS) and _counts(t))
+    hidden = (t for t in _standing_for(calls, wide_nodes) if not t.has(Trait.LAYER))
     return [
         ("the values inside the node can exceed its inputs and results", hidden),
         ("float16 is too coarse for coordinates", coordinates(terms)),
@@ -99,15 +92,13 @@ def _standing_for(calls: Iterable[Term], nodes: Collection[str]) -> list[Term]:
 
 
 def _own_reason(term: Term) -> str | None:
-    if term.op in _RUNNING:
-        return "a running total drifts in float16"
-    if term.op in _QUANTISING:
-        return "quantisation needs its scale exact"
+    if reason := term.facts.needs_fp32:
+        return reason
     if isinstance(term.ty, tvm.ir.TupleType) and any(r.op != ITEM for r in term.readers):
         return "its results are passed on as a tuple"
     if term.op in ("multiply", "divide") and _loses_factor(term):
         return "its constant factor is beyond the range of float16"
-    if term.op in MOVES or term.op in ARITHMETIC or _has_float16_kernel(term):
+    if term.has(Trait.MOVES | Trait.ARITHMETIC) or _has_float16_kernel(term):
         return None
     return "it has no float16 kernel"
 
@@ -138,13 +129,13 @@ def _loses_factor(scaling: Term) -> bool:
 
 def _tests_range(term: Term) -> bool:
     """A comparison with a threshold beyond float16, or a test of an input for inf or NaN."""
-    if term.op in COMPARISONS:
+    if term.has(Trait.COMPARISON):
         limits = [peak(a.array) for a in term.args if a.is_constant and a.dtype == "float32"]
         if any(0 < limit < TINY or LARGEST < limit < MASK for limit in limits):
             return True
         if np.inf not in limits:
             return False
-    elif term.op not in ("isnan", "isinf", "isfinite"):
+    elif not term.has(Trait.FLOAT_TEST):
         return False
     return any(unmoved(arg).op == PARAMETER for arg in term.args)
 
@@ -154,7 +145,7 @@ def _is_wide_integer_cast(term: Term) -> bool:
     source = term.args[0] if term.op == "astype" else term
     if source is term or not is_integer(source.dtype) or source.dtype.endswith("int8"):
         return False
-    while source.op in MOVES or source.op == "astype":
+    while source.has(Trait.MOVES) or source.op == "astype":
         source = source.args[0]
     return source.op != PARAMETER and is_integer(source.dtype)
 
@@ -168,7 +159,7 @@ def _moves_between(terms: Sequence[Term], held: Collection[Term]) -> list[Term]:
     """From a held call to another, or to an output, which is float32 too."""
     after: set[Term] = set()
     for term in terms:
-        if term.op in MOVES and any(arg in held or arg in after for arg in term.args):
+        if term.has(Trait.MOVES) and any(arg in held or arg in after for arg in term.args):
             after.add(term)
     ends = [*held, *(term for term in terms if term.op == RETURN)]
     return [term for term in upstream(ends, after.__contains__) if term in after]

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from op_strategies.prototype import Trait
 from relay_passes.ir.terms import Term
 
 Bindings = dict["Pattern", Term]
-_COMMUTATIVE = ("add", "multiply", "maximum", "minimum")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class Pattern:
             yield bound
         elif len(term.args) >= len(self.args):
             yield from _each(self.args, term.args, bound)
-            if term.op in _COMMUTATIVE and term.args[0] is not term.args[1]:
+            if term.has(Trait.COMMUTATIVE) and term.args[0] is not term.args[1]:
                 yield from _each(self.args, term.args[::-1], bound)
 
 
@@ -67,6 +67,11 @@ def scalar(value: float | None = None) -> Pattern:
 def op(names: str, *args: Pattern, where: Callable[[Term], bool] | None = None) -> Pattern:
     """A call of one of the operators in `names`, which spaces separate."""
     return Pattern(frozenset(names.split()), args, where=where)
+
+
+def having(traits: Trait, *args: Pattern, where: Callable[[Term], bool] | None = None) -> Pattern:
+    """A call of an operator that has any of `traits`."""
+    return Pattern(None, args, where=lambda term: term.has(traits) and (not where or where(term)))
 
 
 def add(first: Pattern, second: Pattern) -> Pattern:

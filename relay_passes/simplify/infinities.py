@@ -14,20 +14,14 @@ from tvm import relax
 from tvm.ir.transform import Pass
 
 from op_strategies.platform.dtypes import FLOATS
+from op_strategies.prototype import Trait
 from relay_passes.ir.flow import Flow
 from relay_passes.ir.terms import PARAMETER, Scope, Term, call, const
 from relay_passes.rewrite.patterns import number
 from relay_passes.rewrite.rules import Log, flow_pass
-from relay_passes.simplify.layout import VIEWS
 
-_MOVES = {*VIEWS.split(), "broadcast_to", "permute_dims", "strided_slice", "tile", "ascend.gather"}
+_TESTS = Trait.COMPARISON | Trait.FLOAT_TEST
 _EQUALITIES = ("equal", "not_equal")
-_ORDERS = ("less", "less_equal", "greater", "greater_equal")
-_TESTS = {"isnan", "isinf", "isfinite", *_EQUALITIES, *_ORDERS}
-# A NaN in an operand is one in the result; for a fold, in the result of its line.
-_KEEPING_NAN = {"multiply", "divide", "negative", "abs", "exp", "log", "tanh", "sigmoid"}
-_FOLDS = {"sum", "mean"}
-_SOFTMAXES = ("nn.softmax", "nn.log_softmax")
 _REACH = 32  # calls between a value's source and its test
 _op = relax.op
 
@@ -39,7 +33,7 @@ def TraceInfinities() -> Pass:
 def _trace(flow: Flow, log: Log, _mod: object) -> None:
     scopes: dict[Scope, _Marks] = {}  # the tests of one scope share a mask's mark
     for term in flow.terms():
-        if term.op not in _TESTS or not term.size or term.scope is None:
+        if not term.has(_TESTS) or not term.size or term.scope is None:
             continue
         if (answer := _answer(term, scopes.setdefault(term.scope, _Marks()))) is not None:
             log.rewrote("trace_infinity", term)
@@ -61,7 +55,7 @@ def _answer(test: Term, marks: "_Marks") -> Term | None:
     elif math.isinf(bound := number(other[0]) or 0):
         values, holds = [bound], test.op in ("equal", "less_equal", "greater_equal")
         x_is_less = test.op.startswith("less") == (test.args[1] is other[0])
-        if test.op in _ORDERS and holds != (x_is_less == (bound < 0)):
+        if test.op not in _EQUALITIES and holds != (x_is_less == (bound < 0)):
             return None  # all numbers give the same answer
         values += [math.nan] if test.op in ("less", "greater") else []
     else:
@@ -129,18 +123,18 @@ class _Marks:
                 return of(x, math.copysign(1, scale))
             if not is_nan and (mark := self._scaled(term, value, reach)):
                 return _either(mark, _arising(term, value))
-        if is_nan and term.op in _KEEPING_NAN:
+        if is_nan and term.has(Trait.KEEPS_NAN):
             return functools.reduce(_either, map(of, term.args), _arising(term, value))
         if term.op == "where":
             arms = [of(arg) for arg in term.args[1:]]
             marks = (arm or const(0, term.dtype) for arm in arms)
             return call(_op.where, term.args[0], *marks) if any(arms) else None
-        if term.op in ("matmul", "ascend.gemm"):
+        if term.has(Trait.MATMUL):
             return self._of_product(term, value, reach)
-        if term.op in _SOFTMAXES and is_nan:
+        if term.op in ("nn.softmax", "nn.log_softmax") and is_nan:
             masked = self.of(term.args[0], -math.inf, reach)
             return masked and _along(_op.min, masked, term.args[0], [int(term.attrs.axis)])
-        if term.op in (_FOLDS if is_nan else ["max" if value < 0 else "min"]):
+        if term.op in (["sum", "mean"] if is_nan else ["max" if value < 0 else "min"]):
             if (mark := of(term.args[0])) is None:
                 return None
             axes = [int(axis) for axis in term.attrs.axis or range(term.args[0].ndim)]
@@ -148,8 +142,9 @@ class _Marks:
             return mark if term.attrs.keepdims else call(_op.squeeze, mark, axes)
         if term.op == "astype":
             return (mark := of(term.args[0])) and call(_op.astype, mark, term.dtype)
-        if term.op in _MOVES or term.op == "concat":
-            data = term.args if term.op == "concat" else term.args[:1]
+        # A mark has to be all that is moved: a padding's value would become part of it.
+        if term.has(Trait.MOVES) and term.op != "nn.pad" and term.described():
+            data = term.args if term.has(Trait.JOIN) else term.args[:1]
             return _moved(term, data, [of(arg) for arg in data])
         return None if term.op.startswith("#") or not term.args else _arising(term, value)
 

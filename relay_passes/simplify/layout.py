@@ -5,11 +5,10 @@ import tvm_ffi
 from tvm import relax
 
 from op_strategies.platform.dtypes import numpy_dtype
+from op_strategies.prototype import Trait
 from relay_passes.ir.terms import Term, call, leaf
-from relay_passes.rewrite.patterns import anything, constant, op
+from relay_passes.rewrite.patterns import anything, constant, having, op
 from relay_passes.rewrite.rules import Match, rule
-
-VIEWS = "reshape expand_dims squeeze flatten nn.batch_flatten"
 
 x, values = anything(), constant()
 
@@ -23,19 +22,25 @@ def _is_static(term: Term) -> bool:
     return bool(term.size)
 
 
-@rule(op(VIEWS, values, where=_is_static), folds="it is a constant")
+@rule(having(Trait.RESHAPE, values, where=_is_static), folds="it is a constant")
 def view_of_constant(match: Match) -> Term:
     """reshape(c)  →  c in the new shape, on the same memory"""
     return leaf(relax.const(match[values].expr.value._create_view(match.root.shape)))
 
 
-@rule(op(f"{VIEWS} broadcast_to", x, where=_is_static) | op("astype", x))
+@rule(
+    having(Trait.RESHAPE, x, where=_is_static)
+    | op("broadcast_to", x, where=_is_static)
+    | op("astype", x)
+)
 def same_type(match: Match) -> Term | None:
     """reshape(x, shape of x), cast(x, dtype of x)  →  x"""
     return match[x] if tvm_ffi.structural_equal(match[x].ty, match.root.ty) else None
 
 
-@rule(op(VIEWS, op(VIEWS, x, where=_is_static), where=_is_static), shares=True)
+@rule(
+    having(Trait.RESHAPE, having(Trait.RESHAPE, x, where=_is_static), where=_is_static), shares=True
+)
 def reshape_reshape(match: Match) -> Term:
     """reshape(reshape(x))  →  reshape(x)"""
     return call(relax.op.reshape, match[x], match.root.shape)
@@ -58,10 +63,10 @@ def transpose_transpose(match: Match) -> Term:
     return call(relax.op.permute_dims, match[x], [inner[axis] for axis in permutation(match.root)])
 
 
-flat = op(VIEWS, x, where=_is_static)
+flat = having(Trait.RESHAPE, x, where=_is_static)
 
 
-@rule(op(VIEWS, turned := op("permute_dims", flat), where=_is_static))
+@rule(having(Trait.RESHAPE, turned := op("permute_dims", flat), where=_is_static))
 def transpose_of_batch(match: Match) -> Term | None:
     """reshape(transpose(reshape(x, (a * b, m, n)), (0, 2, 1)), (a, b, n, m))  →  transpose(x)"""
     order, shape = permutation(match[turned]), match.root.shape

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from op_strategies.prototype import Trait
 from relay_passes.ir.terms import Term, const
 from relay_passes.rewrite.patterns import (
     Pattern,
@@ -64,9 +65,7 @@ def check_not_rounded(term: Term) -> None:
         return
     for _ in range(_LOOK_AHEAD):
         for reader in term.readers:
-            if reader.op in ("floor", "ceil", "round", "trunc") or (
-                reader.op == "astype" and is_integer(reader.dtype)
-            ):
+            if reader.has(Trait.ROUNDS) or (reader.op == "astype" and is_integer(reader.dtype)):
                 raise Declined("the result is then rounded to an integer")
         if len(term.readers) != 1 or (term := next(iter(term.readers))).op not in _AFFINE:
             return

@@ -12,14 +12,12 @@ from tvm.ir.transform import Pass
 
 from op_strategies.kernels.cube.expansion import product
 from op_strategies.platform.dtypes import numpy_dtype
-from op_strategies.prototype import Node, get_op
+from op_strategies.prototype import Node, Trait, get_op
 from relay_passes.ir.terms import Term, call, const
-from relay_passes.rewrite.patterns import op
+from relay_passes.rewrite.patterns import having
 from relay_passes.rewrite.rules import Match, rule, rule_pass
 
-_STOCK = " ".join(
-    ["matmul", *(f"nn.conv{rank}d{kind}" for rank in (1, 2, 3) for kind in ("", "_transpose"))]
-)
+_PRODUCTS = Trait.MATMUL | Trait.CONVOLUTION
 # What the cube sums in each dtype. The factors of one product come from one group.
 _NARROW: dict[str, list[tuple[str, ...]]] = {
     "float32": [("float16",), ("bfloat16",)],
@@ -27,7 +25,7 @@ _NARROW: dict[str, list[tuple[str, ...]]] = {
 }
 
 
-@rule(op(_STOCK, where=lambda term: term.attrs.out_dtype is not None))
+@rule(having(_PRODUCTS, where=lambda t: t.op != "ascend.gemm" and t.attrs.out_dtype is not None))
 def explicit_casts(match: Match) -> Term | None:
     """product(a, b, out_dtype)  →  product(cast(a), cast(b))"""
     if (described := match.root.described()) is None:
@@ -37,7 +35,7 @@ def explicit_casts(match: Match) -> Term | None:
     return call(node.op, *factors, **node.attrs)
 
 
-@rule(op(f"{_STOCK} ascend.gemm", where=lambda t: any(x.op == "astype" for x in t.args[:2])))
+@rule(having(_PRODUCTS, where=lambda t: any(x.op == "astype" for x in t.args[:2])))
 def narrow_factors(match: Match) -> Term | None:
     """product(widen(a), widen(b))  →  product(a, b, out_dtype)"""
     root = match.root

@@ -6,6 +6,7 @@ from functools import cache, partial
 
 import numpy as np
 
+from op_strategies.prototype import Trait
 from relay_passes.ir.terms import Term, const
 from relay_passes.rewrite.patterns import anything, constant
 from relay_passes.rewrite.rules import Declined, Match, check_private, rule
@@ -13,14 +14,9 @@ from relay_passes.simplify import rounding
 from relay_passes.simplify.mul_add import check_not_rounded, factor_of, scaled
 from relay_passes.simplify.rounding import exact, is_float
 
-_CONVOLUTIONS = {f"nn.conv{n}d{kind}" for n in (1, 2, 3) for kind in ("", "_transpose")}
-_PRODUCTS = {"matmul", "ascend.gemm"}
-_WEIGHTED = _CONVOLUTIONS | _PRODUCTS
-_SUMS = {"add", "subtract"}
-# f(s * x) = s * f(x): for any s if f averages, else for positive s.
-_AVERAGES = {f"nn.{kind}avg_pool{n}d" for n in (1, 2, 3) for kind in ("", "adaptive_")}
-_POOLS = _AVERAGES | {f"nn.max_pool{n}d" for n in (1, 2, 3)}
-_HOMOGENEOUS = _POOLS | {"nn.relu", "nn.leakyrelu"}
+_WEIGHTED = Trait.CONVOLUTION | Trait.MATMUL
+_HOMOGENEOUS = Trait.POOL | Trait.RECTIFIER  # f(s * x) = s * f(x), at least for positive s
+_SUMS = ("add", "subtract")
 _REACH = 6  # operators between the scale and the weights
 
 
@@ -60,10 +56,11 @@ def _channel_axis(layout: str) -> int:
 
 
 def _check_commutes(term: Term, scale: _Scale) -> None:
-    if term.op in _POOLS:
+    if term.has(Trait.POOL):
         scale.check_axis(_channel_axis(term.attrs.layout))
         scale.check_axis(_channel_axis(term.attrs.out_layout))
-    if term.op not in _AVERAGES and not (scale.values > 0).all():
+    is_linear = term.has(Trait.ACCUMULATES)  # a pool that averages
+    if not is_linear and not (scale.values > 0).all():
         raise Declined(f"a scale that is not positive cannot pass {term.op.removeprefix('nn.')}")
 
 
@@ -117,7 +114,7 @@ def _scaled_weights(term: Term, position: int, scale: _Scale, of_input: bool) ->
     saved = (term.args[1 - position] if of_input else term).size or 0
     if len(weights.readers) > 1 and weights.array.size > max(saved, 1024):
         raise Declined("the weights are shared, and a copy would cost more than the scale")
-    if term.op in _CONVOLUTIONS:
+    if term.has(Trait.CONVOLUTION):
         factor = _over_kernel(term, scale, of_input)
     else:
         factor = _over_matrix(term, position, scale, of_input)
@@ -145,9 +142,9 @@ def _rebuild(term: Term, plans: dict[int, Plan]) -> Plan:
 
 
 def _follows_weights(term: Term, reach: int = _REACH) -> bool:
-    if term.op in _WEIGHTED:
-        return any(arg.is_constant for arg in term.args[:2]) or term.op in _CONVOLUTIONS
-    passes = reach > 0 and (term.op in _SUMS or term.op in _HOMOGENEOUS)
+    if term.has(_WEIGHTED):
+        return any(arg.is_constant for arg in term.args[:2]) or term.has(Trait.CONVOLUTION)
+    passes = reach > 0 and (term.op in _SUMS or term.has(_HOMOGENEOUS))
     return passes and all(a.is_constant or _follows_weights(a, reach - 1) for a in term.args)
 
 
@@ -158,15 +155,15 @@ def _backward(term: Term, reader: Term, scale: _Scale) -> Plan:
     check_private([term], [reader])
     if scale.axis and (term.ndim < -scale.axis or term.shape[scale.axis] != scale.values.size):
         raise Declined("the scale enlarges the result")
-    if term.op in _WEIGHTED:
-        position = int(term.op in _CONVOLUTIONS or term.args[1].is_constant)
+    if term.has(_WEIGHTED):
+        position = int(term.has(Trait.CONVOLUTION) or term.args[1].is_constant)
         plans = {position: _scaled_weights(term, position, scale, of_input=False)}
         for bias in term.args[2:]:
             if not bias.is_constant:
                 raise Declined("the bias is not constant")
             plans[2] = _scaled_offset(bias, scale.broadcast, scale)
         return _rebuild(term, plans)
-    if term.op in _HOMOGENEOUS:
+    if term.has(_HOMOGENEOUS):
         _check_commutes(term, scale)
     if len(set(term.args)) < len(term.args):
         raise Declined("an intermediate result is used twice")
@@ -187,13 +184,13 @@ def backward(match: Match) -> Term | None:
 
 def _carries(term: Term) -> bool:
     """Whether a scale on the term's one variable input can move to its result."""
-    return term.op in _HOMOGENEOUS or (term.op in _SUMS and any(a.is_constant for a in term.args))
+    return term.has(_HOMOGENEOUS) or (term.op in _SUMS and any(a.is_constant for a in term.args))
 
 
 def _leads_to_weights(term: Term, reach: int = _REACH) -> bool:
     return any(
         any(arg.is_constant for arg in reader.args[:2])
-        if reader.op in _WEIGHTED
+        if reader.has(_WEIGHTED)
         else reach > 0 and _carries(reader) and _leads_to_weights(reader, reach - 1)
         for reader in term.readers
     )
@@ -202,13 +199,13 @@ def _leads_to_weights(term: Term, reach: int = _REACH) -> bool:
 def _forward(term: Term, unscaled: Plan, scale: _Scale, reach: int) -> dict[Term, Plan]:
     """Plan the operators with weights that `term` leads to, given a plan for term / scale."""
     plans = {}
-    check_private([term], [r for r in term.readers if r.op in _WEIGHTED or (reach and _carries(r))])
+    check_private([term], [r for r in term.readers if r.has(_WEIGHTED) or (reach and _carries(r))])
     for reader, positions in term.readers.items():
         position, *more = positions
-        if more or position > (0 if reader.op in _CONVOLUTIONS else 1):
+        if more or position > (0 if reader.has(Trait.CONVOLUTION) else 1):
             raise Declined("the scaled value is also used as weights or as a bias")
         changes = {position: unscaled}
-        if reader.op in _WEIGHTED:
+        if reader.has(_WEIGHTED):
             changes[1 - position] = _scaled_weights(reader, 1 - position, scale, of_input=True)
             plans[reader] = _rebuild(reader, changes)
             continue

@@ -9,14 +9,12 @@ from dataclasses import dataclass, field
 
 from tvm import relax
 
+from op_strategies.prototype import Trait, facts_of
 from relay_passes.ir.terms import Term, call
 from relay_passes.rewrite.patterns import Pattern, anything, multiply
 from relay_passes.rewrite.rules import Match, rule
-from relay_passes.simplify.layout import VIEWS
 from relay_passes.simplify.rounding import is_float
 
-_CONVOLUTIONS = {f"{prefix}nn.conv{n}d" for prefix in ("", "relay.") for n in (1, 2, 3)}
-_RECTIFIERS = ("nn.relu", "nn.leakyrelu")
 _SUMS = ("add", "subtract")
 _BIAS = "relay.nn.bias_add"
 _REACH = 8
@@ -29,7 +27,7 @@ class _Blocked(Exception):
 
 
 def _constant_behind(term: Term) -> Term:
-    return _constant_behind(term.args[0]) if term.op in VIEWS.split() else term
+    return _constant_behind(term.args[0]) if term.has(Trait.RESHAPE) else term
 
 
 def _axes(layout: str, letter: str) -> Axes:
@@ -46,7 +44,12 @@ def _channels(term: Term, of_input: bool) -> tuple[Axes, Axes] | None:
     if term.op == "ascend.gemm" and len(term.args) == 2 and term.args[1].ndim == 2:
         inner = int(attrs["transB"])
         return None if attrs["transA"] else ((term.ndim - 1,), (inner if of_input else 1 - inner,))
-    if term.op not in _CONVOLUTIONS or None in term.args[1].shape:
+    traits = facts_of("relax." + term.op.removeprefix("relay.")).traits  # as Relax's namesake
+    if (
+        Trait.CONVOLUTION not in traits
+        or term.op.endswith("_transpose")
+        or None in term.args[1].shape
+    ):
         return None
     layout = attrs.data_layout if of_input else attrs.out_layout or attrs.data_layout
     filters, depth = (_axes(attrs.kernel_layout, letter) for letter in "OI")
@@ -120,7 +123,7 @@ class _Mover:
             raise _Blocked
         if axes := _channels(term, of_input=False):
             args = [term.args[0], self.weights(term, axes)]
-        elif term.op in _RECTIFIERS:
+        elif term.has(Trait.RECTIFIER):
             self.check_positive()
             args = [self.backward(term.args[0], reach - 1)]
         elif term.op in (*_SUMS, _BIAS):
@@ -156,7 +159,7 @@ class _Mover:
                 self.replacements[reader] = reader.rebuilt(unscaled, self.weights(reader, axes))
                 continue
             args = [unscaled] * len(reader.args)
-            if reader.op in _RECTIFIERS:
+            if reader.has(Trait.RECTIFIER):
                 self.check_positive()
             elif reader.op in (*_SUMS, _BIAS) and reader.shape == term.shape:
                 offset = reader.args[1 - position]

@@ -8,12 +8,12 @@ from typing import Any
 from tvm import relax
 from tvm.ir.transform import Pass
 
+from op_strategies.prototype import Trait
 from relay_passes.ir.terms import Term, call
 from relay_passes.rewrite.patterns import Pattern
 from relay_passes.rewrite.rules import Match, rule, rule_pass
-from relay_passes.simplify.layout import VIEWS, reshape_reshape, same_type, view_of_constant
+from relay_passes.simplify.layout import reshape_reshape, same_type, view_of_constant
 
-_VIEWS = frozenset(VIEWS.split())
 # An operator moves once. Between two reshapes it would else go back and forth for ever.
 _MOVED: weakref.WeakSet[Term] = weakref.WeakSet()
 
@@ -34,13 +34,13 @@ def _before_view(operand: Term, view: Term) -> Term | None:
         if not varying <= set(_axes(source)):
             return None
         shape = tuple(axis[1] if axis in varying else 1 for axis in _axes(source))
-    if operand.op in _VIEWS and operand.args[0].shape == shape:
+    if operand.has(Trait.RESHAPE) and operand.args[0].shape == shape:
         return operand.args[0]
     return operand if operand.ndim == 0 else call(relax.op.reshape, operand, shape)
 
 
 def _is_view_of_result(term: Term) -> bool:
-    return term.op in _VIEWS and bool(term.size) and not term.args[0].op.startswith("#")
+    return term.has(Trait.RESHAPE) and bool(term.size) and not term.args[0].op.startswith("#")
 
 
 @rule(Pattern(where=lambda term: term not in _MOVED and any(map(_is_view_of_result, term.args))))

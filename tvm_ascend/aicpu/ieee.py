@@ -10,27 +10,18 @@ import tvm_ffi
 from tvm import relax, s_tir, tirx
 
 from op_strategies.platform.dtypes import numpy_dtype
-from op_strategies.prototype import read_call
+from op_strategies.prototype import Trait, facts_of, read_call
 from relay_passes.ir.blocks import rewrite_blocks
 
 _HALVES = ("float16", "bfloat16")
 _POSITIONS = {"relax.argmax": relax.op.max, "relax.argmin": relax.op.min}
-# TVM keeps the running total of these in the dtype of their input.
-SUMMING = (
-    *("sum", "mean", "variance", "std", "prod", "cumsum", "cumprod", "matmul", "einsum"),
-    *("softmax", "log_softmax", "layer_norm", "group_norm", "instance_norm", "rms_norm", "gemm"),
-    *(f"conv{rank}d{kind}" for rank in (1, 2, 3) for kind in ("", "_transpose")),
-    *(f"{kind}avg_pool{rank}d" for rank in (1, 2, 3) for kind in ("", "adaptive_")),
-)
-# TVM cannot build these for bfloat16.
-_NO_BFLOAT16 = ("power", "mod", "log_add_exp", "isnan", "isinf", "isfinite")
 
 
-@tvm.transform.module_pass(opt_level=0, name="MendReductions")
-def MendReductions(mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tvm.IRModule:
+@tvm.transform.module_pass(opt_level=0, name="LegalizeReductions")
+def LegalizeReductions(mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tvm.IRModule:
     """As on the AI Core, sums are kept in float32, and the first NaN is the extreme value."""
 
-    def mended(binding: relax.Binding, dataflow: bool) -> Sequence[relax.Binding]:
+    def legalized(binding: relax.Binding, dataflow: bool) -> Sequence[relax.Binding]:
         if (value := _reduction(binding.value)) is None:
             return [binding]
         builder = relax.BlockBuilder()
@@ -41,7 +32,7 @@ def MendReductions(mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tv
     def rewrite(
         bindings: Sequence[relax.Binding], dataflow: bool, _: object
     ) -> list[relax.Binding]:
-        return [new for binding in bindings for new in mended(binding, dataflow)]
+        return [new for binding in bindings for new in legalized(binding, dataflow)]
 
     return rewrite_blocks(mod, rewrite)
 
@@ -54,9 +45,9 @@ def _reduction(call: relax.Expr) -> relax.Expr | None:
         at_extreme = relax.op.equal(x, extreme(x, call.attrs.axis, keepdims=True))
         found = relax.op.logical_or(at_extreme, relax.op.isnan(x)).astype("int32")
         return relax.op.argmax(found, call.attrs.axis, call.attrs.keepdims)
-    name = call.op.name.rpartition(".")[2]
-    lacks_dtype = name in _NO_BFLOAT16 and str(call.args[0].ty.dtype) == "bfloat16"
-    if lacks_dtype or (name in SUMMING and _is_half(call)):
+    traits = facts_of(call.op.name).traits
+    lacks_dtype = Trait.NO_BFLOAT16 in traits and str(call.args[0].ty.dtype) == "bfloat16"
+    if lacks_dtype or (Trait.ACCUMULATES in traits and _is_half(call)):
         wide = relax.Call(call.op, list(map(widened, call.args)), call.attrs)
         return relax.op.astype(wide, call.ty.dtype)
     return None
@@ -104,8 +95,8 @@ def HideOperands(mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tvm.
     return rewrite_blocks(mod, rewrite)
 
 
-@tvm.transform.module_pass(opt_level=0, name="MendFloatCode")
-def MendFloatCode(mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tvm.IRModule:
+@tvm.transform.module_pass(opt_level=0, name="LegalizeFloatCode")
+def LegalizeFloatCode(mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tvm.IRModule:
     rules = [
         ((tirx.Max, tirx.Min), _extremum_keeping_nan),
         (tirx.NE, _unequal_to_nan),

@@ -9,18 +9,17 @@ from tvm import relax, te
 from tvm.ir.transform import Sequential
 
 from op_strategies.base.errors import AscendError, internal_error
-from op_strategies.prototype import read_call
+from op_strategies.prototype import Trait, facts_of, read_call
+from op_strategies.prototype.registry import legalizations
 from op_strategies.prototype.spellings import RUNNABLE_DTYPES
 from relay_passes.ir.blocks import reads, rewrite_blocks, substitute
 from relay_passes.ir.names import origin_of
-from tvm_ascend.aicpu.ieee import HideOperands, MendFloatCode, MendReductions
-from tvm_ascend.aicpu.legalizations import LEGALIZATIONS
+from tvm_ascend.aicpu.ieee import HideOperands, LegalizeFloatCode, LegalizeReductions
 from tvm_ascend.aicpu.serial import SerialiseLoops
 from tvm_ascend.runtime.regions import name_nodes
 from tvm_ascend.tags import LLVM_OPT_LEVEL
 
 _CALLEES = relax.GlobalVar | relax.ExternFunc
-_OF_INTEGERS = ("relax.logical_", "relax.bitwise_", "relax.left_shift", "relax.right_shift")
 
 
 def is_operator(value: relax.Expr) -> bool:
@@ -56,9 +55,9 @@ def LowerForAiCpu(prefix: str = "") -> tvm.transform.Pass:
 
 def _lower(mod: tvm.IRModule, prefix: str) -> tvm.IRModule:
     mod = rewrite_blocks(mod, lambda bindings, *_: list(map(_sharing_memory, bindings)))
-    mod = relax.transform.LambdaLift()(HideOperands(MendReductions(mod)))
+    mod = relax.transform.LambdaLift()(HideOperands(LegalizeReductions(mod)))
     mod = _prefixed(Sequential(_vm_passes(mod))(mod), prefix)
-    return SerialiseLoops(MendFloatCode(mod))
+    return SerialiseLoops(LegalizeFloatCode(mod))
 
 
 def _prefixed(mod: tvm.IRModule, prefix: str) -> tvm.IRModule:
@@ -90,7 +89,7 @@ def _vm_passes(mod: tvm.IRModule) -> list[tvm.transform.Pass]:
     return [
         relax.backend.DispatchSampling(),
         relax.backend.DispatchSortScan(),
-        transform.LegalizeOps(LEGALIZATIONS),
+        transform.LegalizeOps(legalizations()),
         transform.RewriteDataflowReshape(),
         transform.ToNonDataflow(),
         transform.RemovePurityChecking(),
@@ -176,10 +175,12 @@ def _why_unsupported(call: relax.Call, alone: tvm.IRModule, cause: Exception) ->
     dtypes = {str(ty.dtype) for ty in tensors}
     if foreign := sorted(dtypes - {"None", *RUNNABLE_DTYPES}):
         return f"the element type {foreign[0]} is not supported."
-    if call.op.name.startswith(_OF_INTEGERS) and any("float" in dtype for dtype in dtypes):
+    if Trait.NO_FLOATS in facts_of(call.op.name).traits and any(
+        "float" in dtype for dtype in dtypes
+    ):
         return "it takes no floats."
     with contextlib.suppress(Exception):  # then it has code, which is at fault
-        left = _operator_calls(relax.transform.LegalizeOps(LEGALIZATIONS)(alone))
+        left = _operator_calls(relax.transform.LegalizeOps(legalizations())(alone))
         if any(other.op.same_as(call.op) for other in left):
             return "TVM has no code for it with these shapes and attributes."
     return None

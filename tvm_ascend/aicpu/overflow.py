@@ -5,22 +5,15 @@ from collections.abc import Iterator, Sequence
 import tvm
 from tvm import relax
 
+from op_strategies.prototype import Trait, facts_of
 from relay_passes.ir.blocks import reads, rewrite_blocks
 from relay_passes.ir.names import origin_of
-from tvm_ascend.aicpu.ieee import SUMMING, widened
+from tvm_ascend.aicpu.ieee import widened
 from tvm_ascend.aicpu.lowering import callee_of, is_operator
 from tvm_ascend.aicpu.steps import allowing_effects, marker
 from tvm_ascend.codegen.byoc import Codegen
 from tvm_ascend.codegen.module import regions_module
 from tvm_ascend.runtime.regions import name_nodes
-
-# Those whose results can be larger than their operands.
-_GROWING = {
-    *SUMMING,
-    *("add", "subtract", "multiply", "divide", "floor_divide", "power", "square"),
-    *("exp", "sinh", "cosh", "tan", "leakyrelu", "prelu", "p_relu"),
-    *("cum_sum", "cum_prod", "det", "scatter_elements", "scatter_nd"),
-}
 
 
 def CheckFloat16(codegen: Codegen) -> tvm.transform.Pass:
@@ -53,8 +46,9 @@ def _is_float16(value: relax.Expr) -> bool:
 def _can_overflow(value: relax.Expr) -> bool:
     if not (is_operator(value) and _is_float16(value) and isinstance(value.op, tvm.ir.Op)):
         return False
-    name = value.op.name.rpartition(".")[2]
-    return name in _GROWING or (name == "astype" and not _is_float16(value.args[0]))
+    if value.op.name == "relax.astype":
+        return not _is_float16(value.args[0])
+    return bool(facts_of(value.op.name).traits & (Trait.GROWS | Trait.ACCUMULATES))
 
 
 def _checked(bindings: Sequence[relax.Binding]) -> Iterator[relax.Binding]:

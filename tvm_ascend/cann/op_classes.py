@@ -4,13 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from op_strategies.prototype import Attr, OpDef, ParamType, Port, all_ops, get_op
-from relay_passes.custom import aliases
+from op_strategies.prototype.registry import cann_aliases
 from tvm_ascend.cann.spelling import GENERATED
 
 _PREFIXES = {ParamType.REQUIRED: "", ParamType.OPTIONAL: "OPTIONAL_", ParamType.DYNAMIC: "DYNAMIC_"}
 _HEAD = f'// {GENERATED}\n#pragma once\n\n#include "graph/operator_reg.h"\n\nnamespace ge {{\n'
-# The vendor's names of ports, where they are not x, x1, x2, … and y.
-_VENDOR_INPUTS = {"GEMM": ("a", "b", "c", "alpha", "beta"), "Conv2D": ("x", "filter")}
 
 
 def users_header(ops: Sequence[OpDef]) -> str:
@@ -20,7 +18,7 @@ def users_header(ops: Sequence[OpDef]) -> str:
 
 def builtin_header() -> str:
     """They are in a namespace of their own, so that a user's operator may have the same name."""
-    types = {op.type: op.type for op in all_ops() if not op.is_custom} | dict(aliases.TYPES)
+    types = {op.type: op.type for op in all_ops() if not op.is_custom} | cann_aliases()
     classes = (
         _declaration(f'TVM_ASCEND_OP(builtin_op, {name}, "{name}")', name, _builtin(name, op_type))
         for name, op_type in types.items()
@@ -35,9 +33,9 @@ def _builtin(name: str, op_type: str) -> list[str]:
     clauses = list(_clauses(op))
     numbered = ("x",) if len(op.inputs) == 1 else (f"x{n + 1}" for n in range(len(op.inputs)))
     kind = "DYNAMIC_" * any(port.is_dynamic for port in op.inputs)
-    clauses += [f"{kind}INPUT({port})" for port in _VENDOR_INPUTS.get(name, numbered)]
+    clauses += [f"{kind}INPUT({port})" for port in op.cann.inputs.get(name, numbered)]
     kinds = {attr.name: _type(attr) for attr in op.attrs}
-    for theirs, ours in aliases.ATTRIBUTES.get(op_type, {}).items():
+    for theirs, ours in op.cann.attrs.items():
         clauses.append(f"ATTR({theirs}, {kinds.get(ours, 'Int')}, )")
     if len(op.outputs) == 1:
         clauses[len(op.inputs)] = _port(replace(op.outputs[0], name="y"), "OUTPUT")

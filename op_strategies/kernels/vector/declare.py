@@ -40,11 +40,11 @@ def declare(
     inputs: Sequence[str] = ("X",),
     result: str | None = None,
     attrs: Sequence[Attr] = (),
-    limits: str = "",
+    **fields: Any,
 ) -> OpDef:
     """`function` takes arrays and `formula` scalars, both followed by the attributes by name.
 
-    An operator without a formula stays on the AI CPU.
+    An operator without a formula stays on the AI CPU. `fields` are those of `OpDef`.
     """
     first, *others = inputs
     return register(
@@ -57,6 +57,6 @@ def declare(
             evaluate=evaluator(function),
             formula=formula and (lambda attrs, *scalars: formula(*scalars, **attrs)),
             strategy=pointwise_strategy if formula else None,
-            limits=limits,
+            **fields,
         )
     )

@@ -7,19 +7,9 @@ from collections.abc import Iterable, Mapping
 from op_strategies.base.atomic import replacing
 from op_strategies.base.errors import AscendError, suggestion
 from op_strategies.base.reading import read_text
+from op_strategies.prototype.registry import facts_of_type
 
 _TYPE = "OpType::"
-# The file names types as CANN does. Those that differ from ONNX's:
-_ONNX_TYPES = {
-    **dict.fromkeys(("Conv2D", "Conv3D", "DepthwiseConv2D"), ("Conv",)),
-    **dict.fromkeys(("Conv2DTranspose", "Deconvolution"), ("ConvTranspose",)),
-    **dict.fromkeys(("MatMulV2", "BatchMatMul", "BatchMatMulV2"), ("MatMul", "Gemm")),
-    **dict.fromkeys(("BatchNorm", "BNInference"), ("BatchNormalization",)),
-    **dict.fromkeys(("LayerNorm", "LayerNormV3", "LayerNormV4"), ("LayerNormalization",)),
-    "InstanceNorm": ("InstanceNormalization",),
-    "RealDiv": ("Div",),
-    "Square": ("Pow",),
-}
 
 
 def read_keep_dtype(path: str | os.PathLike[str], types: Mapping[str, str]) -> frozenset[str]:
@@ -44,8 +34,12 @@ def read_keep_dtype(path: str | os.PathLike[str], types: Mapping[str, str]) -> f
 
 def _of_type(name: str, types: Mapping[str, str]) -> set[str]:
     plain = name.removesuffix("D").removesuffix("V2").removesuffix("V3")  # SoftmaxV2, ReduceMeanD
-    wanted = {name, plain, *_ONNX_TYPES.get(name, ())}
-    return {node for node, kind in types.items() if kind in wanted}
+
+    def is_meant(kind: str) -> bool:
+        cann = facts_of_type(kind).cann
+        return kind in (name, plain) or name in (*cann.aliases, *cann.becomes)
+
+    return {node for node, kind in types.items() if is_meant(kind)}
 
 
 def write_keep_dtype(path: str | os.PathLike[str], nodes: Iterable[str]) -> None:
