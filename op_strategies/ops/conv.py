@@ -6,7 +6,7 @@ from typing import Any
 from tvm import relax, te, tirx
 
 from op_strategies.kernels.ai_cpu import opaque
-from op_strategies.kernels.cube.conv import add_img2col
+from op_strategies.kernels.cube.conv import MAX_KERNEL, add_img2col
 from op_strategies.kernels.cube.conv_forms import SIDES, expand_conv
 from op_strategies.kernels.cube.conv_transpose import expand_transposed
 from op_strategies.kernels.window.depthwise import add_depthwise
@@ -122,7 +122,8 @@ CONV = register(
         strategy=_strategy,
         expand=expand_conv,
         flops=conv_flops,
-        limits="Each side of a kernel, over its stride, up to 255; in 2-D and 3-D dilation too. "
+        limits=f"Each side of a kernel, over its stride, up to {MAX_KERNEL}; in 2-D and 3-D "
+        "dilation too. "
         "What 16 output pixels read of 16 channels must fit in half of L1.",
         traits=Trait.CONVOLUTION | Trait.LAYER | Trait.ACCUMULATES,
         cann=Cann(

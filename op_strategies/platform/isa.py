@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from op_strategies.platform.soc import Soc
-from op_strategies.platform.units import Layout, Memory, Pipe, Unit
+from op_strategies.platform.units import BLOCK_BYTES, FRACTAL_ROWS, Layout, Memory, Pipe, Unit
 
 
 @dataclass(frozen=True)
@@ -71,9 +71,25 @@ CHOICES = {"rounding": ROUNDINGS, "mode": COMPARISONS, "value": PAD_VALUES}
 PIPES = tuple(Pipe)
 UNITS = tuple(Unit)
 
+# The limits that several instructions share, or that are no size of an operand.
 CROSS_CORE_FLAG_IDS = 16
+MAX_TILE_ROWS = 4095  # the capacity of a tile in a plain copy
+MAX_PITCH = 65535  # of a load to L1: in elements if it changes the layout, else in blocks
+MAX_VIEW_RANK = 5
+MAX_REPEATS = 255  # of one of the chip's vector instructions; a tile instruction may take several
+SELECT_SCRATCH_BYTES = 64
+SAFE_FRACTALS = 10  # a matmul over this many result fractals needs no barrier before the next
+CUBE_DEPTH = {1: 32, 2: 16, 4: 4}  # by itemsize, the k of the 16 × 16 product of one cycle
+# Global memory moves in aligned bursts of a power of two between these sizes. A core asks for up
+# to REQUEST_BYTES at a time, and a request for fewer takes as long.
+MIN_BURST_BYTES, MAX_BURST_BYTES, REQUEST_BYTES = 128, 512, 256
 
 _ND, _DN, _NZ, _ZN, _ZZ, _MAP = ((layout,) for layout in Layout)
+
+
+def transpose_side(itemsize: int) -> int:
+    """TEXTRACT and TTRANS transpose in squares of this side."""
+    return max(FRACTAL_ROWS, BLOCK_BYTES // itemsize)
 
 
 def _same(dtypes: Iterable[str], count: int) -> frozenset[tuple[str, ...]]:

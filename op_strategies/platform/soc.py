@@ -55,7 +55,9 @@ class Soc:
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> "Soc":
-        return cls(**{**fields, "cube_dtypes": tuple(fields["cube_dtypes"])})
+        """A description that was saved before a timing constant existed gets the default chip's."""
+        timing = {**_read(DEFAULT_SOC)["timing"], **fields["timing"]}
+        return cls(**{**fields, "cube_dtypes": tuple(fields["cube_dtypes"]), "timing": timing})
 
     @property
     def subcores(self) -> int:
@@ -126,6 +128,7 @@ def _vector_unit(family: str) -> Mapping[str, Any]:
     return unit
 
 
+@functools.cache
 def _read(key: str) -> dict[str, Any]:
     """The fields of a file, over those of the file that it names in `like`."""
     fields = tomllib.loads((_FOLDER / f"{key}.toml").read_text(encoding="utf-8"))

@@ -2,7 +2,7 @@ import pytest
 
 import tvm_ascend
 from op_strategies.base.errors import AscendError
-from op_strategies.platform.soc import get_soc
+from op_strategies.platform.soc import Soc, get_soc
 from tests.small_models import assert_matches, dense, normal
 
 HEAD = 'version = 1\nlike = "Ascend910B2"\n'
@@ -47,3 +47,10 @@ def test_a_faulty_description_is_refused_with_the_cause(tmp_path, text, message)
     (tmp_path / "chip.toml").write_text(text)
     with pytest.raises(AscendError, match=message):
         get_soc(tmp_path / "chip.toml")
+
+
+def test_a_description_saved_without_a_timing_constant_gets_the_default():
+    fields = vars(get_soc("310p3"))
+    timing = {name: value for name, value in fields["timing"].items() if name != "core_start_bytes"}
+    loaded = Soc.from_fields({**fields, "timing": timing})
+    assert (loaded.timing["core_start_bytes"], loaded.timing["l2_read_rate"]) == (3072, 114)

@@ -30,8 +30,6 @@ from op_strategies.platform import isa
 from op_strategies.platform.dtypes import itemsize
 from op_strategies.platform.units import FRACTAL_ROWS, Layout, Pipe, Unit, ceil_div
 
-_SAFE_FRACTALS = 10  # a matmul over this many result fractals outlasts the latency of the next
-
 
 @dataclass(frozen=True)
 class _Access:
@@ -138,7 +136,7 @@ class _Hazards:
         needed: Index = True
         if op.instruction.pipe is Pipe.M:
             rows, cols = (ceil_div(size, FRACTAL_ROWS) for size in op.operands[0].valid)
-            needed = rows * cols < _SAFE_FRACTALS
+            needed = rows * cols < isa.SAFE_FRACTALS
         if not isinstance(needed, bool):
             yield When(needed, (barrier,))
         elif needed:

@@ -5,10 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from op_strategies.platform import isa
 from op_strategies.platform.units import round_up
 from tvm_ascend.codegen.plan import Place, Space
-
-_ALIGNMENT = 512  # global memory moves in pieces of up to this size
 
 
 @dataclass(eq=False)
@@ -53,9 +52,9 @@ def lay_out(launches: Sequence[Sequence[Storage]]) -> int:
     arena = _Arena()
     for time in range(len(launches)):
         for storage in born[time]:
-            storage.offset = arena.take(round_up(storage.nbytes, _ALIGNMENT))
+            storage.offset = arena.take(round_up(storage.nbytes, isa.MAX_BURST_BYTES))
         for storage in dying[time]:
-            arena.give_back(storage.offset, round_up(storage.nbytes, _ALIGNMENT))
+            arena.give_back(storage.offset, round_up(storage.nbytes, isa.MAX_BURST_BYTES))
     return arena.size
 
 

@@ -17,7 +17,7 @@ from op_strategies.lang.usage import usage
 from op_strategies.platform import isa
 from op_strategies.platform.dtypes import c0, itemsize
 from op_strategies.platform.soc import Soc
-from op_strategies.platform.units import BLOCK_BYTES, FRACTAL_ROWS, Layout, Memory, Pipe
+from op_strategies.platform.units import BLOCK_BYTES, Layout, Memory, Pipe
 
 Faults = Iterator[str]
 
@@ -113,7 +113,7 @@ def _tile_faults(use: _Use, tile: Tile) -> Faults:
 
 
 def _view_faults(view: View) -> Faults:
-    if not 2 <= len(view.shape) <= 5:
+    if not 2 <= len(view.shape) <= isa.MAX_VIEW_RANK:
         yield "must have two to five dimensions"
     if not all(isinstance(stride, int) and stride >= 0 for stride in view.strides):
         yield "must have fixed strides, none of them negative"
@@ -137,8 +137,8 @@ def _rule(check: Callable[[_Use], Faults]) -> Callable[[_Use], Faults]:
 
 @_rule
 def _under_4096_rows(use: _Use) -> Faults:
-    if any(tile.capacity[0] >= 4096 for tile, _ in use.op.tiles()):
-        yield "a tile must have fewer than 4096 rows"
+    if any(tile.capacity[0] > isa.MAX_TILE_ROWS for tile, _ in use.op.tiles()):
+        yield f"a tile must have fewer than {isa.MAX_TILE_ROWS + 1} rows"
 
 
 @_rule
@@ -148,9 +148,9 @@ def _rows_of_whole_blocks(use: _Use) -> Faults:
     if tile.capacity[0] == 1:
         return
     if not use.divides(block, tile.valid[1]) or view.strides[-2] % block:
-        yield "rows and their pitch must be multiples of 32 bytes"
-    if isinstance(tile.valid[1], int) and view.strides[-2] - tile.valid[1] > 65535 * block:
-        yield "the gap between rows must be under 65536 blocks"
+        yield f"rows and their pitch must be multiples of {BLOCK_BYTES} bytes"
+    if isinstance(tile.valid[1], int) and view.strides[-2] - tile.valid[1] > isa.MAX_PITCH * block:
+        yield f"the gap between rows must be under {isa.MAX_PITCH + 1} blocks"
 
 
 @_rule
@@ -161,7 +161,7 @@ def _flat_view(use: _Use) -> Faults:
     (view,) = use.views()
     if view.layout is not Layout.NC1HWC0 or tile.memory is not Memory.L0C:
         return
-    if not use.divides(8, tile.valid[1]):
+    if not use.divides(c0(tile.dtype), tile.valid[1]):
         yield "an accumulator goes to NC1HWC0 in whole blocks of channels"
     if tile.dtype == "int32":
         yield "int32 sums do not go to NC1HWC0, whose blocks are narrower than theirs"
@@ -172,8 +172,8 @@ def _flat_view(use: _Use) -> Faults:
 
 @_rule
 def _pitch_fits_16_bits(use: _Use) -> Faults:
-    if any(view.strides[-2] > 65535 for view in use.views()):
-        yield "the pitch must be at most 65535 elements"
+    if any(view.strides[-2] > isa.MAX_PITCH for view in use.views()):
+        yield f"the pitch must be at most {isa.MAX_PITCH} elements"
 
 
 @_rule
@@ -181,7 +181,7 @@ def _window_on_fractals(use: _Use) -> Faults:
     source, result = use.tile("src"), use.tile("dst")
     steps = result.granule
     if (source.layout is Layout.ZN) == (result.memory is Memory.L0A):  # fractals are transposed
-        side = max(FRACTAL_ROWS, c0(source.dtype))
+        side = isa.transpose_side(itemsize(source.dtype))
         steps = (side, side)
         if any(size % side for size in (*source.capacity, *result.capacity)):
             yield f"to transpose, both capacities must be multiples of {side}"
@@ -205,7 +205,7 @@ def _k_on_blocks(use: _Use) -> Faults:
 def _bias_row(use: _Use) -> Faults:
     source = use.tile("src")
     if source.capacity[0] != 1 or source.nbytes % Memory.BT.alignment:
-        yield "a bias is one row, a multiple of 64 bytes"
+        yield f"a bias is one row, a multiple of {Memory.BT.alignment} bytes"
 
 
 @_rule
@@ -242,8 +242,8 @@ _RULES["scratch_like_indices"] = _scratch_like("indices")
 
 @_rule
 def _scratch_of_64_bytes(use: _Use) -> Faults:
-    if use.tile("tmp").nbytes < 64:
-        yield "the scratch tile needs 64 bytes"
+    if use.tile("tmp").nbytes < isa.SELECT_SCRATCH_BYTES:
+        yield f"the scratch tile needs {isa.SELECT_SCRATCH_BYTES} bytes"
 
 
 @_rule
@@ -251,9 +251,9 @@ def _per_row_operand(use: _Use) -> Faults:
     other = use.tile("other")
     width = math.prod(other.capacity[1:]) * itemsize(other.dtype)
     if other.capacity[1] != 1 if other.layout is Layout.DN else width != BLOCK_BYTES:
-        yield "the per-row operand is DN with one column, or ND and 32 bytes wide"
+        yield f"the per-row operand is DN with one column, or ND and {BLOCK_BYTES} bytes wide"
     if other.layout is Layout.ND and not use.divides(c0(other.dtype), other.valid[1]):
-        yield "all 32 bytes of an ND per-row operand must be valid"
+        yield f"all {BLOCK_BYTES} bytes of an ND per-row operand must be valid"
 
 
 @_rule

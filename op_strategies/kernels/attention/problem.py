@@ -10,6 +10,10 @@ from op_strategies.prototype import Attrs, TensorDesc, Workload
 
 ROW_STEP = 8  # a row statistic is one float32, and tiles start on whole blocks
 _SUM_ELEMENTS = 8192  # of the running output that a vector core keeps in UB
+# Weights that only order the candidates, of which the timing model then walks the first few.
+_LOADED_PER_SCORE = 8  # elements of keys and values that count as one score
+_RESCALING_KEYS = 64  # each further step of an online softmax counts as so many keys
+_TASK_SCORES = 2000  # and starting a task as so many scores
 
 
 class Guard(StrEnum):
@@ -82,9 +86,12 @@ def tilings(workload: Workload) -> Iterator[AttentionTiling]:
     def cost(tiling: AttentionTiling) -> float:
         """Rounds of tasks, each its scores plus the keys and values that it loads."""
         tasks = problem.batch * problem.heads * ceil_div(queries, tiling.rows)
-        per_key = min(tiling.rows, queries) + (problem.key.size + problem.value.size) / 8
+        per_key = (
+            min(tiling.rows, queries) + (problem.key.size + problem.value.size) / _LOADED_PER_SCORE
+        )
         extra_steps = ceil_div(keys, tiling.keys) - 1
-        return ceil_div(tasks, soc.cube_cores) * (per_key * (keys + 64 * extra_steps) + 2000)
+        task = per_key * (keys + _RESCALING_KEYS * extra_steps) + _TASK_SCORES
+        return ceil_div(tasks, soc.cube_cores) * task
 
     heights = {min(rows, round_up(queries, FRACTAL_ROWS)) for rows in (16, 32, 48, 64, 96, 128)}
     for elements in (8192, 4096, 2048):  # the first that leave room for a mask are taken

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from op_strategies.kernels.copy.regions import Copy, Fill
-from op_strategies.kernels.copy.routes import Axis, Route, Walk, plan_walks, transpose_granule
+from op_strategies.kernels.copy.routes import Axis, Route, Walk, plan_walks
 from op_strategies.kernels.copy.staging import (
     MOVABLE,
     Rows,
@@ -25,6 +25,7 @@ from op_strategies.kernels.copy.staging import (
 from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.index import Index, piece
 from op_strategies.lang.operands import Tile
+from op_strategies.platform import isa
 from op_strategies.platform.dtypes import c0, itemsize
 from op_strategies.platform.units import ceil_div, round_up
 from op_strategies.prototype import OpStrategy, Workload
@@ -33,7 +34,6 @@ Moves = Sequence[Copy | Fill]
 LIMITS = "Elements of 1, 2, 4 or 8 bytes."
 
 _SMALLEST_TILE = 4096  # below this, starting a copy costs more than the copy
-_BYTES_PER_START = 3072  # what a core copies in about the time it takes to start one
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def tile_sizes(workload: Workload) -> Iterator[TileSize]:
     moved = sum(math.prod(desc.storage_shape) for desc in workload.outputs) * widest
     share, most = ceil_div(moved, soc.vector_cores), slot_bytes(soc)
     even = ceil_div(share, ceil_div(share, most)) * 9 // 8  # tiles cannot be cut at every byte
-    fewer_cores = max(even, math.isqrt(moved * _BYTES_PER_START))
+    fewer_cores = max(even, math.isqrt(moved * int(soc.timing["core_start_bytes"])))
     sizes = (round_up(max(size, _SMALLEST_TILE), 1024) for size in (fewer_cores, even))
     return map(TileSize, dict.fromkeys(min(size, most) for size in sizes))
 
@@ -159,7 +159,7 @@ def _direct(w: _Walker) -> None:
 
 def _transposing(w: _Walker) -> None:
     k, staging, (*outer, across, last) = w.k, w.staging, w.axes
-    side = transpose_granule(itemsize(w.dtype))
+    side = isa.transpose_side(itemsize(w.dtype))
     batch, height = _height(outer), last.step + w.zeros
     pitch = round_up(height, side)
     converts = w.dtype != w.source_dtype

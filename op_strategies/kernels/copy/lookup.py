@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from op_strategies.kernels.copy.copying import TileSize
-from op_strategies.kernels.copy.routes import MAX_ROWS, even_step
+from op_strategies.kernels.copy.routes import even_step
 from op_strategies.kernels.copy.staging import (
     Staging,
     carrier,
@@ -19,6 +19,7 @@ from op_strategies.kernels.vector import words
 from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.index import Index, piece, select
 from op_strategies.lang.operands import Tile
+from op_strategies.platform import isa
 from op_strategies.platform.dtypes import c0, itemsize
 from op_strategies.platform.units import BLOCK_BYTES, ceil_div, round_up
 from op_strategies.prototype import Workload
@@ -54,7 +55,7 @@ def copy_rows(k: KernelBuilder, workload: Workload, tiling: TileSize) -> None:
     g, staging = Lookup.of(workload), Staging(k)
     room = tiling.nbytes // itemsize(g.dtype)
     width = even_step(g.inner, room, c0(g.dtype))
-    rows = min(room // round_up(width, c0(g.dtype)), MAX_ROWS)
+    rows = min(room // round_up(width, c0(g.dtype)), isa.MAX_TILE_ROWS)
     height = even_step(g.outer, rows)
     # Reading an index and starting its copy takes about as long as starting a core.
     share = max(ceil_div(g.count, k.soc.vector_cores), math.isqrt(g.count))

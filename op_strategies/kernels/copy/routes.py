@@ -5,11 +5,10 @@ import math
 from dataclasses import dataclass, replace
 
 from op_strategies.kernels.copy.regions import Copy, Fill, Region
-from op_strategies.platform.units import BLOCK_BYTES, FRACTAL_ROWS, ceil_div, round_up
+from op_strategies.platform import isa
+from op_strategies.platform.units import BLOCK_BYTES, ceil_div, round_up
 
-MAX_ROWS = 4095  # of a tile that is loaded or stored
-_ROW_AXES = 4  # a view of global memory has five dimensions
-_BURST_BYTES = 512  # global memory is read and written in pieces of up to this size
+_ROW_AXES = isa.MAX_VIEW_RANK - 1
 _INDEX_BYTES = 4
 _FEW, _MANY = 8, 64  # elements in a row that is too short for a copy, and long enough
 
@@ -51,11 +50,6 @@ class Walk:
     @property
     def tiles(self) -> int:
         return math.prod(axis.tiles for axis in self.axes)
-
-
-def transpose_granule(itemsize: int) -> int:
-    """TTRANS works on squares of this side. It falls back to scalars for any other pitch."""
-    return max(FRACTAL_ROWS, BLOCK_BYTES // itemsize)
 
 
 def even_step(size: int, most: int, granule: int = 1) -> int:
@@ -116,7 +110,7 @@ def _merged_axes(target: Region, source: Region) -> list[Axis]:
 
 
 def _by_rows(axes: list[Axis], last: Axis, room: int, block: int, item: int) -> tuple[Axis, ...]:
-    step = even_step(last.size, room // block * block, _BURST_BYTES // item)
+    step = even_step(last.size, room // block * block, isa.MAX_BURST_BYTES // item)
     rows = room // round_up(step, block) if step == last.size else 1
     return (*_outer(axes, rows, _ROW_AXES, repeating=True), replace(last, step=step))
 
@@ -124,7 +118,7 @@ def _by_rows(axes: list[Axis], last: Axis, room: int, block: int, item: int) -> 
 def _by_squares(
     axes: list[Axis], across: Axis, last: Axis, room: int, item: int, *, batch: bool
 ) -> tuple[Axis, ...]:
-    side = transpose_granule(item)
+    side = isa.transpose_side(item)  # TTRANS falls back to scalars for any other pitch
     tallest = max(math.isqrt(room), room // round_up(across.size, side)) // side * side
     height = even_step(last.size, tallest, side)
     width = even_step(across.size, room // round_up(height, side) // side * side, side)
@@ -160,7 +154,7 @@ def _outer(axes: list[Axis], rows: int, most: int, *, repeating: bool = False) -
     `repeating`, that axis may be one that repeats the source.
     """
     order = sorted(axes, key=lambda axis: (axis.source > 0, axis.source == 0))
-    rows = min(rows, MAX_ROWS)
+    rows = min(rows, isa.MAX_TILE_ROWS)
     for position in reversed(range(max(len(order) - most, 0), len(order))):
         axis = order[position]
         if rows <= 1 or axis.source < (0 if repeating else 1):

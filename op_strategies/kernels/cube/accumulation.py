@@ -3,7 +3,7 @@
 from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.index import Index
 from op_strategies.lang.operands import Tile, View
-from op_strategies.platform.units import FRACTAL_ROWS, Memory, round_up
+from op_strategies.platform.units import Memory, round_up
 
 
 def accumulate(
@@ -24,7 +24,7 @@ def accumulate(
 
 
 def _bias_table(k: KernelBuilder, total: Tile, bias: View) -> Tile:
-    capacity = (1, round_up(total.capacity[1], 2 * FRACTAL_ROWS))  # whole 64 bytes in any dtype
+    capacity = (1, round_up(total.capacity[1], Memory.BT.alignment // 2))  # aligned even in float16
     staged = k.tile(Memory.L1, bias.dtype, capacity, name="bias").sized(*bias.valid)
     table = k.tile(Memory.BT, total.dtype, capacity, name="bias").sized(*bias.valid)
     k.tload(staged, bias)

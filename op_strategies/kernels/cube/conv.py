@@ -27,7 +27,9 @@ from op_strategies.platform.formats import NC1HWC0
 from op_strategies.platform.units import BLOCK_BYTES, FRACTAL_ROWS, ceil_div, round_up
 from op_strategies.prototype import Node, OpStrategy, Workload
 
-_MAX = isa.INSTRUCTIONS["IMG2COL"].maxima
+_MAX_PAD, _MAX_STRIDE, MAX_KERNEL = (  # a dilation has the limit of a kernel size
+    isa.INSTRUCTIONS["IMG2COL"].maxima[name] for name in ("pad_top", "stride_h", "kernel_h")
+)
 _LONG_LINE = 512  # output pixels, from which on a tile stays within one line
 
 
@@ -97,7 +99,7 @@ _conv = functools.lru_cache(maxsize=256)(_Conv)
 
 def has_wide_padding(sweep: Sweep) -> bool:
     """Whether it is beyond img2col, or some window would hold nothing of the image."""
-    if max(sweep.before, sweep.after) > min(sweep.reach - 1, _MAX["pad_top"]):
+    if max(sweep.before, sweep.after) > min(sweep.reach - 1, _MAX_PAD):
         return True
     # The taps of every window may also step over the image.
     starts = (at * sweep.stride - sweep.before for at in range(sweep.outputs))
@@ -105,7 +107,7 @@ def has_wide_padding(sweep: Sweep) -> bool:
 
 
 def _is_too_long(sweep: Sweep) -> bool:
-    return sweep.stride > _MAX["stride_h"] or max(sweep.kernel, sweep.dilation) > _MAX["kernel_h"]
+    return sweep.stride > _MAX_STRIDE or max(sweep.kernel, sweep.dilation) > MAX_KERNEL
 
 
 def prefers_strides_in_channels(node: Node) -> bool:
@@ -120,7 +122,7 @@ def prefers_strides_in_channels(node: Node) -> bool:
 def prefers_dilation_as_lines(node: Node) -> bool:
     """Whether it runs along one axis, with a dilation that img2col cannot make."""
     side, *others = sweeps(node)
-    return not others and side.stride == 1 and side.dilation > _MAX["dilation_w"]
+    return not others and side.stride == 1 and side.dilation > MAX_KERNEL
 
 
 def _condition(workload: Workload) -> str | None:
@@ -130,9 +132,9 @@ def _condition(workload: Workload) -> str | None:
     if len(sides) > 2 or prefers_strides_in_channels(workload):
         return "it must first be rearranged as a plain convolution in two dimensions"
     if any(map(_is_too_long, sides)):
-        return "a stride is over 63, or a kernel size or dilation over 255"
+        return f"a stride is over {_MAX_STRIDE}, or a kernel size or dilation over {MAX_KERNEL}"
     if any(map(has_wide_padding, sides)):
-        return "the padding is as wide as the kernel, or over 255"
+        return f"the padding is as wide as the kernel, or over {_MAX_PAD}"
     conv = _conv(workload)
     if conv.merged > 1 and not workload.input(1).constant:
         return "groups of run-time weights must be whole blocks of channels"

@@ -7,24 +7,23 @@ from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.index import Index, minimum, select
 from op_strategies.lang.operands import GlobalTensor, Tile
 from op_strategies.lang.ranges import Range
+from op_strategies.platform import isa
 from op_strategies.platform.dtypes import c0, itemsize
 from op_strategies.platform.soc import Soc
 from op_strategies.platform.units import (
     BLOCK_BYTES,
-    FRACTAL_ROWS,
     Layout,
     Memory,
     ceil_div,
     round_up,
 )
 
-_MAX_PITCH = 65535  # of a load to L1: in elements if it changes the layout, else in blocks
 STAGING_BYTES = 32768
 
 
 def square_side(dtype: str) -> int:
     """Fractals are transposed in squares of this side."""
-    return max(FRACTAL_ROWS, c0(dtype))
+    return isa.transpose_side(itemsize(dtype))
 
 
 def staging_bytes(soc: Soc) -> int:
@@ -86,7 +85,7 @@ def load(k: KernelBuilder, matrix: Matrix, rows: Range, cols: Range, slots: int 
         return load(k, Matrix(tensor, matrix.offset, (step, pitch)), cols, rows, slots).transposed()
     dtype = tensor.desc.dtype
     side = square_side(dtype)
-    spare = side if pitch > _MAX_PITCH else 0  # the tile of a single row overhangs the whole
+    spare = side if pitch > isa.MAX_PITCH else 0  # the tile of a single row overhangs the whole
     capacity = (round_up(rows.capacity, side), round_up(cols.capacity, side) + spare)
     tile = k.tile(Memory.L1, dtype, capacity, Layout.NZ, slots=slots, name=tensor.name)
     tile = tile.sized(rows.size, cols.size)
@@ -107,7 +106,7 @@ def _copy_blocks(
     lanes = c0(tile.dtype)
     blocks, length = ceil_div(tile.valid[1], lanes), tile.valid[0] * lanes
     flat = tile.alias((tile.capacity[1] // lanes, tile.capacity[0] * lanes), (blocks, length))
-    if stride <= _MAX_PITCH * lanes:
+    if stride <= isa.MAX_PITCH * lanes:
         k.tload(flat, tensor.matrix(offset, blocks, length, stride))
         return
     with k.loop(blocks, "block") as block:
@@ -117,7 +116,7 @@ def _copy_blocks(
 
 def _convert(k: KernelBuilder, tile: Tile, tensor: GlobalTensor, offset: Index, pitch: int) -> None:
     rows, cols = tile.valid
-    if pitch <= _MAX_PITCH:
+    if pitch <= isa.MAX_PITCH:
         k.tload(tile, tensor.matrix(offset, rows, cols, max(pitch, 1)))
         return
     with k.loop(rows, "row") as row:

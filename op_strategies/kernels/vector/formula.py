@@ -13,14 +13,13 @@ from op_strategies.kernels.vector.translate import BOOL, Translator, check_dtype
 from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.index import Index
 from op_strategies.lang.operands import Tile
+from op_strategies.platform import isa
 from op_strategies.platform.dtypes import itemsize
 from op_strategies.platform.isa import BF16, F16, F32, I8, I32, I64, U8
 from op_strategies.platform.soc import Soc
 from op_strategies.platform.units import BLOCK_BYTES, Layout, Memory, ceil_div, round_up
 
 __all__ = ["Formula", "Inexpressible", "Scratch", "Span", "extent", "tile_bytes", "tile_dtype"]
-
-_SELECT_SCRATCH_BYTES = 64
 
 
 def tile_dtype(dtype: str) -> str:
@@ -119,7 +118,7 @@ class Formula:
         cols = dst.valid[1]
         whole = [t for value, t in tiles.items() if value.span == Span.TILE and value.dtype != MASK]
         dense = isinstance(cols, int) and all(tile.capacity[1] == cols for tile in whole)
-        shape = (1, _SELECT_SCRATCH_BYTES // 4)
+        shape = (1, isa.SELECT_SCRATCH_BYTES // 4)
         spare = scratch.space.alias(shape, dtype="uint32", offset=starts[-2])
         for value in self._steps:
             values = (value, *value.sources)
@@ -140,7 +139,7 @@ def _spare_bytes(step: Value, rows: int, cols: int) -> int:
     """What a step needs only while it runs."""
     if step.mnemonic in words.SPARE_TILES:
         return words.SPARE_TILES[step.mnemonic] * tile_bytes(I32, *extent(step.span, rows, cols))
-    return _SELECT_SCRATCH_BYTES if step.mnemonic == "tsel" else 0
+    return isa.SELECT_SCRATCH_BYTES if step.mnemonic == "tsel" else 0
 
 
 def _emit(k: KernelBuilder, step: Value, operands: Sequence[Tile], spare: Tile) -> None:

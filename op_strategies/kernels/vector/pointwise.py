@@ -13,7 +13,6 @@ from op_strategies.kernels.vector.formula import Formula, Inexpressible, Span, e
 from op_strategies.kernels.vector.intrinsics import CHANNELS
 from op_strategies.kernels.vector.scalars import literal
 from op_strategies.kernels.vector.sizing import (
-    MAX_ROWS,
     cores_for,
     largest,
     shared_out,
@@ -21,13 +20,13 @@ from op_strategies.kernels.vector.sizing import (
 )
 from op_strategies.kernels.vector.translate import check_dtype
 from op_strategies.lang.schedule import bind, double_buffer, split, verbatim
+from op_strategies.platform import isa
 from op_strategies.platform.dtypes import c0, itemsize
 from op_strategies.platform.formats import NC1HWC0
 from op_strategies.platform.units import Memory, ceil_div, round_up
 from op_strategies.prototype import OpStrategy, TensorDesc, Workload
 from op_strategies.prototype.strategy import row_major
 
-_ALIGNED_BYTES = 512  # global memory moves in pieces of up to this size
 _MIN_BYTES = 1024  # of a piece of a row
 _OVERLAP_BYTES = 8192  # smaller copies lose more to their latency than overlapping them gains
 
@@ -190,12 +189,12 @@ def _tilings(workload: Workload) -> Iterator[PointwiseTiling]:
     column_bytes = max(grid.lanes, 1) * max(itemsize(desc.dtype) for desc in tensors)
     copies = math.prod(grid.shape) // (rows * cols * max(grid.lanes, 1))
     fits = functools.partial(_fits, workload, grid)
-    most_rows = largest(lambda n: fits(n, cols), min(rows, MAX_ROWS))
+    most_rows = largest(lambda n: fits(n, cols), min(rows, isa.MAX_TILE_ROWS))
     whole_rows = most_rows and (copies * rows >= cores or cols * column_bytes < 2 * _MIN_BYTES)
     if whole_rows:
         total, most, step, unit = rows, most_rows, 1, cols * column_bytes
     else:
-        step, copies = _ALIGNED_BYTES // column_bytes, copies * rows
+        step, copies = isa.MAX_BURST_BYTES // column_bytes, copies * rows
         total, most, unit = cols, largest(lambda n: fits(1, n), cols, step), column_bytes
     sizes = [shared_out(total, most, step, copies, cores)]
     few_rounds = copies * ceil_div(total, sizes[0]) <= 4 * cores

@@ -7,8 +7,6 @@ from collections.abc import Callable
 from op_strategies.platform.soc import Soc
 from op_strategies.platform.units import REPEAT_BYTES, ceil_div, round_up
 
-MAX_ROWS = 4095  # of a tile that is loaded or stored
-
 
 def worthwhile_cores(soc: Soc, copied_bytes: int, computed_bytes: int) -> int:
     """The number of vector cores beyond which one more takes longer to start than it saves."""

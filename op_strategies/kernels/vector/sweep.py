@@ -16,7 +16,6 @@ from op_strategies.kernels.vector.formula import Formula, Scratch, Span, tile_by
 from op_strategies.kernels.vector.lines import Lines, Recipe, runs, unchanged
 from op_strategies.kernels.vector.scalars import cast, literal
 from op_strategies.kernels.vector.sizing import (
-    MAX_ROWS,
     cores_for,
     evenly,
     largest,
@@ -26,6 +25,7 @@ from op_strategies.kernels.vector.sizing import (
 from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.index import Index, minimum, piece
 from op_strategies.lang.operands import Tile
+from op_strategies.platform import isa
 from op_strategies.platform.dtypes import c0
 from op_strategies.platform.formats import NC1HWC0
 from op_strategies.platform.isa import F32, I32, U8
@@ -147,7 +147,7 @@ class _Sweep:
             + sum(self.spare_bytes(tiling))
             + self.tail.nbytes(*((1, width) if self.recipe.reduces else capacity), slots)
         )
-        return capacity[0] <= MAX_ROWS and total <= self.workload.soc.capacity(Memory.UB)
+        return capacity[0] <= isa.MAX_TILE_ROWS and total <= self.workload.soc.capacity(Memory.UB)
 
     def tilings(self) -> Iterator[SweepTiling]:
         workload = self.workload

@@ -22,6 +22,7 @@ from op_strategies.platform.units import BLOCK_BYTES, REPEAT_BYTES, Memory, ceil
 from op_strategies.prototype import Workload
 
 _REPEAT_PIXELS = REPEAT_BYTES // BLOCK_BYTES  # whole repeats in every dtype
+_REPEAT_CYCLES = (1 + 2) / 2  # two operands are read in one cycle, or in two if they share a bank
 
 
 @dataclass(frozen=True)
@@ -162,7 +163,9 @@ def bands(window: Window, soc: Soc, passes: int, fits: Callable[[Patch], bool]) 
         patch, cores = Patch(window, band), min(tasks, soc.vector_cores)
         loading = patch.size * BLOCK_BYTES / timing["gm_to_ub_rate"] + timing["read_latency"]
         repeats = patch.run * window.lanes * 4 / REPEAT_BYTES
-        task = patch.phases * loading + passes * (1.5 * repeats + timing["vector_latency"])
+        task = patch.phases * loading + passes * (
+            _REPEAT_CYCLES * repeats + timing["vector_latency"]
+        )
         starting = cores * timing["launch_us_per_core"] * soc.clock_mhz
         return float(starting + ceil_div(tasks, cores) * task)
 

@@ -13,6 +13,7 @@ from op_strategies.base.atomic import keep_permissions
 from op_strategies.base.errors import AscendError
 from op_strategies.base.file_use import note_output
 from op_strategies.base.reading import GIB, check_version, read_bytes
+from op_strategies.platform import isa
 from op_strategies.platform.soc import Soc
 from op_strategies.prototype import TensorDesc
 from tvm_ascend.codegen.plan import CompiledKernel, RegionPlan
@@ -22,7 +23,6 @@ from tvm_ascend.runtime.launches import Extent, LaunchList, LaunchRecord
 FORMAT, VERSION = "tvm-ascend-pto", 1
 MANIFEST = "manifest.json"
 _WEIGHTS = "weights.bin"
-_WEIGHT_ALIGNMENT = 512
 
 
 def require_pto_target(folder: str | os.PathLike[str], soc: Soc) -> None:
@@ -81,7 +81,7 @@ def _write_weights(path: Path, plans: Iterable[RegionPlan]) -> dict[str, int]:
     with path.open("wb") as file:
         for plan in plans:
             for number, weight in enumerate(plan.weights):
-                file.write(bytes(-file.tell() % _WEIGHT_ALIGNMENT))
+                file.write(bytes(-file.tell() % isa.MAX_BURST_BYTES))
                 offsets[f"weight:{plan.symbol}:{number}"] = file.tell()
                 file.write(weight.reshape(-1).view("uint8").data)
     return offsets

@@ -70,7 +70,7 @@ def row(instruction: isa.Instruction) -> str:
 
 def header() -> str:
     instructions = isa.INSTRUCTIONS.values()
-    widths = (int("".join(filter(str.isdigit, dtype))) // 8 for dtype in isa.ANY)
+    widths = [int("".join(filter(str.isdigit, dtype))) // 8 for dtype in isa.ANY]
     enumerations = {
         "Opcode": isa.INSTRUCTIONS,
         "Param": PARAMS,
@@ -88,6 +88,11 @@ def header() -> str:
         "kFractalRows": units.FRACTAL_ROWS,
         "kRepeatBytes": units.REPEAT_BYTES,
         "kCrossCoreFlagIds": isa.CROSS_CORE_FLAG_IDS,
+        "kMaxRepeats": isa.MAX_REPEATS,
+        "kMaxRank": isa.MAX_VIEW_RANK,
+        "kMinBurstBytes": isa.MIN_BURST_BYTES,
+        "kMaxBurstBytes": isa.MAX_BURST_BYTES,
+        "kRequestBytes": isa.REQUEST_BYTES,
         "kMaxOperands": max(len(instruction.operands) for instruction in instructions),
     }
     lines = (
@@ -96,6 +101,7 @@ def header() -> str:
         *(enumeration(name, members) for name, members in enumerations.items()),
         *(f"inline constexpr int {name} = {value};" for name, value in constants.items()),
         array("int", "kItemsizes", widths),
+        array("int", "kCubeDepths", (isa.CUBE_DEPTH.get(width, 0) for width in widths)),
         array("int", "kAlignments", (memory.alignment for memory in units.Memory)),
         "#else",
         "namespace tables {",

@@ -12,7 +12,6 @@
 namespace ascend {
 
 inline constexpr int kImageVersion = 1;
-inline constexpr int kMaxRank = 5;
 
 using Register = std::int32_t;
 inline constexpr Register kCoreRegister = 0, kSubcoreRegister = 1;

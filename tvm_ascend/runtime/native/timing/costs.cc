@@ -12,9 +12,6 @@ namespace {
 
 using std::int64_t, std::uint64_t;
 
-// Global memory is accessed in aligned pieces of 128, 256 or 512 bytes. A core asks for up to 256
-// bytes at a time, and a request for fewer takes as long.
-constexpr int64_t kSmallestPiece = 128, kLargestPiece = 512, kRequestBytes = 256;
 constexpr int64_t kFractalBytes = kFractalRows * kBlockBytes;
 // Neighbouring bursts that share a piece find it in L2, which bounds the waste in memory.
 constexpr double kMaxOverfetch = 2;
@@ -22,9 +19,9 @@ constexpr Transfer kOnCore{-1, false, 0, 0, 0, 0, 0};
 
 // The mean traffic of a burst whose address is known to be a multiple of `alignment`.
 double traffic_of(int64_t burst, int64_t alignment) {
-  if (alignment >= kSmallestPiece) return round_up(burst, kSmallestPiece);
+  if (alignment >= kMinBurstBytes) return round_up(burst, kMinBurstBytes);
   const int64_t piece =
-      std::clamp<int64_t>(std::bit_ceil(uint64_t(burst)), kSmallestPiece, kLargestPiece);
+      std::clamp<int64_t>(std::bit_ceil(uint64_t(burst)), kMinBurstBytes, kMaxBurstBytes);
   return round_up(burst, alignment) + piece - alignment;
 }
 
@@ -42,14 +39,14 @@ Cost copy(const Operand& view, bool writes, int64_t longest_burst, double rate, 
   const Footprint footprint = footprint_of(view);
   const int64_t burst = std::min(footprint.run, longest_burst);
   const double bytes = view.bytes(), runs = bytes / footprint.run, bursts = bytes / burst;
-  int64_t offsets = footprint.begin | kLargestPiece;
+  int64_t offsets = footprint.begin | kMaxBurstBytes;
   for (int i = 0; i < footprint.rank; ++i) offsets |= footprint.dimensions[i].stride;
   const auto alignment = [](int64_t bits) { return bits & -bits; };
   const double traffic =
       traffic_of(burst, alignment(burst < footprint.run ? offsets | burst : offsets));
   const double requested = bursts * std::max<double>(traffic, kRequestBytes);
   const double fetched = std::min({runs * traffic_of(footprint.run, alignment(offsets)),
-                                   kMaxOverfetch * bytes, double(view.extent + kLargestPiece)});
+                                   kMaxOverfetch * bytes, double(view.extent + kMaxBurstBytes)});
   // The engine takes bursts at one stride; the scalar unit loops over further dimensions.
   const int inner = burst < footprint.run ? 0 : 1;
   double copies = 1;

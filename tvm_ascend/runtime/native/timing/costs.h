@@ -44,6 +44,6 @@ Cost cost_of_load(const Operand& source, const Constants& constants);
 Cost cost_of_vector(const Instruction& instruction, const Constants& constants);
 
 // The depth of the 16 × 16 product that the cube does in one cycle.
-constexpr int cube_depth(Dtype dtype) { return itemsize(dtype) == 4 ? 4 : 32 / itemsize(dtype); }
+constexpr int cube_depth(Dtype dtype) { return kCubeDepths[int(dtype)]; }
 
 }  // namespace ascend::timing

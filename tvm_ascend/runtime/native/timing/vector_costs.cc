@@ -10,7 +10,7 @@ namespace {
 
 using std::int64_t;
 
-constexpr int64_t kBankGroups = 16, kMaxRepeats = 255;
+constexpr int64_t kBankGroups = 16;
 
 // Adds up the chip's instructions.
 class Tally {
