@@ -34,7 +34,13 @@ _RECORDINGS: ContextVar[tuple[list[PassReport], ...]] = ContextVar("recordings",
 
 @contextlib.contextmanager
 def recording(*, alone: bool = False) -> Iterator[list[PassReport]]:
-    """Collect a report from each pass that runs; `alone` hides them from outer recordings."""
+    """Collect a report from each pass that runs; `alone` hides them from outer recordings.
+
+    Example:
+        with recording() as reports:
+            tvm_ascend.compile("net.onnx")
+        print(summary(reports))
+    """
     reports: list[PassReport] = []
     token = _RECORDINGS.set((reports,) if alone else (*_RECORDINGS.get(), reports))
     try:
@@ -58,7 +64,7 @@ def kept_fp32(reports: Iterable[PassReport]) -> dict[str, str]:
 
 
 def summary(reports: Iterable[PassReport], examples: int = 3) -> str:
-    """The reports as text: a line for each pass, and under it one for each rule and reason."""
+    """A line for each pass, then one for each rule and reason, with up to `examples` nodes."""
     lines = []
     for report in reports:
         lines.append(

@@ -81,7 +81,17 @@ _REGISTERED: dict[str, CustomPass] = {}
 def custom_pass(
     name: str, *, stage: Stage = Stage.BEFORE_INFER_SHAPE
 ) -> Callable[[_Function], _Function]:
-    """Register `function(graph, context)` to run in every later build for the Ascend target."""
+    """Register `function(graph, context)` to run in every later build for the Ascend target.
+
+    Args:
+        name: What errors, reports and `--disable-pass` call the pass.
+        stage: Where in the pipeline it runs.
+
+    Example:
+        @custom_pass("ListNodes", stage=Stage.AFTER_INFER_SHAPE)
+        def list_nodes(graph, context):
+            print([node.op_type for node in graph.nodes()])
+    """
     if not isinstance(name, str) or not name:
         raise AscendError('A custom pass needs a name: @custom_pass("MyPass").')
     if not isinstance(stage, Stage):
@@ -108,6 +118,7 @@ def register_pass(declared: CustomPass) -> None:
 
 
 def unregister_pass(name: str) -> None:
+    """Leave the custom pass `name` out of later builds: `unregister_pass("ListNodes")`."""
     if _REGISTERED.pop(name, None) is None:
         raise AscendError(f"No custom pass named {name!r} is registered.")
 

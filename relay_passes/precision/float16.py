@@ -21,9 +21,9 @@ from relay_passes.rewrite.rules import Log, flow_pass, open_functions
 
 
 def ToFloat16(keep_fp32: Iterable[str] = ()) -> tvm.transform.Pass:
-    """Compute in float16, but for the nodes named and those that would break.
+    """Compute in float16, but for the nodes named in `keep_fp32` and those that would break.
 
-    Inputs and outputs keep their dtypes.
+    Inputs and outputs keep their dtypes. Example: `ToFloat16(["softmax"])(mod)`
     """
     keep = frozenset([keep_fp32] if isinstance(keep_fp32, str) else keep_fp32)
     return flow_pass(
