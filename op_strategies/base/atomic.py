@@ -5,7 +5,7 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from op_strategies.base.errors import AscendError
@@ -74,11 +74,9 @@ def make_folder(folder: Path) -> None:
         raise AscendError(f"Cannot make the folder {str(folder)!r}: {error.strerror}.") from None
 
 
-def require_writable(path: Path, sparing: Iterable[Path] = ()) -> None:
+def require_writable(path: Path) -> None:
     """Refuse a hopeless destination before the long work, and one that the command reads."""
     _require_place(path)
-    if path.exists() and any(other.exists() and path.samefile(other) for other in sparing):
-        raise AscendError(f"Writing {str(path)!r} would replace an input. Choose another name.")
     note_output(path)
 
 

@@ -39,12 +39,7 @@ _INFIX = {
 _COMPARISON, _ATOM = 3, 6
 _PIPES = tuple(pipe.name for pipe in isa.PIPES)
 # The parameters that hold the position of a choice.
-_CHOICES = {
-    **dict.fromkeys(("source", "target", "pipe"), _PIPES),
-    "rounding": isa.ROUNDINGS,
-    "mode": isa.COMPARISONS,
-    "value": isa.PAD_VALUES,
-}
+_CHOICES = {**isa.CHOICES, **dict.fromkeys(("source", "target", "pipe"), _PIPES)}
 
 
 def format_kernel(kernel: Kernel, *, sources: bool = False) -> str:

@@ -75,8 +75,8 @@ def _put(kind: str, value: str, sizes: Sequence[str], index: str = "es_i") -> li
 
 
 def _attribute(each: Parameter, sizes: Sequence[str], by_pointer: bool) -> list[str]:
-    is_spelled = not (each.attr.required or each.may_be_absent)
-    tests = _equals(each.kind, each.name, sizes, each.attr.default) if is_spelled else ["false"]
+    has_default = not (each.attr.required or each.may_be_absent)
+    tests = _equals(each.kind, each.name, sizes, each.attr.default) if has_default else ["false"]
     start = f"EsCallAttr(es_call, {string(each.attr.name)}, {' && '.join(tests)});"
     put = _put(each.kind, "*" * by_pointer + each.name, sizes)
     if not (by_pointer or (each.may_be_absent and sizes)):

@@ -44,9 +44,8 @@ class Signature:
         attrs += [attr for name, attr in declared.items() if name not in counts]
         attrs.sort(key=lambda attr: not attr.required)
         self.attrs = [Parameter(a, self.names(a.name), a.name in declared) for a in attrs]
-        members = Names()
-        self.outputs = [(port, members(port.name)) for port in op.outputs]
-        self.members = members
+        self.members = Names()
+        self.outputs = [(port, self.members(port.name)) for port in op.outputs]
 
     def count_of(self, port: Port) -> str:
         return next(each.name for each in self.attrs if each.attr.name == port.count_name)

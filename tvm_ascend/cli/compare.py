@@ -66,25 +66,25 @@ def command(
         bar.show("Running ONNX Runtime")
         comparer = Comparer(models.onnx_file(options), mod, arrays, chosen, tolerance)
         found = comparer.tensors()
-        mended = find_fix(comparer, found, lambda n: bar.show("Searching", n)) if fix else None
-        passes = found.culprit is None if mended is None else mended.passes
+        solution = find_fix(comparer, found, lambda n: bar.show("Searching", n)) if fix else None
+        passes = found.culprit is None if solution is None else solution.passes
         advice, kept = None, None
         if not passes:
             bar.show("Trying remedies")
             advice = checked_advice(comparer, has_tried_fix=fix)
         elif output is not None:
-            asked = () if mended is None else mended.nodes
+            asked = () if solution is None else solution.nodes
             kept = kept_nodes(comparer, asked, list(models.node_types(options)))
-    if mended is not None:
-        nodes = (*sorted(chosen.keep_fp32 - set(mended.nodes)), *mended.nodes)
-        mended = dataclasses.replace(mended, nodes=nodes)
+    if solution is not None:
+        nodes = (*sorted(chosen.keep_fp32 - set(solution.nodes)), *solution.nodes)
+        solution = dataclasses.replace(solution, nodes=nodes)
     if output is not None and kept is not None:
         write_keep_dtype(output, kept.nodes)
     if as_json:
         head = {"soc": chosen.soc.name, "precision": chosen.precision, "seeded_inputs": not inputs}
         verdict = {"tolerance": comparer.tolerance, "passes": passes}
         remedies = {"advice": advice and vars(advice), "keep_dtype": kept and vars(kept)}
-        print_json(_finite({**head, **verdict, **remedies, **_document(found, mended)}))
+        print_json(_finite({**head, **verdict, **remedies, **_document(found, solution)}))
     else:
         source = "seeded inputs" if inputs is None else str(inputs)
         say(
@@ -92,8 +92,8 @@ def command(
             f"against ONNX Runtime, {source}\n"
         )
         _print_comparison(found, comparer.tolerance, every_tensor)
-        if mended is not None and found.culprit is not None:
-            _print_fix(mended, found)
+        if solution is not None and found.culprit is not None:
+            _print_fix(solution, found)
         if advice is not None:
             _print_advice(advice)
         elif not passes and not fix and chosen.precision == "fp16":
@@ -103,7 +103,7 @@ def command(
     raise typer.Exit(0 if passes else 1)
 
 
-def _document(found: Comparison, mended: Fix | None) -> dict[str, Any]:
+def _document(found: Comparison, solution: Fix | None) -> dict[str, Any]:
     tensors = [
         {"name": row.tensor, "node": row.node, "dtype": row.dtype, "is_output": row.is_output}
         | vars(row.difference)
@@ -114,7 +114,7 @@ def _document(found: Comparison, mended: Fix | None) -> dict[str, Any]:
         "latency_us": found.latency_us,
         "first_wrong": found.culprit and vars(found.culprit),
         "spared_by_fusion": found.spared,
-        "fix": mended and vars(mended),
+        "fix": solution and vars(solution),
         "tensors": tensors,
     }
 
@@ -183,17 +183,17 @@ def _cells(row: Row, tolerance: float) -> list[str]:
     return [row.tensor, row.node, row.dtype, f"{found.cosine:.6f}", f"{found.error:.1e}", remark]
 
 
-def _print_fix(mended: Fix, found: Comparison) -> None:
-    if not mended.passes:
-        say(f"\nNo set of nodes helps: with all in fp32 the error is {mended.error:.3g}.")
-        if mended.barred:
+def _print_fix(solution: Fix, found: Comparison) -> None:
+    if not solution.passes:
+        say(f"\nNo set of nodes helps: with all in fp32 the error is {solution.error:.3g}.")
+        if solution.barred:
             say("This chip has to multiply matrices in fp16.")
         return
-    say(f"\nWith {len(mended.nodes)} node(s) in fp32 the error is {mended.error:.3g}:")
-    say(f"  --precision fp16 --keep-fp32 {shlex.join(mended.nodes)}")
+    say(f"\nWith {len(solution.nodes)} node(s) in fp32 the error is {solution.error:.3g}:")
+    say(f"  --precision fp16 --keep-fp32 {shlex.join(solution.nodes)}")
     say(
-        f"Estimated latency: {found.latency_us:,.1f} us → {mended.latency_us:,.1f} us "
-        f"({mended.latency_us / (found.latency_us or 1) - 1:+.1%})"
+        f"Estimated latency: {found.latency_us:,.1f} us → {solution.latency_us:,.1f} us "
+        f"({solution.latency_us / (found.latency_us or 1) - 1:+.1%})"
     )
 
 

@@ -19,7 +19,7 @@ from tvm_ascend.cli.options import Json
 from tvm_ascend.cli.terminal import print_json, print_table, say
 from tvm_ascend.tools.operators.project import write_project
 
-_MOST_COMBINATIONS = 256
+_MAX_COMBINATIONS = 256
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ def _document(op: OpDef, soc: Soc) -> dict[str, Any]:
         "AI Core": configured and (op.strategy or op.expand or op.is_view or op.kernels.ai_core),
         "AI CPU": not op.is_custom or op.formula or op.kernels.ai_cpu,
     }
-    rows = list(itertools.islice(signature.expanded(), _MOST_COMBINATIONS + 1))
+    rows = list(itertools.islice(signature.expanded(), _MAX_COMBINATIONS + 1))
     return {
         "type": op.type,
         "kernel_name": op.kernel_name,
@@ -143,9 +143,9 @@ def _document(op: OpDef, soc: Soc) -> dict[str, Any]:
         "attrs": [vars(attr) | {"default": _for_json(attr.default)} for attr in op.attrs],
         "combinations": [
             [{"dtype": dtype, "format": layout} for dtype, layout in row]
-            for row in rows[:_MOST_COMBINATIONS]
+            for row in rows[:_MAX_COMBINATIONS]
         ],
-        "has_more_combinations": len(rows) > _MOST_COMBINATIONS,
+        "has_more_combinations": len(rows) > _MAX_COMBINATIONS,
     }
 
 

@@ -112,7 +112,7 @@ def test_our_own_fault_is_not_put_down_to_the_servers(
 
 
 def test_a_key_that_no_server_has_is_reported(tracker, model, tmp_path, monkeypatch):
-    monkeypatch.setattr("tvm_ascend.tools.dataset.cluster._LEAST_TRACKER_SECONDS", 60)
+    monkeypatch.setattr("tvm_ascend.tools.dataset.cluster._MIN_TRACKER_SECONDS", 60)
     cluster = Cluster(LOOPBACK, tracker.port, "gpu", patience=0.1)
     with pytest.raises(AscendError, match="No server has the key 'gpu'"):
         run_on_cluster(model, job_of(tmp_path, samples_of(1)), cluster, lambda: None)
@@ -177,7 +177,7 @@ def test_a_server_that_never_greets_falls_silent():
 
 @pytest.mark.parametrize("listens", [False, True])
 def test_a_tracker_that_is_not_there_or_is_frozen_is_reported(listens, monkeypatch):
-    monkeypatch.setattr("tvm_ascend.tools.dataset.cluster._LEAST_TRACKER_SECONDS", 0)
+    monkeypatch.setattr("tvm_ascend.tools.dataset.cluster._MIN_TRACKER_SECONDS", 0)
     with socket.socket() as reserved:
         reserved.bind((LOOPBACK, 0))
         if listens:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from relay_passes.report import KEPT_FP32
 from tvm_ascend.runtime.profile import KernelProfile, Profile, memory_rate
 
-MOST = 5
-LEAST_SHARE = 0.02
+MAX_ADVICE = 5
+MIN_SHARE = 0.02
 
 _ONLY_MOVE = frozenset({"concat", "expand", "pad", "slice", "split", "tile", "transpose"})
 _Costs = Iterable[tuple[KernelProfile, float]]
@@ -22,9 +22,9 @@ class Advice:
 
 
 def advise(profile: Profile) -> list[Advice]:
-    least_us = LEAST_SHARE * profile.latency_us
-    found = [a for cause in _CAUSES for a in cause(profile) if a.at_stake_us > least_us]
-    return sorted(found, key=lambda advice: -advice.at_stake_us)[:MOST]
+    min_us = MIN_SHARE * profile.latency_us
+    found = [a for cause in _CAUSES for a in cause(profile) if a.at_stake_us > min_us]
+    return sorted(found, key=lambda advice: -advice.at_stake_us)[:MAX_ADVICE]
 
 
 def _advice(title: str, detail: str, costs: _Costs) -> Advice:

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from op_strategies.base.errors import AscendError, internal_error, reworded
+from op_strategies.prototype.blame import at
 from tvm_ascend.model import MAX_VARIANTS, Model
 from tvm_ascend.relay.graph_executor import GraphModule
 from tvm_ascend.tools.dataset.job import Sample
@@ -24,7 +25,7 @@ from tvm_ascend.tools.dataset.tracker import Servers, Tracker
 from tvm_ascend.tools.inputs.tensor_files import write_arrays
 
 PATIENCE_SECONDS = 30
-_LEAST_TRACKER_SECONDS = 5
+_MIN_TRACKER_SECONDS = 5
 _PATIENCE_IN_LINE = 3  # times as much, as the servers may be at work for others
 _POLL_SECONDS = 0.25
 _LEAVING_SECONDS = 3
@@ -51,7 +52,7 @@ class Cluster:
         return len(addresses), free
 
     def connect(self) -> Tracker:
-        return Tracker((self.host, self.port), max(self.patience, _LEAST_TRACKER_SECONDS))
+        return Tracker((self.host, self.port), max(self.patience, _MIN_TRACKER_SECONDS))
 
 
 def run_on_cluster(
@@ -79,7 +80,7 @@ def _compiled_batches(model: Model, samples: Sequence[Sample]) -> Iterator[list[
         batch = groups[start : start + MAX_VARIANTS]
         for first, *_ in batch:
             inputs = first.read(model)
-            with first.named_in_errors():
+            with at(str(first.source)):
                 model.compile_for(inputs)
         yield [sample for group in batch for sample in group]
 
@@ -271,7 +272,7 @@ class _Dispatcher:
         while sample := self._next():
             for name, array in sample.read(self._model).items():
                 executor.set_input(name, array)
-            with sample.named_in_errors():
+            with at(str(sample.source)):
                 executor.run()
             names = enumerate(self._model.output_names)
             self._finish(sample, {name: executor.get_output(i).numpy() for i, name in names})

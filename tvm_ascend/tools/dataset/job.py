@@ -1,10 +1,9 @@
 """A folder of inputs, run into a folder of outputs. An interrupted job goes on where it stopped."""
 
-import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from op_strategies.base.atomic import make_folder, replacing
-from op_strategies.base.errors import AscendError, reworded
+from op_strategies.base.errors import AscendError
 from op_strategies.base.file_use import note_input, refuse_input
 from op_strategies.base.reading import check_version, read_bytes
+from op_strategies.prototype.blame import at
 from tvm_ascend.model import Model
 from tvm_ascend.runtime.signature import arrays_for
 from tvm_ascend.tools.inputs.tensor_files import SUFFIXES, as_inputs, read_arrays, write_arrays
@@ -41,16 +41,9 @@ class Sample:
     def read(self, model: Model) -> dict[str, np.ndarray]:
         """The inputs, checked, and in the model's order."""
         given = read_arrays(self.source)
-        with self.named_in_errors():
+        with at(str(self.source)):
             arrays = arrays_for(model.inputs, as_inputs(given, model.inputs))
         return {spec.name: array for spec, array in zip(model.inputs, arrays, strict=True)}
-
-    @contextlib.contextmanager
-    def named_in_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except AscendError as error:
-            raise reworded(error, f"{self.source}: {error}") from None
 
 
 def list_folder(inputs: Path) -> tuple[list[Path], list[Path]]:
@@ -115,7 +108,7 @@ def _changed_ns(path: Path) -> int:
 def run_here(model: Model, samples: Sequence[Sample], on_done: Callable[[], None]) -> None:
     for sample in samples:
         inputs = sample.read(model)
-        with sample.named_in_errors():
+        with at(str(sample.source)):
             outputs = model.run(inputs)
         write_arrays(sample.result, outputs)
         on_done()

@@ -40,10 +40,6 @@ def _listed(files: str | os.PathLike[str]) -> list[tuple[str | None, Path]]:
     return [named(item) for item in ([text] if os.path.exists(text) else text.split(","))]
 
 
-def input_files(files: str | os.PathLike[str] | None) -> list[Path]:
-    return [] if files is None else [path for _, path in _listed(files)]
-
-
 def read_arrays(files: str | os.PathLike[str]) -> Arrays:
     """All the arrays of one file or of a list of files, to be passed to `as_inputs`."""
     arrays: Arrays = {}

@@ -19,8 +19,8 @@ from op_strategies.prototype import Attrs, Node, OpDef, ParamType, Port, TensorD
 from op_strategies.prototype.spellings import PLAIN_FORMATS, RUNNABLE_DTYPES
 from op_strategies.prototype.validation import count_attrs
 
-_MOST_CASES = 16
-_MOST_OUTPUTS = 4  # for which the AI Core example has buffers
+_MAX_CASES = 16
+_MAX_OUTPUTS = 4  # for which the AI Core example has buffers
 _DYNAMIC_COUNT = 2  # the tensors that the test gives each dynamic port
 _SAMPLES = {
     "int": 1,
@@ -59,7 +59,7 @@ def write_project(
 
 
 def _files(op: OpDef, ai_cpu: bool) -> Iterator[tuple[str, str]]:
-    cases = list(dict.fromkeys(_cases(op)))[:_MOST_CASES]
+    cases = list(dict.fromkeys(_cases(op)))[:_MAX_CASES]
     bare = OpDef(op.type, op.inputs, op.outputs)
     counts = [port.count_name for port in op.signature.ports if port.is_dynamic]
     implied = {attr.name for attr in count_attrs(bare)}
@@ -108,7 +108,7 @@ def _suits_ai_core(op: OpDef, cases: Sequence[Case]) -> bool:
     return (
         bool(cases)
         and formats <= set(PLAIN_FORMATS)
-        and outputs <= _MOST_OUTPUTS
+        and outputs <= _MAX_OUTPUTS
         and all(set(case.outputs) <= set(case.inputs) & set(isa.ANY) for case in cases)
     )
 
