@@ -41,7 +41,8 @@ MEANINGS = {
     "LOAD_L1": "copy",
     "LOAD_NZ": "copy rows into fractals; zeros fill each row's last block",
     "LOAD_MAP": "copy a feature map",
-    "STORE_ACC": "copy and convert; relu=1 clamps at 0",
+    "STORE_ACC": "copy and convert; relu=1 clamps at 0. To NC1HWC0 go only float sums, as "
+    "consecutive pixels in whole blocks of channels",
     "EXTRACT_A": "dst = src[row:, col:], as far as dst is valid",
     "EXTRACT_B": "dst = src[row:, col:], as far as dst is valid",
     "IMG2COL": "dst = patches(src)[row:, col:], padded with scalar. A row is an output pixel, "
@@ -92,20 +93,21 @@ MEANINGS = {
 }
 # The verifier's rules. Those that only narrow the dtypes show in the dtypes of each chip.
 LIMITS = {
-    "under_4096_rows": "a tile has fewer than 4096 rows",
-    "rows_of_whole_blocks": "unless there is one row, rows and their pitch are whole blocks",
+    "under_4096_rows": f"the tile's capacity is at most {isa.MAX_TILE_ROWS} rows",
+    "rows_of_whole_blocks": "unless there is one row, rows and their pitch are whole blocks, "
+    f"with at most {isa.MAX_PITCH} blocks between two rows",
     "flat_view": "an ND view has two dimensions",
-    "pitch_fits_16_bits": "the pitch is at most 65535 elements",
+    "pitch_fits_16_bits": f"the pitch is at most {isa.MAX_PITCH} elements",
     "window_on_fractals": "`row` and `col` start a fractal, and the window lies inside `src`; from "
     "ZN to L0A and from NZ to L0B, they and both capacities are multiples of 16 and of C0",
     "k_on_blocks": "`col` is a multiple of C0",
-    "bias_row": "`src` is one row, a multiple of 64 bytes",
+    "bias_row": f"`src` is one row, a multiple of {Memory.BT.alignment} bytes",
     "equal_capacities": "`dst` and `src` have the same capacity",
     "not_in_place": "`dst` is not `src`",
     "scratch_like_source": "`tmp` has as many bytes as `src`",
     "scratch_like_result": "`tmp` has as many bytes as `dst`",
     "scratch_like_indices": "`tmp` has as many bytes as `indices`",
-    "scratch_of_64_bytes": "`tmp` has 64 bytes or more",
+    "scratch_of_64_bytes": f"`tmp` has {isa.SELECT_SCRATCH_BYTES} bytes or more",
     "per_row_operand": "`other` is DN with one column, or ND with a block of equal values a row",
     "integers_only_equal": "int32 is compared only with `'EQ'`",
     "flag": "the two pipes differ, and `id` is under `k.soc.flag_ids`",

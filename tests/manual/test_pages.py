@@ -1,16 +1,24 @@
 """The manual is true to the code. `python -m tests.manual` renews it."""
 
 import re
+import runpy
 
 import pytest
 
 from op_strategies import KernelBuilder
+from op_strategies.base.errors import KernelError
 from op_strategies.platform import isa
+from tests.custom_ops import own_registry  # noqa: F401
 from tests.manual import listings, reference
 
 
 def test_the_reference_is_current():
     assert reference.PAGE.read_text(encoding="utf-8") == reference.page()
+
+
+def test_each_instruction_and_rule_of_the_table_is_put_in_words():
+    assert set(reference.MEANINGS) == set(isa.INSTRUCTIONS)
+    assert set(reference.LIMITS) == {rule for i in isa.INSTRUCTIONS.values() for rule in i.rules}
 
 
 def test_the_reference_has_an_entry_for_each_instruction():
@@ -32,3 +40,29 @@ def test_the_manual_names_all_that_a_kernel_can_call_and_nothing_else():
     methods = {name for name in vars(KernelBuilder) if not name.startswith("_")} - {"finish"}
     mnemonics = {instruction.mnemonic.lower() for instruction in isa.INSTRUCTIONS.values()}
     assert methods <= named <= methods | mnemonics | {"soc", "inputs", "outputs"}
+
+
+def error_of(tutorial, without, folder):
+    source = (listings.ROOT / "tutorials" / "custom_ops" / tutorial).read_text(encoding="utf-8")
+    assert source.count(without) == 1
+    (folder / tutorial).write_text(source.replace(without, ""), encoding="utf-8")
+    with pytest.raises(KernelError) as caught:
+        runpy.run_path(str(folder / tutorial), run_name="__main__")
+    return str(caught.value)
+
+
+def test_the_error_that_the_manual_shows_is_the_real_one(tmp_path):
+    message = error_of("add_rms_norm.py", ", scratch", tmp_path)
+    assert message in (listings.ROOT / "docs" / "kernels.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("line", "fault"),
+    [
+        ("k.cross_wait(READY, Unit.VECTOR)", "race on workspace0"),
+        ("k.cross_set(Pipe.FIX, READY, Unit.CUBE)", "deadlock"),
+        ("k.cross_wait(FREE, Unit.CUBE)  # every set needs its wait", "left raised"),
+    ],
+)
+def test_a_missing_cross_core_flag_is_reported(line, fault, tmp_path):
+    assert fault in error_of("matmul_silu.py", line, tmp_path)
