@@ -86,7 +86,8 @@ def page(results):
     for schema in sorted(onnx.defs.get_all_schemas(), key=lambda schema: schema.name.lower()):
         tests = by_operator[schema.name]
         passed = [result for result in tests if result.verdict == PASSED]
-        if (schema.domain, schema.name) not in CONVERTERS and not (has_body(schema) and passed):
+        needs_none = has_body(schema) or find_op(schema.name)
+        if (schema.domain, schema.name) not in CONVERTERS and not (needs_none and passed):
             missing.append(schema.name)
             continue
         on_core = sum(result.on_ai_core for result in passed)

@@ -6,7 +6,7 @@ import tvm_ascend
 from op_strategies.base.errors import AscendError, InternalError
 from op_strategies.platform.dtypes import numpy_dtype
 from tests.tvm_ascend.frontend.graphs import rand
-from tvm_ascend.aicpu.legalizations import LEGALIZATIONS
+from tvm_ascend.aicpu import lowering
 
 nn = relax.op.nn
 
@@ -73,7 +73,8 @@ def test_norms_take_the_floats_that_the_ai_core_lacks(dtype, tolerance):
 
 
 def test_a_fault_in_the_code_for_the_ai_cpu_is_ours(monkeypatch):
-    monkeypatch.setitem(LEGALIZATIONS, "relax.sin", lambda builder, call: call.misspelt)
+    faulty = {"relax.sin": lambda builder, call: call.misspelt}
+    monkeypatch.setattr(lowering, "legalizations", lambda: faulty)
     with pytest.raises(InternalError, match=r"building sin .*AttributeError"):
         tvm_ascend.compile(module_of(relax.op.sin, rand(0, 4)))
 

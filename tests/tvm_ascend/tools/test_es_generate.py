@@ -9,6 +9,7 @@ import pytest
 
 import tvm_ascend
 from op_strategies import Attr, OpDef, Port, register
+from tests.custom_ops import own_registry  # noqa: F401
 from tvm_ascend import AscendError, es
 from tvm_ascend.cli import main
 from tvm_ascend.tools.operators.es_generate import generate
