@@ -1,7 +1,12 @@
 """The one reader of users' files: it limits their size, decodes their text and checks versions."""
 
+import contextlib
+import errno
+import mmap
 import os
 import re
+from collections.abc import Iterator
+from typing import BinaryIO
 
 import webencodings
 
@@ -19,24 +24,23 @@ def read_bytes(
 
     A command refuses to write over an input; its own earlier output is not one.
     """
-    place = f"{what} {os.fspath(path)!r}"
     if is_input:
         note_input(path)
-    try:
-        with open(path, "rb") as file:
-            size = os.fstat(file.fileno()).st_size  # 0 for a pipe, which may have no end
-            chunks = [file.read(size)] if size <= limit else []
-            while size <= limit and (chunk := file.read(MIB)):
-                chunks.append(chunk)
-                size += len(chunk)
-    except (FileNotFoundError, ValueError):
-        raise AscendError(f"Cannot read {place}: there is no such file.") from None
-    except OSError as error:
-        raise AscendError(f"Cannot read {place}: {error.strerror}.") from None
-    if size > limit:
-        most = f"{limit // GIB} GiB" if limit >= GIB else f"{limit // MIB} MiB"
-        raise AscendError(f"Cannot read {place}: it is larger than {most}.")
+    chunks, size = [], 0
+    with _opened(path, what) as file:
+        _check_size(os.fstat(file.fileno()).st_size, limit)
+        while chunk := file.read(MIB):
+            chunks.append(chunk)
+            _check_size(size := size + len(chunk), limit)  # a pipe has no size, and maybe no end
     return b"".join(chunks)
+
+
+def map_bytes(path: str | os.PathLike[str], what: str, limit: int) -> memoryview:
+    """Like `read_bytes` for a large file, which is not copied."""
+    note_input(path)
+    with _opened(path, what) as file:
+        _check_size(size := os.fstat(file.fileno()).st_size, limit)
+        return memoryview(mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ) if size else b"")
 
 
 def read_text(path: str | os.PathLike[str], what: str, limit: int = MAX_TEXT_BYTES) -> str:
@@ -60,3 +64,21 @@ def check_version(subject: str, version: object, newest: int) -> None:
             f"{subject} has format version {version}, and this tvm-ascend reads up to version "
             f"{newest}. Upgrade tvm-ascend."
         )
+
+
+@contextlib.contextmanager
+def _opened(path: str | os.PathLike[str], what: str) -> Iterator[BinaryIO]:
+    place = f"Cannot read {what} {os.fspath(path)!r}"
+    try:
+        with open(path, "rb") as file:
+            yield file
+    except (FileNotFoundError, ValueError):
+        raise AscendError(f"{place}: there is no such file.") from None
+    except OSError as error:
+        raise AscendError(f"{place}: {error.strerror}.") from None
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        most = f"{limit // GIB} GiB" if limit >= GIB else f"{limit // MIB} MiB"
+        raise OSError(errno.EFBIG, f"it is larger than {most}")

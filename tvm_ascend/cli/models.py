@@ -84,8 +84,12 @@ def onnx_file(options: ModelOptions) -> OnnxFile:
 
 
 def _model(options: ModelOptions) -> Path | OnnxModel:
-    edits = options.input_shape or options.out_nodes or options.output_type
-    return options.path if is_graph_file(options.path) and not edits else onnx_file(options).model
+    is_whole = is_graph_file(options.path) and not _is_edited(options)
+    return options.path if is_whole else onnx_file(options).model
+
+
+def _is_edited(options: ModelOptions) -> bool:
+    return bool(options.input_shape or options.out_nodes or options.output_type)
 
 
 @functools.lru_cache(maxsize=1)
@@ -128,7 +132,7 @@ def open_model(options: ModelOptions, *, every_shape: bool = False) -> Model:
     if is_saved_model(options.path):
         return _load(options)
     chosen, listed = chosen_options(options), options.listed_shapes
-    model = _model(options)
+    model = onnx_file(options).model if _is_edited(options) else options.path
     _edited_file.cache_clear()  # lets go of the file's own copy of the weights
     return tvm_ascend.compile(
         model,

@@ -94,24 +94,24 @@ def _domain(name: str) -> str:
     return "" if name == "ai.onnx" else name
 
 
-def _text(value: str | bytes) -> str:
+def text_of(value: str | bytes) -> str:
     """Protobuf hands over bytes where a string is not UTF-8."""
     return value if isinstance(value, str) else value.decode(errors="backslashreplace")
 
 
 def _texts(values: Iterable[str | bytes]) -> tuple[str, ...]:
-    return tuple(map(_text, values))
+    return tuple(map(text_of, values))
 
 
 def _spec(info: onnx.ValueInfoProto) -> ValueSpec:
-    name, kind = _text(info.name), info.type.WhichOneof("value")
+    name, kind = text_of(info.name), info.type.WhichOneof("value")
     if kind != "tensor_type":
         return ValueSpec(name, (kind or "").removesuffix("_type"), None)
     tensor = info.type.tensor_type
     shape = tuple(
         dim.dim_value
         if dim.HasField("dim_value") and dim.dim_value >= 0
-        else _text(dim.dim_param) or None
+        else text_of(dim.dim_param) or None
         for dim in tensor.shape.dim
     )
     dtype = dtype_name(tensor.elem_type) if tensor.elem_type else ""
@@ -127,12 +127,18 @@ class GraphReader:
         self._reserved: set[str] = set()
         self._counts: dict[str, int] = defaultdict(int)
 
-    def graph(self, proto: onnx.GraphProto, depth: int = 0) -> Graph:
+    def graph(
+        self, proto: onnx.GraphProto, weights: Mapping[int, memoryview], depth: int = 0
+    ) -> Graph:
+        """`weights` has the `raw_data` that initializers lack, by their position."""
         if depth > MAX_DEPTH:
             raise AscendError(f"The model nests subgraphs more than {MAX_DEPTH} deep.")
-        constants = {_text(t.name): read_tensor(t, self._model_file) for t in proto.initializer}
+        constants = {
+            text_of(t.name): read_tensor(t, self._model_file, weights.get(index))
+            for index, t in enumerate(proto.initializer)
+        }
         for sparse in proto.sparse_initializer:
-            constants[_text(sparse.values.name)] = read_tensor(sparse, self._model_file)
+            constants[text_of(sparse.values.name)] = read_tensor(sparse, self._model_file)
         inputs = [spec for spec in map(_spec, proto.input) if spec.name not in constants]
         outputs = [_spec(info) for info in proto.output]
         declared = {spec.name: spec for spec in (*map(_spec, proto.value_info), *outputs)}
@@ -150,25 +156,25 @@ class GraphReader:
         return Function(body, read_opsets(proto.opset_import), defaults)
 
     def _nodes(self, protos: Sequence[onnx.NodeProto], depth: int) -> list[Node]:
-        self._reserved.update(_text(proto.name) for proto in protos)
+        self._reserved.update(text_of(proto.name) for proto in protos)
         return [
             Node(
                 self._name(proto),
-                _text(proto.op_type),
-                _domain(_text(proto.domain)),
+                text_of(proto.op_type),
+                _domain(text_of(proto.domain)),
                 _texts(proto.input),
                 _texts(proto.output),
-                {_text(attr.name): self.attribute(attr, depth) for attr in proto.attribute},
-                _text(proto.overload),
+                {text_of(attr.name): self.attribute(attr, depth) for attr in proto.attribute},
+                text_of(proto.overload),
             )
             for proto in protos
         ]
 
     def _name(self, proto: onnx.NodeProto) -> str:
         """An unnamed Relu becomes Relu_0, and a second node called "fc" becomes fc_0."""
-        name = _text(proto.name)
+        name = text_of(proto.name)
         if not name or name in self._taken:
-            stem, name = name or _text(proto.op_type), ""
+            stem, name = name or text_of(proto.op_type), ""
             while not name or name in self._taken or name in self._reserved:
                 name = f"{stem}_{self._counts[stem]}"
                 self._counts[stem] += 1
@@ -184,11 +190,11 @@ class GraphReader:
             case AttributeProto.INTS | AttributeProto.FLOATS:
                 return tuple(onnx.helper.get_attribute_value(proto))
             case AttributeProto.STRING:
-                return _text(proto.s)
+                return text_of(proto.s)
             case AttributeProto.STRINGS:
                 return _texts(proto.strings)
             case AttributeProto.GRAPH:
-                return self.graph(proto.g, depth + 1)
+                return self.graph(proto.g, {}, depth + 1)
             case AttributeProto.TENSOR | AttributeProto.SPARSE_TENSOR:
                 tensor = read_tensor(onnx.helper.get_attribute_value(proto), self._model_file)
                 return tensor if isinstance(tensor, Unreadable) else array_of(tensor)

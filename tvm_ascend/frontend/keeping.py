@@ -18,7 +18,7 @@ from relay_passes.onnx.originals import WEIGHT, Original, graphs_in
 from relay_passes.onnx.schemas import infer_types, schema_of
 from tvm_ascend.frontend.builder import Step
 from tvm_ascend.frontend.custom import converter_for
-from tvm_ascend.frontend.graph import Graph, Node, ValueSpec
+from tvm_ascend.frontend.graph import Graph, Node, ValueSpec, text_of
 from tvm_ascend.frontend.model import OnnxModel
 from tvm_ascend.frontend.sizes import known
 from tvm_ascend.frontend.table import CONVERTERS
@@ -57,25 +57,21 @@ class Protos:
         weights: Iterable[onnx.TensorProto] = (),
     ) -> None:
         for weight in weights:
-            if isinstance(value := graph.constants[_text(weight.name)], Unreadable):
+            if isinstance(value := graph.constants[text_of(weight.name)], Unreadable):
                 self.unreadable[id(value)] = weight
             else:
-                self.weight_names[value] = _text(weight.name)
+                self.weight_names[value] = text_of(weight.name)
         needed = {node.outputs: node for node in graph.nodes}
         for index, proto in reversed(list(enumerate(protos))):
-            if (node := needed.get(tuple(map(_text, proto.output)))) is None:
+            if (node := needed.get(tuple(map(text_of, proto.output)))) is None:
                 del protos[index]  # in a subgraph, it might read what the file no longer has
                 continue
             self.nodes[node], proto.name = proto, node.name
             for attribute in proto.attribute:
-                if isinstance(value := node.attrs[_text(attribute.name)], Graph):
+                if isinstance(value := node.attrs[text_of(attribute.name)], Graph):
                     self._pair(value, attribute.g.node, attribute.g.initializer)
                 elif isinstance(value, Unreadable) and attribute.HasField("t"):
                     self.unreadable[id(value)] = attribute.t
-
-
-def _text(value: str | bytes) -> str:
-    return value if isinstance(value, str) else value.decode(errors="backslashreplace")
 
 
 def is_vendors(node: Node) -> bool:

@@ -37,13 +37,14 @@ class OnnxModel:
 
     def __init__(self, source: Source, model_file: Path | None = None) -> None:
         """`model_file` is where a `ModelProto` was read from, beside its external data."""
+        weights: dict[int, memoryview] = {}
         if isinstance(source, onnx.ModelProto):
             proto = source
         else:
-            proto, model_file = parse_model(Path(source)), Path(source)
+            proto, weights = parse_model(model_file := Path(source))
         self._opsets = read_opsets(proto.opset_import)
         check_header(proto, self._opsets)
-        self.graph = GraphReader(model_file).graph(proto.graph)
+        self.graph = GraphReader(model_file).graph(proto.graph, weights)
         self.functions = {
             (function.domain, function.name, function.overload): GraphReader(model_file).function(
                 function

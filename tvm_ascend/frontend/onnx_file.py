@@ -20,7 +20,9 @@ class OnnxFile:
     """The changes are made in memory, so that ONNX Runtime can be given the same model."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.proto = parse_model(Path(path))
+        self.proto, weights = parse_model(Path(path))
+        for index, data in weights.items():
+            self.proto.graph.initializer[index].raw_data = bytes(data)
         self.path = Path(path)
 
     @functools.cached_property

@@ -7,25 +7,27 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from op_strategies.base.errors import AscendError
-from op_strategies.base.reading import GIB, read_bytes
+from op_strategies.base.reading import GIB, map_bytes
 from relay_passes.onnx.schemas import schema_of
 from tvm_ascend.frontend.graph import MAX_DEPTH, Function, FunctionKey, Graph
 from tvm_ascend.frontend.walk import NEWEST_OPSET, OLDEST_OPSET
+from tvm_ascend.frontend.wire import parse_without_weights
 
 MAX_NODES = 1_000_000  # with every call of a local function written out
 MAX_PROTOBUF_BYTES = 2 * GIB
 _LFS_POINTER = b"version https://git-lfs"
 
 
-def parse_model(path: Path) -> onnx.ModelProto:
+def parse_model(path: Path) -> tuple[onnx.ModelProto, dict[int, memoryview]]:
+    """The model, and apart from it the `raw_data` of its large initializers, by position."""
     name = repr(str(path))
     if not path.is_file():
         raise AscendError(f"{name} is not a file." if path.exists() else f"{name} does not exist.")
-    data = read_bytes(path, "the model", MAX_PROTOBUF_BYTES)
-    if data.startswith(_LFS_POINTER):
+    data = map_bytes(path, "the model", MAX_PROTOBUF_BYTES)
+    if data[: len(_LFS_POINTER)] == _LFS_POINTER:
         raise AscendError(f"{name} is a Git LFS pointer, not the model. Run `git lfs pull`.")
     try:
-        proto = onnx.ModelProto.FromString(data)
+        proto, weights = parse_without_weights(data)
     except DecodeError as error:
         raise AscendError(
             f"{name} is not an ONNX model, or is truncated, or nests subgraphs far more than "
@@ -33,7 +35,7 @@ def parse_model(path: Path) -> onnx.ModelProto:
         ) from error
     if not proto.HasField("graph"):
         raise AscendError(f"{name} is not an ONNX model: it has no graph.")
-    return proto
+    return proto, weights
 
 
 def check_header(proto: onnx.ModelProto, opsets: Mapping[str, int]) -> None:

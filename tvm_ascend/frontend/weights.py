@@ -59,9 +59,11 @@ def check_size(what: str, shape: tuple[int, ...], dtype: str, device_bytes: int 
 
 
 def read_tensor(
-    proto: onnx.TensorProto | onnx.SparseTensorProto, model_file: Path | None
+    proto: onnx.TensorProto | onnx.SparseTensorProto,
+    model_file: Path | None,
+    raw: memoryview | None = None,
 ) -> relax.Expr | Unreadable:
-    """External data lies beside `model_file`."""
+    """External data lies beside `model_file`. `raw` stands in for the tensor's `raw_data`."""
     stored = proto.values if isinstance(proto, onnx.SparseTensorProto) else proto
     if model_file is not None:  # also for a tensor that is not read, as its file is the model's
         for entry in stored.external_data:
@@ -75,7 +77,7 @@ def read_tensor(
         if dtype in _PACKED:
             return Unreadable(cause, constant(_unpacked(stored, dtype, model_file)))
         if isinstance(proto, onnx.TensorProto):
-            return constant(_array(proto, model_file))
+            return constant(_array(proto, model_file, raw))
         check_size(f"Tensor {stored.name!r}", tuple(proto.dims), dtype, None)
         dense = np.zeros(tuple(proto.dims), numpy_dtype(dtype))
         places = _array(proto.indices, model_file)
@@ -95,14 +97,19 @@ def _unpacked(proto: onnx.TensorProto, dtype: str, model_file: Path | None) -> n
     return numpy_helper.to_array(proto).astype(f"{dtype[:-1]}8")
 
 
-def _array(proto: onnx.TensorProto, model_file: Path | None) -> np.ndarray:
+def _array(
+    proto: onnx.TensorProto, model_file: Path | None, raw: memoryview | None = None
+) -> np.ndarray:
     shape, dtype = tuple(proto.dims), supported_dtype(proto.data_type)
     if min(shape, default=0) < 0:
         raise AscendError(f"Tensor {proto.name!r} has a negative size: {list(shape)}.")
     check_size(f"Tensor {proto.name!r}", shape, dtype, None)
-    if proto.data_location != TensorProto.EXTERNAL:
+    if proto.data_location == TensorProto.EXTERNAL:
+        data = external_bytes(proto, math.prod(shape) * itemsize(dtype), model_file)
+    elif raw is not None:
+        data = np.frombuffer(raw, "uint8")
+    else:
         return numpy_helper.to_array(proto)
-    data = external_bytes(proto, math.prod(shape) * itemsize(dtype), model_file)
     return data.view(numpy_dtype(dtype)).reshape(shape)
 
 
