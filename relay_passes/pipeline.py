@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-import tvm
-from tvm.ir.transform import Pass, PassContext, Sequential, module_pass
+from tvm.ir.transform import Pass
 
 from op_strategies.base.errors import AscendError, suggestion
-from relay_passes.custom.dumps import GraphDumps, dump_level
+from relay_passes.custom.dumps import dumping
 from relay_passes.custom.plugins import active_passes
-from relay_passes.custom.stages import Stage, as_tvm_pass
+from relay_passes.custom.stages import CustomPass, Stage, as_tvm_pass
+from relay_passes.ir.module import ModuleGraph
+from relay_passes.ir.passes import GraphPass, run_passes
 from relay_passes.passes import (
     DeadCodeElimination,
     EliminateCommonSubexpr,
@@ -38,7 +39,7 @@ class PassOptions:
 
 
 def graph_passes(options: PassOptions, convert: Sequence[Pass] = ()) -> list[Pass]:
-    """For `tvm.transform.Sequential`, which leaves out what the `PassContext` turns off.
+    """For a `sequence`, which leaves out what the `PassContext` turns off.
 
     `convert` turns opaque calls into operators; custom passes may add or unblock some.
     """
@@ -86,29 +87,24 @@ def _custom_passes() -> dict[Stage, Pass]:
                 f"The custom pass in {declared.source} needs another name: "
                 f"{declared.name!r} is built in."
             )
-    return {
-        stage: Sequential([as_tvm_pass(p) for p in passes if p.stage is stage], name=stage.value)
-        for stage in Stage
-    }
+    return {stage: _stage(stage, [p for p in passes if p.stage is stage]) for stage in Stage}
+
+
+def _stage(stage: Stage, passes: Sequence[CustomPass]) -> Pass:
+    def run(graph: ModuleGraph) -> None:
+        with dumping(graph, stage):
+            run_passes(graph, map(as_tvm_pass, passes))
+
+    return GraphPass(stage.value, 0, run, is_group=True)
 
 
 def GraphPasses(options: PassOptions, convert: Sequence[Pass] = ()) -> Pass:
-    """`graph_passes` as one pass, with the dumps that DUMP_GE_GRAPH asks for."""
+    """`graph_passes` as one pass. It looks for custom passes each time that it runs."""
 
-    def run(mod: tvm.IRModule, context: PassContext) -> tvm.IRModule:
-        passes = Sequential(graph_passes(options, convert))
-        if not (level := dump_level()):
-            return passes(mod)
-        with PassContext(
-            context.opt_level,
-            list(context.required_pass),
-            list(context.disabled_pass),
-            [*context.instruments, GraphDumps(level)],
-            dict(context.config),
-        ):
-            return passes(mod)
+    def run(graph: ModuleGraph) -> None:
+        run_passes(graph, graph_passes(options, convert))
 
-    return module_pass(run, 0, "GraphPasses")
+    return GraphPass("GraphPasses", 0, run, is_group=True)
 
 
 def optional_pass_names() -> list[str]:

@@ -14,7 +14,7 @@ from tvm_ascend.codegen.lower import lower
 from tvm_ascend.codegen.plan import Space
 from tvm_ascend.codegen.region import plan_region
 from tvm_ascend.partition.expand import ExpandForAiCore
-from tvm_ascend.partition.regions import partition_for_ascend, why_on_ai_cpu
+from tvm_ascend.partition.regions import PartitionForAscend, why_on_ai_cpu
 from tvm_ascend.runtime.simulator import run_kernel
 from tvm_ascend.runtime.timing import check_kernel
 
@@ -47,7 +47,7 @@ class Offloaded:
     def __init__(self, build, *arrays, soc="910b2", constants=(), formats=None):
         chip = get_soc(soc)
         mod = module_of(build, *arrays, constants=constants)
-        mod = partition_for_ascend(FoldConstant()(ExpandForAiCore(chip)(mod)), chip)
+        mod = PartitionForAscend(chip)(FoldConstant()(ExpandForAiCore(chip)(mod)))
         calls = [
             binding.value
             for block in mod["main"].body.blocks

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 import numpy as np
 import tvm
 from tvm import relax
-from tvm.ir.transform import Sequential
 
-from op_strategies.base import forks
+from op_strategies.base import debug, forks
 from op_strategies.base.errors import owning_faults
+from relay_passes.ir.passes import sequence
 from relay_passes.report import recording
 from tvm_ascend.aicpu.lowering import LowerForAiCpu, link, naming_the_node
 from tvm_ascend.aicpu.overflow import CheckFloat16
@@ -42,8 +42,8 @@ def build_variant(
             mod, outline = _generate(mod, options, Codegen(options.soc, options.records, pool))
         else:
             mod, outline = RefuseUnknownNodes(mod), Outline(LaunchList("", ()), (), (), True)
-        lowered = LowerForAiCpu(f"variant{number}_")(mod)
-    with naming_the_node(mod):
+        lowered = sequence([LowerForAiCpu(f"variant{number}_")])(mod)
+    with naming_the_node(mod), debug.timed("Link"):
         executable = link(lowered, target)
     return Variant.of(executable, ENTRY, inputs, values or {}, outputs, outline)
 
@@ -62,7 +62,7 @@ def _generate(
     steps = Steps(options.soc, codegen.plans)
     passes = [*ai_core_passes(options, codegen), relax.transform.DeadCodeElimination()]
     with recording() as reports:
-        mod = Sequential([*passes, steps.marking(), CheckFloat16(codegen)])(mod)
+        mod = sequence([*passes, steps.marking(), CheckFloat16(codegen)])(mod)
     outline = steps.outline()
     listed = dataclasses.replace(
         outline.launches, precision=options.precision, passes=tuple(reports)

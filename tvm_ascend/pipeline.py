@@ -4,13 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 
 import tvm
-from tvm.ir.transform import Pass, Sequential
+from tvm.ir.transform import Pass
 
 from op_strategies.base import forks
 from op_strategies.base.errors import owning_faults
 from op_strategies.platform.soc import DEFAULT_SOC, Soc, get_soc
 from relay_passes import FoldConstant
 from relay_passes.fuse.attention import FuseAttention
+from relay_passes.ir.module import ModuleGraph
+from relay_passes.ir.passes import graph_pass, sequence
+from relay_passes.ir.terms import OPAQUE
 from relay_passes.passes import EliminateCommonSubexpr
 from relay_passes.pipeline import GraphPasses, PassOptions
 from relay_passes.simplify.product_dtypes import NarrowProducts
@@ -19,9 +22,10 @@ from tvm_ascend import frontend
 from tvm_ascend.aicpu.custom_ops import BindAiCpuKernels, LoadVendorOperators
 from tvm_ascend.aicpu.lowering import KeepLlvmModule, LowerForAiCpu
 from tvm_ascend.aicpu.overflow import CheckFloat16
-from tvm_ascend.codegen.byoc import Codegen, PartitionForAscend, RefuseFloat32Regions, RunCodegen
+from tvm_ascend.codegen.byoc import Codegen, RefuseFloat32Regions, RunCodegen
 from tvm_ascend.options import Options, options_of
 from tvm_ascend.partition.expand import ExpandForAiCore
+from tvm_ascend.partition.regions import PartitionForAscend
 from tvm_ascend.prepare.params import bind_params
 from tvm_ascend.prepare.relay_calls import LowerRelay, without_relay
 from tvm_ascend.prepare.sizes import RefuseHugeTensors
@@ -36,8 +40,8 @@ def ai_core_passes(options: Options, codegen: Codegen) -> list[Pass]:
     return [
         LoadVendorOperators,
         LowerRelay,
-        RefuseHugeTensors(options.soc),
         RefuseFloat32Regions(options.precision),
+        RefuseHugeTensors(options.soc),
         GraphPasses(rewriting, [ConvertOpaqueNodes]),
         RefuseUnknownNodes,
         FuseAttention(options.soc),
@@ -68,7 +72,7 @@ def target_pipeline(target: tvm.target.Target) -> Pass:
     def run(mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tvm.IRModule:
         codegen = Codegen(options.soc, options.records)
         passes = [*ai_core_passes(options, codegen), CheckFloat16(codegen)]
-        return Sequential([*passes, LowerForAiCpu(), KeepLlvmModule])(mod)
+        return sequence([*passes, LowerForAiCpu(), KeepLlvmModule])(mod)
 
     return tvm.transform.module_pass(run, opt_level=0, name="AscendPipeline")
 
@@ -81,21 +85,23 @@ def partition_for_ascend(
 
     `params` gives inputs their values first. The result suits `RunCodegen` and `tvm.compile`.
     """
-    return Sequential(partition_passes(get_soc(soc)))(bind_params(without_relay(mod), params or {}))
+    return sequence(partition_passes(get_soc(soc)))(bind_params(without_relay(mod), params or {}))
 
 
-@tvm.transform.module_pass(opt_level=0, name="ConvertOpaqueNodes")
-def ConvertOpaqueNodes(mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tvm.IRModule:
-    return frontend.convert_opaque(mod)
+@graph_pass
+def ConvertOpaqueNodes(graph: ModuleGraph) -> None:
+    """The importer emits Relax, so a graph that has such nodes is written and read again."""
+    if any(term.op == OPAQUE for term in graph.terms()):
+        graph.load(frontend.convert_opaque(graph.module()))
 
 
-@tvm.transform.module_pass(opt_level=0, name="RefuseUnknownNodes")
-def RefuseUnknownNodes(mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tvm.IRModule:
-    frontend.refuse_unknown(mod)
-    return mod
+@graph_pass
+def RefuseUnknownNodes(graph: ModuleGraph) -> None:
+    if any(term.op == OPAQUE for term in graph.terms()):
+        frontend.refuse_unknown(graph.module())
 
 
-@tvm.transform.module_pass(opt_level=0, name="FoldExpandedConstants")
-def FoldExpandedConstants(mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tvm.IRModule:
+@graph_pass
+def FoldExpandedConstants(graph: ModuleGraph) -> None:
     """At every `opt_level`: an expansion may count on its weights being constants."""
-    return FoldConstant()(mod)
+    FoldConstant().edit(graph)

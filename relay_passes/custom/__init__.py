@@ -1,7 +1,6 @@
 """Users' own graph passes, and the editable graph that they work on."""
 
 from relay_passes.custom.graph import Graph
-from relay_passes.custom.nodes import Node, Tensor
 from relay_passes.custom.plugins import load_plugin
 from relay_passes.custom.stages import (
     CustomPassContext,
@@ -10,6 +9,7 @@ from relay_passes.custom.stages import (
     custom_pass,
     unregister_pass,
 )
+from relay_passes.ir.views import Node, Tensor
 
 __all__ = [
     "CustomPassContext",

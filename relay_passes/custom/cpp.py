@@ -10,10 +10,11 @@ from op_strategies.plugin.library import Library, Session
 from op_strategies.plugin.messages import with_arrays
 from op_strategies.prototype import find_op
 from op_strategies.prototype.opdef import CUSTOM
-from relay_passes.custom.aliases import attribute_name, type_name
 from relay_passes.custom.graph import Graph
-from relay_passes.custom.nodes import CONSTANT, Node, Tensor
 from relay_passes.custom.stages import CustomPassContext, Stage, custom_pass
+from relay_passes.ir.aliases import attribute_name, type_name
+from relay_passes.ir.identity import CONSTANT
+from relay_passes.ir.views import Node, Tensor
 
 _STAGES = {0: Stage.BEFORE_INFER_SHAPE, 1: Stage.AFTER_INFER_SHAPE, 3: Stage.AFTER_BUILTIN_FUSION}
 _EDITS = {

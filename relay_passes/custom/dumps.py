@@ -1,60 +1,47 @@
 """DUMP_GE_GRAPH: the graph before and after each stage of custom passes, as ONNX text."""
 
+import contextlib
 import os
 import re
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import onnx
-import tvm
-from tvm.ir.instrument import pass_instrument
-from tvm.ir.transform import PassInfo
 
+from op_strategies.base import debug
 from op_strategies.base.errors import AscendError
-from relay_passes.custom.from_relax import entry_of, read_module
+from relay_passes.custom.graph import Graph
 from relay_passes.custom.stages import Stage
+from relay_passes.ir.module import ModuleGraph
 from relay_passes.onnx.export import picture_model
 
 # The vendor's names for the points before and after each stage.
 _POINTS = {
-    Stage.BEFORE_INFER_SHAPE.value: ("PreRunBegin", "RunCustomPassBeforeInfershape"),
-    Stage.AFTER_INFER_SHAPE.value: (
+    Stage.BEFORE_INFER_SHAPE: ("PreRunBegin", "RunCustomPassBeforeInfershape"),
+    Stage.AFTER_INFER_SHAPE: (
         "PrepareAfterInferFormatAndShape",
         "RunCustomPass_AfterInferShape",
     ),
-    Stage.AFTER_BUILTIN_FUSION.value: (
+    Stage.AFTER_BUILTIN_FUSION: (
         "OptimizeOriginalGraph_FeGraphFusionAfter",
         "RunCustomPassAfterBuiltinFusionPass",
     ),
 }
 
 
-def dump_level() -> int:
-    """1: everything; 2: no weights; 3: nodes and edges only; 0: no dumps."""
-    level = os.environ.get("DUMP_GE_GRAPH", "").strip() or "0"
-    if level not in ("0", "1", "2", "3"):
-        raise AscendError(f"DUMP_GE_GRAPH is {level!r}. Set it to 1, 2 or 3, or leave it unset.")
-    return int(level)
+@contextlib.contextmanager
+def dumping(graph: ModuleGraph, stage: Stage) -> Iterator[None]:
+    """Into the current folder, numbered on from the dumps that are already there."""
+    _dump(graph, _POINTS[stage][0])
+    yield
+    _dump(graph, _POINTS[stage][1])
 
 
-@pass_instrument
-class GraphDumps:
-    """Writes into the current folder, and numbers on from the dumps that are already there."""
-
-    def __init__(self, level: int) -> None:
-        self._level = level
-
-    def run_before_pass(self, mod: tvm.IRModule, info: PassInfo) -> None:
-        if info.name in _POINTS:
-            _dump(mod, _POINTS[info.name][0], self._level)
-
-    def run_after_pass(self, mod: tvm.IRModule, info: PassInfo) -> None:
-        if info.name in _POINTS:
-            _dump(mod, _POINTS[info.name][1], self._level)
-
-
-def _dump(mod: tvm.IRModule, point: str, level: int) -> None:
-    model = picture_model(read_module(mod, entry_of(mod)), weights=level == 1, details=level < 3)
+def _dump(graph: ModuleGraph, point: str) -> None:
+    if not (level := debug.level("DUMP_GE_GRAPH")):
+        return
+    model = picture_model(Graph._of(graph.copy()), weights=level == 1, details=level < 3)
     try:
         with tempfile.TemporaryDirectory(prefix=".ge_onnx", dir=".") as folder:
             partial = Path(folder, "graph")

@@ -1,8 +1,7 @@
-"""The editable graph."""
+"""The graph that users edit."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,105 +11,66 @@ from tvm import relax
 
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
-from op_strategies.prototype import ParamType, constant, find_op
-from relay_passes.custom import calls, ordering, to_relax
-from relay_passes.custom.aliases import attribute_name, type_name
-from relay_passes.custom.nodes import CONSTANT, DATA, IF, NET_OUTPUT, Node, Template, Tensor
-from relay_passes.onnx import export as to_onnx
+from op_strategies.prototype import ParamType, find_op
+from relay_passes.custom import drafts, inference, ordering
+from relay_passes.custom.commit import committed
+from relay_passes.ir import terms
+from relay_passes.ir.aliases import attribute_name, type_name
+from relay_passes.ir.flow import connect, link, remove, set_arg
+from relay_passes.ir.identity import CONSTANT, DATA, IF, NET_OUTPUT, Identity, identify
+from relay_passes.ir.module import ModuleGraph
+from relay_passes.ir.opaque import unknown_type
+from relay_passes.ir.terms import Scope, Term, const, same_type
+from relay_passes.ir.views import GraphView, Model, Node, Tensor
+from relay_passes.onnx.export import standard_model
 from relay_passes.onnx.schemas import schema_of
 
 TensorLike = Tensor | np.ndarray | np.generic | float | Sequence[Any]
-_MOST_PORTS = 1 << 16
+_MAX_PORTS = 1 << 16
+_BRANCHES = ("then_branch", "else_branch")
 
 
-@dataclass
-class Shared:
-    """What a model's graphs have in common."""
-
-    root: "Graph"
-    module: tvm.IRModule | None = None  # that they were read from
-    functions: dict[str, "Graph"] = field(default_factory=dict)  # the module's others
-    names: dict[str, Node] = field(default_factory=dict)  # removed nodes too
-    counts: dict[str, int] = field(default_factory=dict)
-    edited: dict[Node, None] = field(default_factory=dict)
-
-
-class Graph:
+class Graph(GraphView):
     """A model as nodes and edges, or one of its subgraphs.
 
     Inputs are `Data` nodes, weights are `Constant` nodes, and one `NetOutput` node reads the
     outputs. An edit may be made through any graph of the model.
+
+        graph = Graph()
+        x = graph.add_input("x", (2, 4))
+        graph.set_outputs({"y": graph.add_node("Relu", [x]).outputs[0]})
     """
 
     def __init__(self, name: str = "main") -> None:
-        self.name = name
-        self._shared = Shared(self)
-        self._parent: Graph | None = None  # whose tensors this graph may read
-        self._nodes: dict[Node, None] = {}
-        self._data: list[Node] = []
-        self._result: Node | None = None
-        self._function: relax.Function | None = None
-        self._output_names: list[str] = []
+        empty = relax.Function([], relax.Tuple([])).with_attr("global_symbol", name)
+        module = ModuleGraph(tvm.IRModule({name: empty}))
+        module.flows[name].changed = True
+        super().__init__(name, Model(module, self), module.flows[name].body, None)
 
     @staticmethod
     def from_module(module: tvm.IRModule, entry: str = "main") -> "Graph":
         """The graph of a Relax module's function `entry`. Editing it leaves the module as it is."""
-        from relay_passes.custom.from_relax import read_module
-
-        return read_module(module, entry)
+        return Graph._of(ModuleGraph(module), entry)
 
     def to_module(self) -> tvm.IRModule:
         """Raises if the graph has a cycle, an unconnected input or a type conflict."""
-        return to_relax.write_module(self._shared.root, "removed from the graph")
+        with contextlib.closing(committed(self._model, "removed from the graph")) as graph:
+            return graph.module()
 
     def to_onnx(self) -> onnx.ModelProto:
         """The model in standard ONNX. Raises if a node has no such form."""
-        return to_onnx.standard_model(self._shared.root)
-
-    def nodes(self, op_type: str | None = None, *, subgraphs: bool = False) -> list[Node]:
-        """Those that were read, producers first, then those that were added."""
-        wanted = op_type and type_name(op_type)
-        graphs = self._family() if subgraphs else [self]
-        return [n for graph in graphs for n in graph._nodes if wanted in (None, n.op_type)]
-
-    def find_node(self, name: str) -> Node | None:
-        node = self._shared.names.get(name)
-        return None if node is None or node.is_removed else node
-
-    @property
-    def subgraphs(self) -> list["Graph"]:
-        """At any depth: branches, local functions and, for a model, the functions it calls."""
-        return list(self._family())[1:]
-
-    @property
-    def parent(self) -> "Graph | None":
-        """The graph around a branch or a local function."""
-        return self._parent
-
-    @property
-    def inputs(self) -> list[Tensor]:
-        return [tensor for node in self._data for tensor in node.outputs]
-
-    @property
-    def outputs(self) -> list[Tensor | None]:
-        return list(self._result.inputs) if self._result else []
-
-    @property
-    def output_names(self) -> list[str]:
-        return list(self._output_names)
+        graph = committed(self._model, "removed from the graph")
+        return standard_model(Graph._of(graph, self._model.root.name))
 
     def add_input(self, name: str, shape: Sequence[Any], dtype: str = "float32") -> Tensor:
+        """Add an input of the model, behind those that it has."""
         self._check_is_model("inputs")
         if any(tensor.name == name for tensor in self.inputs):
             raise AscendError(f"The graph already has an input named {name!r}.")
-        var = relax.Var(f"input{len(self._shared.names)}", relax.TensorType(shape, dtype))
-        node = self._new_node(name, DATA, {})
-        node._template = Template(var, var, (), ())
-        node._outputs = [tensor := Tensor(node, 0, var)]
-        tensor._name = name
-        self._data.append(node)
-        self._touch(node)
-        return tensor
+        var = relax.Var(f"input{len(self._model.names)}", relax.TensorType(shape, dtype))
+        self._scope.params.append(term := Term(terms.PARAMETER, var))
+        term.scope, term.tensors, term.label = self._scope, (name,), var.name
+        return self._add_source(name, term)
 
     def add_constant(self, value: Any, name: str | None = None) -> Tensor:
         """An array keeps its dtype; Python's floats become float32, and its integers int64."""
@@ -119,10 +79,7 @@ class Graph:
             raise AscendError(f"A constant holds numbers, not {type(value).__name__}.")
         if array.dtype == np.float64 and not isinstance(value, np.ndarray | np.generic):
             array = array.astype(np.float32)
-        node = self._new_node(name or CONSTANT, CONSTANT, {})
-        node._outputs = [Tensor(node, 0, constant(array))]
-        self._touch(node)
-        return node._outputs[0]
+        return self._add_source(name or CONSTANT, const(array))
 
     def add_node(
         self,
@@ -147,60 +104,54 @@ class Graph:
             return self.add_constant(attrs["value"], name).producer
         if op_type == "MatMul" and attrs.keys() & {"transA", "transB"}:
             op_type, attrs = ("Gemm", attrs) if any(attrs.values()) else (op_type, {})
-        calls.check_declared(op_type, attrs)
-        if (subgraphs or {}).keys() != ({"then_branch", "else_branch"} if op_type == IF else set()):
+        drafts.check_declared(op_type, attrs)
+        if (subgraphs or {}).keys() != set(_BRANCHES if op_type == IF else ()):
             raise AscendError("An If, and no other node, takes a then_branch and an else_branch.")
         if isinstance(inputs, Tensor):
             raise AscendError(f"The inputs of {op_type} are given as a list.")
         tensors = [self._tensor(operand, op_type, inputs) for operand in inputs]
         home = ordering.innermost([self, *ordering.homes(tensors)])
-        node = home._new_node(name or op_type, op_type, attrs)
-        node._origin, node._subgraphs = (node.name,), dict(subgraphs or {})
-        for port, tensor in enumerate(tensors):
-            self.set_input(node, port, tensor)
-        self._touch(node, retype=True)
-        if outputs is None and op_type == IF:
-            outputs = len(node._subgraphs["then_branch"].outputs)
+        term = Term(terms.IF if op_type == IF else terms.DRAFT, relax.Var("lv", unknown_type()))
+        connect(term, [tensor._term if tensor else Term(terms.ABSENT, None) for tensor in tensors])
+        link(term, home._scope.result, is_dataflow=op_type != IF)
+        identity = Identity(op_type, "", attrs, None if subgraphs else term.args)
+        term.value = node = Node(home, name or op_type, term, identity)
+        term.names, term.label, node._subgraphs = (node.name,), node.name, dict(subgraphs or {})
+        node._touch(retype=True)
+        if subgraphs:
+            term.scopes = tuple(subgraphs[role]._scope for role in _BRANCHES)
+            outputs = outputs or len(subgraphs["then_branch"].outputs)
         elif outputs is None and find_op(op_type):
             self._infer(node)
-        count = len(node._outputs) or outputs or _least_outputs(op_type)
-        node._outputs = node._outputs or [Tensor(node, index) for index in range(count)]
+        if not node._outputs:
+            inference.give_types(node, [unknown_type()] * (outputs or _least_outputs(op_type)))
+            node._stale = True
         return node
 
     def add_subgraph(self, name: str) -> "Graph":
         """An empty graph that may read this one's tensors, to become a branch of an If."""
-        subgraph = Graph(name)
-        subgraph._shared, subgraph._parent = self._shared, self
-        return subgraph
+        return self._over(name, self._model, Scope(unknown_type(), (), None), self)
 
     def set_input(self, node: Node, port: int, tensor: Tensor | None) -> None:
         """Connect an input, in place of any edge that it has. None leaves an optional one out."""
         self._check_member(node)
-        if node.op_type in (DATA, CONSTANT) or not 0 <= port < _MOST_PORTS:
+        if node.op_type in (DATA, CONSTANT) or not 0 <= port < _MAX_PORTS:
             raise AscendError(f"There is no input {port} on {node}.")
         if tensor is not None:
             self._check_tensor(tensor)
-        node._inputs += [None] * (port + 1 - len(node._inputs))
-        if (old := node._inputs[port]) is not None:
-            del old._consumers[node, port]
-        if tensor is not None:
-            tensor._consumers[node, port] = None
-        node._inputs[port] = tensor
-        node._cut.discard(port)
-        self._touch(node, retype=not _is_exchangeable(old, tensor))
+        self._connect(node, port, tensor._term if tensor else Term(terms.ABSENT, None))
 
     def add_edge(self, tensor: Tensor, node: Node, port: int) -> None:
         """Connect an input that has no edge."""
-        if 0 <= port < len(node._inputs) and (present := node._inputs[port]) is not None:
+        if (present := self._input(node, port)) is not None:
             raise AscendError(f"Input {port} of {node} already reads {present.name!r}.")
         self.set_input(node, port, tensor)
 
     def remove_edge(self, node: Node, port: int) -> None:
         """Disconnect an input. It has to be connected again, unless the node is removed."""
-        if not 0 <= port < len(node._inputs) or node._inputs[port] is None:
+        if self._input(node, port) is None:
             raise AscendError(f"Input {port} of {node} has no edge.")
-        self.set_input(node, port, None)
-        node._cut.add(port)
+        self._connect(node, port, Term(terms.CUT, None))
 
     def replace_uses(self, old: Tensor, new: Tensor) -> None:
         """Let all that reads `old` read `new`, except the added nodes that `new` is made by."""
@@ -217,16 +168,18 @@ class Graph:
             raise AscendError("NetOutput cannot be removed. `set_outputs` changes the outputs.")
         if node.op_type == DATA:
             node.graph._check_is_model("inputs")
-            node.graph._data.remove(node)
+            node.graph._scope.params.remove(node._term)
         inner = [n for graph in node._subgraphs.values() for n in graph.nodes(subgraphs=True)]
         for gone in (*inner, node):
             edges = [edge for tensor in gone._outputs for edge in tensor.consumers]
-            edges += [(gone, port) for port, tensor in enumerate(gone._inputs) if tensor]
+            edges += [(gone, port) for port, tensor in enumerate(gone.inputs) if tensor]
             for reader, port in dict.fromkeys(edges):
                 self.remove_edge(reader, port)
-            self._touch(gone)
+            gone._touch()
             del gone.graph._nodes[gone]
-            gone._graph = None
+            gone._graph, gone._ports = None, [None] * len(gone.inputs)
+            for term in ordering.bound_terms(gone):
+                remove(term)
 
     def set_outputs(self, outputs: Sequence[Tensor] | Mapping[str, Tensor]) -> None:
         """Choose other outputs, which may have other types. A mapping names them."""
@@ -235,34 +188,39 @@ class Graph:
         tensors = list(outputs.values() if isinstance(outputs, Mapping) else outputs)
         for tensor in tensors:
             self._check_tensor(tensor)
-        result = self._result = self._result or self._new_node(NET_OUTPUT, NET_OUTPUT, {})
-        for port in range(len(result._inputs)):
-            self.set_input(result, port, None)
-        result._inputs, result._template = [], None
-        for port, tensor in enumerate(tensors):
-            self.set_input(result, port, tensor)
+        term = self._scope.result
+        result = self._result or Node(self, NET_OUTPUT, term, identify(term))
+        connect(term, [tensor._term for tensor in tensors])
+        result._ports = result._first_types = None
+        result._touch()
         named = outputs if isinstance(outputs, Mapping) else (tensor.name for tensor in tensors)
         self._output_names = list(named)
 
-    def _family(self) -> Iterator["Graph"]:
-        yield self
-        for node in self._nodes:
-            for subgraph in node._subgraphs.values():
-                yield from subgraph._family()
-        if self is self._shared.root:
-            for function in self._shared.functions.values():
-                yield from function._family()
+    def _add_source(self, name: str, term: Term) -> Tensor:
+        node = Node(self, name, term, identify(term))
+        node._give_outputs()
+        node._touch()
+        return node.outputs[0]
 
-    def _new_node(
-        self, name: str, op_type: str, attrs: Mapping[str, Any], domain: str = ""
-    ) -> Node:
-        shared, unique = self._shared, name
-        while unique in shared.names:
-            shared.counts[name] = shared.counts.get(name, 0) + 1
-            unique = f"{name}_{shared.counts[name]}"
-        node = shared.names[unique] = Node(self, unique, op_type, attrs, domain)
-        self._nodes[node] = None
-        return node
+    def _input(self, node: Node, port: int) -> Tensor | None:
+        self._check_member(node)
+        operands = node._operands
+        return self._model.tensors.get(operands[port]) if 0 <= port < len(operands) else None
+
+    def _connect(self, node: Node, port: int, operand: Term) -> None:
+        old, term = self._input(node, port), node._term
+        for _ in range(port + 1 - len(node._operands)):
+            if node._ports is not None:
+                node._ports.append(len(term.args))
+            term.args.append(absent := Term(terms.ABSENT, None))
+            absent.readers[term] = {len(term.args) - 1}
+        place = port if node._ports is None else node._ports[port]
+        if isinstance(place, int):
+            set_arg(term, place, operand)
+        elif place is not None or operand.op != terms.ABSENT:  # the Relax call has no such argument
+            node._draft()
+            set_arg(term, port, operand)
+        node._touch(retype=not _is_exchangeable(old, self._model.tensors.get(operand)))
 
     def _tensor(self, operand: Any, op_type: str, others: Sequence[Any]) -> Tensor | None:
         if isinstance(operand, Tensor | Node):
@@ -281,7 +239,7 @@ class Graph:
     def _check_member(self, node: Node) -> None:
         if not isinstance(node, Node):
             raise AscendError(f"Expected a node, not {node!r}.")
-        if node.graph._shared is not self._shared:
+        if node.graph._model is not self._model:
             raise AscendError(f"Node {node.name!r} belongs to another graph.")
 
     def _check_tensor(self, tensor: Any) -> None:
@@ -291,24 +249,12 @@ class Graph:
         self._check_member(tensor.producer)
 
     def _check_is_model(self, what: str) -> None:
-        if self is not self._shared.root:
+        if self is not self._model.root:
             raise AscendError(f"The {what} of the subgraph {self.name!r} are fixed by its caller.")
 
-    def _touch(self, node: Node, *, retype: bool = False) -> None:
-        self._shared.edited[node] = None
-        pending = [node] if retype else []
-        while pending:
-            if not (current := pending.pop())._stale:
-                current._stale = True
-                pending += (reader for t in current._outputs for reader, _ in t._consumers)
-
     def _infer(self, node: Node) -> None:
-        """Bring the node's types up to date, unless the graph is in mid-edit and has none."""
         with contextlib.suppress(ordering.Fault):
-            to_relax.infer_node(node)
-
-    def __repr__(self) -> str:
-        return f"<Graph {self.name!r} of {len(self._nodes)} nodes>"
+            inference.infer_node(node)
 
 
 def _is_exchangeable(old: Tensor | None, new: Tensor | None) -> bool:
@@ -318,7 +264,7 @@ def _is_exchangeable(old: Tensor | None, new: Tensor | None) -> bool:
     makers = (old.producer, new.producer)
     if any(node._stale or node.op_type == CONSTANT for node in makers):
         return False
-    return calls.same_type(old._expr.ty, new._expr.ty)
+    return same_type(old._term.ty, new._term.ty)
 
 
 def _least_outputs(op_type: str) -> int:

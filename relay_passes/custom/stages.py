@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import TypeVar
 
-import tvm
-
 from op_strategies.base.errors import AscendError, InternalError, owning_faults
 from op_strategies.plugin.loading import COLLECTOR, describe_failure
-from relay_passes.custom.from_relax import entry_of, read_module
+from relay_passes.custom.commit import committed
 from relay_passes.custom.graph import Graph
-from relay_passes.custom.nodes import CONSTANT, NET_OUTPUT, Node
-from relay_passes.custom.to_relax import write_module
+from relay_passes.ir.identity import CONSTANT, NET_OUTPUT
+from relay_passes.ir.module import ModuleGraph
+from relay_passes.ir.passes import GraphPass
+from relay_passes.ir.views import Node
 from relay_passes.report import Decline, PassReport, Rewrite, publish
 
 
@@ -144,13 +144,14 @@ def noting_edits() -> Iterator[list[Edit]]:
         _EDITS.reset(token)
 
 
-def as_tvm_pass(declared: CustomPass) -> tvm.transform.Pass:
-    return tvm.transform.module_pass(lambda mod, _: _run(declared, mod), 0, declared.name)
+def as_tvm_pass(declared: CustomPass) -> GraphPass:
+    return GraphPass(declared.name, 0, lambda module: _run(declared, module))
 
 
-def _run(declared: CustomPass, mod: tvm.IRModule) -> tvm.IRModule:
+def _run(declared: CustomPass, module: ModuleGraph) -> None:
+    # On a copy, so that the user may keep what the pass was given.
     with owning_faults(f"Reading the graph for the custom pass {declared.name!r}"):
-        graph, name = read_module(mod, entry_of(mod)), declared.name
+        graph, name = Graph._of(module.copy()), declared.name
     context = CustomPassContext(name, declared.stage)
     try:
         status = declared.function(graph, context)
@@ -171,18 +172,18 @@ def _run(declared: CustomPass, mod: tvm.IRModule) -> tvm.IRModule:
         edits += (Edit(name, *touched) for touched in _touched(graph))
     try:
         with owning_faults(f"Taking over the edits of the custom pass {name!r}"):
-            result = write_module(graph, f"removed by {name}")
+            if graph._model.edited:
+                module.take(committed(graph._model, f"removed by {name}"))
     except InternalError:
         raise
     except AscendError as error:
         raise AscendError(f"The custom pass {name!r} broke the graph. {error}") from error
     publish(PassReport(name, tuple(_rewrites(graph)), tuple(context._declined)))
-    return result
 
 
 def _touched(graph: Graph) -> Iterator[tuple[str, bool]]:
     """Each of the user's nodes that was edited, and whether on the inside."""
-    for node in graph._shared.edited:
+    for node in graph._model.edited:
         if node._first_inputs is None:
             continue
         pairs = zip_longest(node._first_inputs, node.inputs)
@@ -195,7 +196,7 @@ def _touched(graph: Graph) -> Iterator[tuple[str, bool]]:
 
 
 def _rewrites(graph: Graph) -> Iterator[Rewrite]:
-    for node in graph._shared.edited:
+    for node in graph._model.edited:
         is_added = node._first_inputs is None
         if node.op_type not in (CONSTANT, NET_OUTPUT) and not (is_added and node.is_removed):
             verb = "added" if is_added else "removed" if node.is_removed else "changed"

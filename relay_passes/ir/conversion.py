@@ -1,20 +1,25 @@
-"""From a Relax function to its terms, and back."""
+"""The one reader from Relax into terms, and the one writer back."""
 
-import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import tvm
-import tvm_ffi
 from tvm import relax
 
 from relay_passes.ir import terms
-from relay_passes.ir.flow import Flow, link, register_reader
+from relay_passes.ir.flow import Flow, connect, link, redirect, remove, unpack
 from relay_passes.ir.names import Origin, origin_of, span_of, with_folded
-from relay_passes.ir.terms import Nesting, Scope, Term, flatten, infer, leaf, op_name
-
-# What a variable stands for: a term, or a tuple of such.
-_Bound = Term | tuple[Any, ...]
+from relay_passes.ir.terms import (
+    Bound,
+    Scope,
+    Term,
+    flatten,
+    infer,
+    leaf,
+    leaves,
+    op_name,
+    same_type,
+)
 
 
 def read(function: relax.Function) -> Flow:
@@ -23,28 +28,89 @@ def read(function: relax.Function) -> Flow:
 
 def write(flow: Flow) -> relax.Function:
     """The function as it now is. Each call is stamped once, here."""
-    if not flow.changed:
-        return flow.function
-    writer = _Writer()
-    function = _with_body(flow.function, writer.scope(flow.body))
-    by_reason: dict[str, list[Any]] = {}
-    for names, reason in flow.folded:
-        by_reason.setdefault(reason, []).append(names)
-    folded = {
-        node: reason
-        for reason, names in by_reason.items()
-        for node in flatten(tuple(names))
-        if node not in writer.nodes
-    }
-    return with_folded(function, folded)
+    flow.record_folded()
+    return with_folded(_Writer().function(flow.function, flow.body), flow.folded)
+
+
+def emitted(
+    build: Callable[[relax.BlockBuilder], relax.Expr | None],
+) -> tuple[Sequence[relax.Binding], relax.Expr | None]:
+    """The bindings that `build` emits or nests in its result, and that result with its type."""
+    builder = relax.BlockBuilder()
+    builder._begin_binding_block()
+    result = build(builder)
+    result = None if result is None else builder.normalize(result)
+    return builder._end_block().bindings, result
+
+
+def decompose(
+    flow: Flow, term: Term, build: Callable[[relax.BlockBuilder], relax.Expr | None]
+) -> list[Term] | None:
+    """Replace `term` by the Relax that `build` makes of its arguments, unless that is None.
+
+    Returns the new terms, each of which stands for the same nodes.
+    """
+    bindings, value = emitted(build)
+    if value is None:
+        return None
+    reader, previous = _Reader(term.args), term.before
+    for binding in bindings:
+        reader.binding(binding, term, term.is_dataflow)
+    result = reader.operand(value, term, term.is_dataflow)
+    parts = [part for whole in leaves(result) for part in leaves(unpack(whole))]
+    added = []
+    while (previous := previous.after) is not term:
+        previous.label = term.label
+        previous.names = () if previous.op == terms.ITEM else term.names
+        added.append(previous)
+    if result in added:
+        assert isinstance(result, Term)
+        result.tensors = term.tensors
+    redirect(term, tuple(parts) if isinstance(term.ty, tvm.ir.TupleType) else parts[0])
+    remove(term)
+    flow.lost.append((term.names, "it has no effect"))
+    flow.changed = True
+    return added
+
+
+def outline(
+    flow: Flow,
+    body: Sequence[Term],
+    inputs: Sequence[Term],
+    outputs: Sequence[Term],
+    attrs: Mapping[str, Any],
+    name: Callable[[relax.Function], tvm.ir.GlobalVar] | None = None,
+) -> list[Term]:
+    """Make a function of terms that follow one another, and return those that now call it.
+
+    `name` adds the function to a module. Without it, the function is a local one.
+    """
+    function, last = _Writer().closed(body, inputs, outputs, attrs), body[-1]
+    var = relax.Var("kernel", function.ty)
+    callee = leaf(name(function)) if name else Term(terms.FUNCTION, var, function)
+    value = relax.Call(callee.expr, [], None, None, None, function.ret_ty)
+    call = Term(terms.CALL, relax.Var("lv", function.ret_ty), value, [callee, *inputs])
+    added, end = [call] if name else [callee, call], last.after
+    for term in added:
+        flow.insert(term, end, last.is_dataflow)
+    results = leaves(unpack(call)) if outputs[1:] else [call]
+    for term in body:
+        remove(term)
+    for old, new in zip(outputs, results, strict=True):
+        redirect(old, new)
+    return added
 
 
 class _Reader:
-    def __init__(self) -> None:
-        self._bound: dict[relax.Expr, _Bound] = {}
+    """Each term that it makes goes in front of the term `end`."""
 
-    def scope(self, body: relax.Expr, params: Sequence[relax.Var] = ()) -> Scope:
-        scope = Scope(body, [Term(terms.PARAMETER, param) for param in params])
+    def __init__(self, known: Iterable[Term] = ()) -> None:
+        self._bound: dict[relax.Expr, Bound] = {term.expr: term for term in known}
+
+    def scope(
+        self, body: relax.Expr, params: Sequence[relax.Var] = (), owner: Term | None = None
+    ) -> Scope:
+        scope = Scope(body.ty, [Term(terms.PARAMETER, param) for param in params], owner)
         for param in scope.params:
             param.label = param.expr.name
             self._bound[param.expr] = param
@@ -52,90 +118,82 @@ class _Reader:
         for source in blocks:
             dataflow = isinstance(source, relax.DataflowBlock)
             for binding in source.bindings:
-                self._binding(binding, scope, dataflow)
-        self._connect(scope.result, [result], scope, dataflow=False)
-        register_reader(scope.result)
+                self.binding(binding, scope.result, dataflow)
+        self._connect(scope.result, [result], scope.result, dataflow=False)
         return scope
 
-    def _binding(self, binding: relax.Binding, scope: Scope, dataflow: bool) -> None:
+    def binding(self, binding: relax.Binding, end: Term, dataflow: bool) -> None:
         var, value = binding.var, binding.value
         if isinstance(binding, relax.MatchCast):
             term = Term(terms.MATCH_CAST, var, binding)
-            self._connect(term, [value], scope, dataflow)
             term.pinned = True
         elif isinstance(value, relax.Call | relax.If | relax.Function | relax.TupleGetItem):
-            self._bound[var] = self._computed(var, value, scope, dataflow)
+            self._bound[var] = self._computed(var, value, end, dataflow)
             return
-        elif _is_data(var.ty) and tvm_ffi.structural_equal(var.ty, value.ty):
-            self._bound[var] = self._operand(value, scope, dataflow)
+        elif _is_data(var.ty) and same_type(var.ty, value.ty):
+            self._bound[var] = self.operand(value, end, dataflow)
             return
         else:
             term = Term(terms.BIND, var, value)
-            self._connect(term, [value], scope, dataflow)
-        self._bound[var] = self._add(term, scope, dataflow)
+        self._connect(term, [value], end, dataflow)
+        self._bound[var] = self._add(term, end, dataflow)
 
-    def _computed(self, var: relax.Var, value: relax.Expr, scope: Scope, dataflow: bool) -> _Bound:
+    def _computed(self, var: relax.Var, value: relax.Expr, end: Term, dataflow: bool) -> Bound:
         if isinstance(value, relax.TupleGetItem):
-            whole = self._operand(value.tuple_value, scope, dataflow)
+            whole = self.operand(value.tuple_value, end, dataflow)
             if isinstance(whole, tuple):
-                field: _Bound = whole[value.index]
+                field: Bound = whole[value.index]
                 return field
             term = Term(terms.ITEM, var, value, [whole])
             term.tensors, term.label = whole.tensors[value.index :][:1], whole.label
         elif isinstance(value, relax.Function):
             term = self._bound[var] = Term(terms.FUNCTION, var, value)  # it may call itself
-            term.scopes = (self.scope(value.body, value.params),)
+            term.scopes = (self.scope(value.body, value.params, term),)
         elif isinstance(value, relax.If):
             term = Term(terms.IF, var, value)
-            self._connect(term, [value.cond], scope, dataflow)
-            term.scopes = (self.scope(value.true_branch), self.scope(value.false_branch))
+            self._connect(term, [value.cond], end, dataflow)
+            term.scopes = tuple(
+                self.scope(b, (), term) for b in (value.true_branch, value.false_branch)
+            )
             term.pinned = relax.analysis.contains_impure_call(value)
         elif isinstance(value.op, tvm.ir.Op):
             term = Term(op_name(value.op), var, value)
-            self._connect(term, value.args, scope, dataflow)
+            self._connect(term, value.args, end, dataflow)
             term.pinned = not value.op.get_attr("FPurity")
         else:
             term = Term(terms.CALL, var, value)
-            self._connect(term, [value.op, *value.args], scope, dataflow)
+            self._connect(term, [value.op, *value.args], end, dataflow)
             term.pinned = not getattr(value.op.ty, "purity", False)
         if term.op != terms.ITEM and (origin := origin_of(value)) != Origin():
             term.names, term.tensors = origin.nodes, origin.tensors
             term.label = origin.nodes[0] if origin.nodes else ""
-        return self._add(term, scope, dataflow)
+        return self._add(term, end, dataflow)
 
-    def _add(self, term: Term, scope: Scope, dataflow: bool) -> Term:
+    def _add(self, term: Term, end: Term, dataflow: bool) -> Term:
         term.label = term.label or term.expr.name
         # Types refer to numbers and shapes by their variables, which therefore have to stay.
         term.pinned |= isinstance(term.ty, tvm.ir.PrimType)
         for shape in _shape_variables(term.ty):
             if isinstance(definition := self._bound.get(shape), Term):
                 definition.pinned = True
-        link(term, scope.result, dataflow)
+        link(term, end, dataflow)
         return term
 
-    def _operand(self, expr: relax.Expr, scope: Scope, dataflow: bool) -> _Bound:
+    def operand(self, expr: relax.Expr, end: Term, dataflow: bool) -> Bound:
         if (bound := self._bound.get(expr)) is not None:
             return bound
         if isinstance(expr, relax.Tuple):
-            return tuple(self._operand(field, scope, dataflow) for field in expr.fields)
+            return tuple(self.operand(field, end, dataflow) for field in expr.fields)
         nested = isinstance(expr, relax.Call | relax.If | relax.TupleGetItem)
         if nested and not isinstance(expr.ty, tvm.ir.PrimType):
-            bound = self._computed(relax.Var("lv", expr.ty), expr, scope, dataflow)
+            bound = self._computed(relax.Var("lv", expr.ty), expr, end, dataflow)
         else:
             bound = leaf(expr)
         self._bound[expr] = bound
         return bound
 
-    def _connect(self, term: Term, exprs: Sequence[Any], scope: Scope, dataflow: bool) -> None:
-        nesting = tuple(_spread(self._operand(e, scope, dataflow), term.args) for e in exprs)
-        term.nesting = nesting if any(isinstance(part, tuple) for part in nesting) else None
-
-
-def _spread(bound: _Bound, args: list[Term]) -> Nesting:
-    if isinstance(bound, tuple):
-        return tuple(_spread(part, args) for part in bound)
-    args.append(bound)
-    return len(args) - 1
+    def _connect(self, term: Term, exprs: Sequence[Any], end: Term, dataflow: bool) -> None:
+        connect(term, [self.operand(expr, end, dataflow) for expr in exprs])
 
 
 def _is_data(ty: tvm.ir.Type) -> bool:
@@ -150,32 +208,47 @@ def _shape_variables(ty: tvm.ir.Type) -> list[relax.Var]:
 
 class _Writer:
     def __init__(self) -> None:
-        self.nodes: set[str] = set()
         self._variables: dict[Term, relax.Var] = {}
+
+    def function(self, source: relax.Function, scope: Scope) -> relax.Function:
+        params, body = [param.expr for param in scope.params], self.scope(scope)
+        ret_ty = source.ret_ty if same_type(scope.ty, source.body.ty) else scope.ty
+        return relax.Function(params, body, ret_ty, source.is_pure, source.attrs, source.span)
+
+    def closed(
+        self,
+        body: Sequence[Term],
+        inputs: Sequence[Term],
+        outputs: Sequence[Term],
+        attrs: Mapping[str, Any],
+    ) -> relax.Function:
+        self._variables = {term: relax.Var(term.expr.name, term.ty) for term in inputs}
+        params, inner = list(self._variables.values()), set(body).difference(outputs)
+        block = relax.DataflowBlock([self._binding(term, term in inner) for term in body])
+        results = [self._variables[term] for term in outputs]
+        result = infer(relax.Tuple(results)) if results[1:] else results[0]
+        value = typed(relax.SeqExpr([block], result), result.ty)
+        return relax.Function(params, value, result.ty, True, tvm.ir.DictAttrs(attrs))
 
     def scope(self, scope: Scope) -> relax.SeqExpr:
         blocks = []
-        for is_dataflow, run in itertools.groupby(scope, key=lambda term: term.is_dataflow):
-            block = dict.fromkeys(run)
-            kind = relax.DataflowBlock if is_dataflow else relax.BindingBlock
-            blocks.append(kind([self._binding(term, block) for term in block]))
+        for block in scope.blocks():
+            within: Collection[Term] = set(block) if block[0].is_dataflow else ()
+            kind = relax.DataflowBlock if within else relax.BindingBlock
+            local = (bool(within) and all(r in within for r in term.readers) for term in block)
+            blocks.append(kind(list(map(self._binding, block, local))))
         (result,) = scope.result.operands(self._arguments(scope.result))
         return typed(relax.SeqExpr(blocks, result), scope.ty)
 
     def _arguments(self, term: Term) -> list[relax.Expr]:
         return [self._variables.get(arg, arg.expr) for arg in term.args]
 
-    def _variable(self, term: Term, block: Collection[Term]) -> relax.Var:
-        local = term.is_dataflow and all(reader in block for reader in term.readers)
-        if not _is_data(term.ty) or local == isinstance(term.expr, relax.DataflowVar):
-            return term.expr
-        return (relax.DataflowVar if local else relax.Var)(term.expr.name, term.ty)
-
-    def _binding(self, term: Term, block: Collection[Term]) -> relax.Binding:
-        var = self._variables[term] = self._variable(term, block)
-        arguments = self._arguments(term)
-        nodes = flatten(term.names)
-        self.nodes.update(nodes)
+    def _binding(self, term: Term, is_local: bool) -> relax.Binding:
+        var = term.expr
+        if is_local != isinstance(var, relax.DataflowVar) and _is_data(term.ty):
+            var = (relax.DataflowVar if is_local else relax.Var)(var.name, term.ty)
+        self._variables[term] = var
+        arguments, nodes = self._arguments(term), flatten(term.names)
         named = nodes or any(term.tensors)
         span = span_of(Origin(nodes, term.tensors)) if named else term.value.span
         if term.op == terms.MATCH_CAST:
@@ -183,11 +256,11 @@ class _Writer:
         if term.op == terms.BIND:
             (value,) = term.operands(arguments)
         elif term.op == terms.FUNCTION:
-            value = _with_body(term.value, self.scope(term.scopes[0]))
+            value = self.function(term.value, *term.scopes) if term.scopes else term.value
         elif term.op == terms.IF:
             value = typed(relax.If(arguments[0], *map(self.scope, term.scopes), span), term.ty)
-        elif isinstance(value := term.current(arguments), relax.Call):
-            value = relax.Call(value.op, value.args, value.attrs, value.ty_args, span, term.ty)
+        else:
+            value = term.current(arguments, span=span)
         return relax.VarBinding(var, value)
 
 
@@ -198,9 +271,3 @@ def typed(expr: relax.Expr, ty: tvm.ir.Type) -> relax.Expr:
     if expr.ty.is_missing():
         relax.expr._update_type(expr, ty)
     return expr
-
-
-def _with_body(function: relax.Function, body: relax.Expr) -> relax.Function:
-    return relax.Function(
-        function.params, body, function.ret_ty, function.is_pure, function.attrs, function.span
-    )

@@ -19,6 +19,8 @@ from op_strategies.prototype.opdef import Operands
 from op_strategies.prototype.relax_ops import define_op
 
 _NAME = "relax.ascend.opaque"
+# The domain of an opaque call that stands for a prototype and waits for its inputs' types.
+WAITING = "ascend"
 
 
 @dataclass(frozen=True)

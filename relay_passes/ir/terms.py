@@ -1,12 +1,14 @@
 """Terms: the values of a Relax function as Python objects that know their readers."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import tvm
+import tvm_ffi
 from tvm import relax, tirx
 
 from op_strategies.prototype import Node, Trait, array_of, constant, facts_of, read_call
@@ -23,6 +25,10 @@ FUNCTION = "#function"
 MATCH_CAST = "#match_cast"
 BIND = "#bind"  # a variable for a leaf, or for a value of another type
 RETURN = "#return"
+# While a user edits the graph: a node that is to be built from its type and attributes, an optional
+# input that is left out, and an input whose edge was removed.
+DRAFT, ABSENT, CUT = "#draft", "#absent", "#cut"
+OPAQUE = "ascend.opaque"
 
 _OF_ITEMS = Facts(traits=Trait.MOVES)
 
@@ -30,6 +36,8 @@ _OF_ITEMS = Facts(traits=Trait.MOVES)
 Names = tuple[Any, ...]
 # How flat arguments group into tuples: an index, or a tuple of nestings.
 Nesting = int | tuple[Any, ...]
+# What a Relax variable stands for: a term, or a tuple of such.
+Bound: TypeAlias = "Term | tuple[Any, ...]"
 
 
 class Declined(Exception):
@@ -68,10 +76,9 @@ class Term:
         return self.expr.ty
 
     def retype(self, ty: tvm.ir.Type) -> None:
-        """Give the term a variable of the same shape and another dtype."""
         self.expr = type(self.expr)(self.expr.name, ty)
-        self.ty = ty
-        vars(self).pop("dtype", None)
+        for cached in ("ty", "dtype", "ndim", "shape"):
+            vars(self).pop(cached, None)
 
     @property
     def attrs(self) -> Any:
@@ -124,19 +131,28 @@ class Term:
         """Whether a rule has made it and the driver has not placed it yet."""
         return self.scope is None and self.value is not None
 
+    @property
+    def nested(self) -> list[Bound]:
+        """The arguments, in their tuples."""
+        return [_nest(part, self.args, tuple) for part in self.nesting or range(len(self.args))]
+
     def operands(self, exprs: Sequence[relax.Expr] | None = None) -> list[relax.Expr]:
         """The arguments as Relax has them, with tuples."""
         flat = [arg.expr for arg in self.args] if exprs is None else exprs
-        return list(flat) if self.nesting is None else [_nest(part, flat) for part in self.nesting]
+        return [_nest(part, flat, relax.Tuple) for part in self.nesting or range(len(flat))]
 
-    def current(self, exprs: Sequence[relax.Expr] | None = None, *, typed: bool = True) -> Any:
+    def current(
+        self, exprs: Sequence[relax.Expr] | None = None, *, typed: bool = True, span: Any = None
+    ) -> Any:
         """A call or a tuple's item, on its present arguments or on `exprs`."""
         operands = self.operands(exprs)
         if self.op == ITEM:
             return relax.TupleGetItem(operands[0], self.value.index)
         callee = operands.pop(0) if self.op == CALL else self.value.op
         ty = self.ty if typed else None
-        return relax.Call(callee, operands, self.attrs, self.value.ty_args, self.value.span, ty)
+        return relax.Call(
+            callee, operands, self.attrs, self.value.ty_args, span or self.value.span, ty
+        )
 
     def described(self) -> tuple[Node, list["Term | None"]] | None:
         """The call as its prototype sees it, with the term for each input."""
@@ -175,10 +191,11 @@ _UNLINKED: Any = None
 class Scope:
     """A function's body or a branch: terms in order, in a ring that `result` closes."""
 
-    def __init__(self, body: relax.Expr, params: Sequence[Term] = ()) -> None:
-        self.ty = body.ty
+    def __init__(self, ty: tvm.ir.Type, params: Sequence[Term], owner: Term | None) -> None:
+        self.ty = ty
         self.params = list(params)
-        self.result = Term(RETURN, body)
+        self.owner = owner  # the If or the local function
+        self.result = Term(RETURN, relax.Var("result", ty))
         self.result.pinned = True
         for term in (*params, self.result):
             term.scope = self
@@ -189,9 +206,28 @@ class Scope:
             yield term
             term = term.after
 
+    def blocks(self) -> list[list[Term]]:
+        """The runs of terms that are all dataflow, or all not."""
+        return [list(run) for _, run in itertools.groupby(self, lambda term: term.is_dataflow)]
 
-def _nest(part: Nesting, flat: Sequence[relax.Expr]) -> relax.Expr:
-    return flat[part] if isinstance(part, int) else relax.Tuple([_nest(p, flat) for p in part])
+    def holder(self, term: Term) -> Term:
+        """The term of this scope that is `term`, or has it in a scope of its own."""
+        while term.scope is not self:
+            assert term.scope is not None and term.scope.owner is not None
+            term = term.scope.owner
+        return term
+
+
+def _nest(part: Nesting, flat: Sequence[Any], join: Callable[[list[Any]], Any]) -> Any:
+    return flat[part] if isinstance(part, int) else join([_nest(p, flat, join) for p in part])
+
+
+def leaves(bound: Bound) -> list[Term]:
+    return [t for part in bound for t in leaves(part)] if isinstance(bound, tuple) else [bound]
+
+
+def same_type(first: tvm.ir.Type, second: tvm.ir.Type) -> bool:
+    return bool(tvm_ffi.structural_equal(first, second))
 
 
 def infer(expr: relax.Expr) -> relax.Expr:
@@ -222,6 +258,8 @@ def op_name(op: tvm.ir.Op) -> str:
 
 
 def flatten(names: Names) -> tuple[str, ...]:
+    if len(names) == 1 and isinstance(names[0], str):
+        return names
     found: dict[str, None] = {}
     seen: set[int] = set()
     pending: list[Any] = [names]

@@ -1,10 +1,10 @@
-"""Writing an editable graph as ONNX: in the standard's own operators, or node for node."""
+"""Writing an unedited graph as ONNX: in the standard's own operators, or node for node."""
 
 import abc
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import onnx
@@ -13,16 +13,13 @@ from onnx import helper, numpy_helper
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import TensorDesc, find_op
-from relay_passes.custom import ordering
-from relay_passes.custom.nodes import CALL, CONSTANT, DATA, NET_OUTPUT, Node, Tensor
+from relay_passes.ir.identity import CALL, CONSTANT, DATA, NET_OUTPUT
 from relay_passes.ir.opaque import Opaque
+from relay_passes.ir.views import GraphView, Node, Tensor
 from relay_passes.onnx.forms import bias_of, write_form
 from relay_passes.onnx.opsets import NoForm, restate
 from relay_passes.onnx.originals import WEIGHT, Original, graphs_in, subgraphs_of
 from relay_passes.onnx.schemas import attribute_proto, element_type, schema_of
-
-if TYPE_CHECKING:
-    from relay_passes.custom.graph import Graph
 
 OPSET = 20  # in which the prototypes and their forms are written
 _OWN_DOMAIN = "ascend"  # in a picture, of prototypes that ONNX lacks
@@ -41,11 +38,11 @@ class Draft:
     @property
     def converted(self) -> set[str]:
         """The ONNX nodes that are not written as they came."""
-        return {name for name, node in self.makers.items() if node._opaque is None}
+        return {name for name, node in self.makers.items() if node._identity.opaque is None}
 
 
 def draft_model(
-    graph: "Graph",
+    graph: GraphView,
     opset: int,
     originals: Sequence[Original] = (),
     weight_names: Mapping[Any, str] | None = None,
@@ -62,11 +59,9 @@ def no_form(node: Node, reason: str) -> str:
     return f"There is no standard ONNX form for {node}: {reason}."
 
 
-def standard_model(root: "Graph") -> onnx.ModelProto:
+def standard_model(root: GraphView) -> onnx.ModelProto:
     """With weights and the user's names."""
-    from relay_passes.custom.from_relax import read_module
-
-    draft = draft_model(read_module(root.to_module(), root.name), OPSET)
+    draft = draft_model(root, OPSET)
     if draft.lacking:
         raise AscendError(no_form(*next(iter(draft.lacking.items()))))
     for name, array in draft.weights.items():
@@ -74,7 +69,7 @@ def standard_model(root: "Graph") -> onnx.ModelProto:
     return draft.model
 
 
-def picture_model(root: "Graph", *, weights: bool, details: bool) -> onnx.ModelProto:
+def picture_model(root: GraphView, *, weights: bool, details: bool) -> onnx.ModelProto:
     """One ONNX node for each node of the graph, to be looked at and not run."""
     return _Picture(weights, details).model(root)
 
@@ -100,7 +95,7 @@ class _Writer(abc.ABC):
         self._symbols: set[Any] = set()  # the free sizes of the model's inputs
         self._protos: list[onnx.GraphProto] = []  # the graph being written, and those around it
 
-    def model(self, root: "Graph") -> onnx.ModelProto:
+    def model(self, root: GraphView) -> onnx.ModelProto:
         model = onnx.ModelProto(producer_name="tvm-ascend")
         for given in root.inputs:
             self.name(given)
@@ -140,11 +135,11 @@ class _Writer(abc.ABC):
         ]
         return helper.make_tensor_value_info(name, element_type(desc.dtype), sizes)
 
-    def _graph(self, graph: "Graph", proto: onnx.GraphProto, results: Sequence[str] = ()) -> None:
+    def _graph(self, graph: GraphView, proto: onnx.GraphProto, results: Sequence[str] = ()) -> None:
         proto.name = graph.name
         self._protos.append(proto)
         proto.input.extend(self._info(self.name(tensor), tensor.desc) for tensor in graph.inputs)
-        for node in ordering.in_order(graph):
+        for node in graph.nodes():
             if node.op_type not in (DATA, CONSTANT, NET_OUTPUT):
                 self._node(node)
         made = {name for node in proto.node for name in node.output}
@@ -159,7 +154,7 @@ class _Writer(abc.ABC):
             proto.output.append(self._info(name, tensor.desc))
         self._protos.pop()
 
-    def _attach(self, proto: onnx.NodeProto, subgraphs: Mapping[str, "Graph"]) -> None:
+    def _attach(self, proto: onnx.NodeProto, subgraphs: Mapping[str, GraphView]) -> None:
         for role, subgraph in subgraphs.items():
             self._graph(subgraph, proto.attribute.add(name=role, type=onnx.AttributeProto.GRAPH).g)
 
@@ -205,7 +200,7 @@ class _Picture(_Writer):
         self._attach(proto, node.subgraphs)
         # A function is drawn inside its first call.
         callee = node.attrs.get("function", "") if node.op_type == CALL else ""
-        if callee in (functions := node.graph._shared.functions) and callee not in self._shown:
+        if callee in (functions := node.graph._model.functions) and callee not in self._shown:
             self._shown.add(callee)
             self._attach(proto, {"body": functions[callee]})
 
@@ -234,7 +229,7 @@ class _Standard(_Writer):
         self._descs: dict[str, TensorDesc | None] = {}
         self._unreadable: dict[int, str] = {}
 
-    def model(self, root: "Graph") -> onnx.ModelProto:
+    def model(self, root: GraphView) -> onnx.ModelProto:
         for node in root.nodes(subgraphs=True):
             if node.op_type not in (DATA, CONSTANT):
                 self._node_names.fresh(node.name)
@@ -260,7 +255,7 @@ class _Standard(_Writer):
         return result
 
     def _stem(self, tensor: Tensor) -> str:
-        return self._weight_names.get(tensor._expr) or super()._stem(tensor)
+        return self._weight_names.get(tensor._term.expr) or super()._stem(tensor)
 
     def _initializer(self, name: str, array: np.ndarray) -> None:
         self.weights[name] = array
@@ -292,12 +287,12 @@ class _Standard(_Writer):
         self._writing, inputs = node, list(map(self.name, node.inputs))
         self._descs.update((name, t.desc) for name, t in zip(inputs, node.inputs, strict=True) if t)
         try:
-            if node._opaque is None:
+            if node._identity.opaque is None:
                 self._converted(node, inputs)
             elif node.op_type == WEIGHT:
-                self._weight(node, node._opaque)
+                self._weight(node, node._identity.opaque)
             else:
-                self._as_it_came(node, node._opaque, inputs)
+                self._as_it_came(node, node._identity.opaque, inputs)
         except NoForm as error:
             self.lacking[node] = str(error)
 
@@ -356,7 +351,7 @@ class _Standard(_Writer):
         captured = dict(zip(original.captures, inputs[own:], strict=True))
         for attribute in original.attributes:
             if attribute.name in original.bodies:
-                body = node.graph._shared.functions[original.bodies[attribute.name]]
+                body = node.graph._model.functions[original.bodies[attribute.name]]
                 self._edited_subgraph(proto, attribute, body, inputs[own:])
                 self._writing = node
             else:
@@ -390,7 +385,7 @@ class _Standard(_Writer):
                 self._adopt(subgraph, names, opsets)
 
     def _edited_subgraph(
-        self, proto: onnx.NodeProto, old: onnx.AttributeProto, body: "Graph", captured: list[str]
+        self, proto: onnx.NodeProto, old: onnx.AttributeProto, body: GraphView, captured: list[str]
     ) -> None:
         weights = {weight.name for weight in old.g.initializer}
         inputs = [value for value in old.g.input if value.name not in weights]

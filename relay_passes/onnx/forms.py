@@ -8,7 +8,7 @@ import numpy as np
 from op_strategies.prototype import TensorDesc
 from op_strategies.prototype.onnx_form import NoForm, OnnxWriter
 from op_strategies.prototype.registry import facts_of_type
-from relay_passes.custom.nodes import Node
+from relay_passes.ir.views import Node
 from relay_passes.onnx.schemas import element_type
 
 

@@ -7,8 +7,8 @@ import tvm
 from tvm import relax
 
 from op_strategies.base.errors import AscendError, InternalError, suggestion
-from relay_passes.ir.conversion import read
 from relay_passes.ir.flow import Flow
+from relay_passes.ir.module import ModuleGraph
 from relay_passes.ir.names import enclosing_nodes, folded_nodes, wide_nodes
 from relay_passes.ir.terms import ITEM, PARAMETER, Term, call, const, flatten, infer
 from relay_passes.precision.addends import detach_addends
@@ -17,7 +17,7 @@ from relay_passes.precision.kinds import LARGEST, SMALLEST
 from relay_passes.precision.masks import clamping, float32_masks
 from relay_passes.precision.policy import has_float32, held_in_float32
 from relay_passes.report import KEPT_FP32, Decline
-from relay_passes.rewrite.rules import Log, flow_pass, open_functions
+from relay_passes.rewrite.rules import Log, flow_pass
 
 
 def ToFloat16(keep_fp32: Iterable[str] = ()) -> tvm.transform.Pass:
@@ -30,18 +30,17 @@ def ToFloat16(keep_fp32: Iterable[str] = ()) -> tvm.transform.Pass:
         "ToFloat16",
         0,
         lambda flow, log, mod: _Conversion(flow, log, mod).run(keep),
-        lambda mod: _check_names(mod, keep),
+        lambda graph: _check_names(graph, keep),
     )
 
 
-def _check_names(mod: tvm.IRModule, keep: Collection[str]) -> None:
+def _check_names(graph: ModuleGraph, keep: Collection[str]) -> None:
     if not keep:
         return
     known: set[str] = set()
-    for _, function in open_functions(mod):
-        flow = read(function)
-        known.update(folded_nodes(function), flatten(tuple(t.names for t in flow.terms())))
-        flow.close()
+    for flow in graph.flows.values():
+        borne = flatten(tuple(term.names for term in flow.terms()))
+        known.update(folded_nodes(flow.function), flow.folded, borne)
     for name in sorted(set(keep) - known):
         hint = suggestion(name, known)
         raise AscendError(f"keep_fp32 names {name!r}, which is no node of the model.{hint}")

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import tvm
 import tvm_ffi
-from tvm import relax
 
 from op_strategies.base.errors import AscendError
-from relay_passes.ir.conversion import read, write
 from relay_passes.ir.flow import Flow
+from relay_passes.ir.module import ModuleGraph
+from relay_passes.ir.passes import Edit, GraphPass
 from relay_passes.ir.terms import RETURN, Term
 from relay_passes.ir.terms import Declined as Declined
 from relay_passes.report import Decline, PassReport, Rewrite, publish
@@ -145,56 +145,32 @@ def check_precision(precision: str) -> None:
         raise AscendError(f"Unknown precision {precision!r}. Choose {' or '.join(PRECISIONS)}.")
 
 
-def open_functions(mod: tvm.IRModule) -> list[tuple[tvm.ir.GlobalVar, relax.Function]]:
-    """The Relax functions, but for those that are already fused or handed to a code generator."""
-    return [
-        (name, function)
-        for name, function in mod.functions_items()
-        if isinstance(function, relax.Function)
-        and not any(mark in function.attrs for mark in ("Codegen", "Primitive"))
-    ]
-
-
-def with_functions(
-    mod: tvm.IRModule, functions: Mapping[tvm.ir.GlobalVar, relax.Function]
-) -> tvm.IRModule:
-    """A copy of `mod` with some functions exchanged; `mod` itself stays as it is."""
-    if not functions:
-        return mod
-    merged = {**dict(mod.functions_items()), **functions}
-    return tvm.IRModule(merged, mod.attrs, mod.global_infos)
-
-
 def flow_pass(
     name: str,
     opt_level: int,
     edit: Callable[[Flow, Log, tvm.IRModule], None],
-    check: Callable[[tvm.IRModule], None] = lambda mod: None,
-) -> tvm.transform.Pass:
-    """A TVM pass that checks the module, then edits each function once its dead code is gone."""
+    check: Edit = lambda graph: None,
+) -> GraphPass:
+    """A pass that checks the graph, then edits each function once its dead code is gone."""
 
-    def transform(mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tvm.IRModule:
-        check(mod)
+    def run(graph: ModuleGraph) -> None:
+        check(graph)
         log = Log()
-        changed = {}
-        for variable, function in open_functions(mod):
-            flow = read(function)
+        for flow in graph.flows.values():
             for term in flow.remove_dead():
                 if term.names:
                     log.rewrote("unused", term)
             with np.errstate(all="ignore"):
-                edit(flow, log, mod)
+                edit(flow, log, graph.source)
             if flow.changed:
-                changed[variable] = write(flow)
-            flow.close()
+                flow.record_folded()
         publish(PassReport(name, tuple(log.rewrites), tuple(log.declined)))
-        return with_functions(mod, changed)
 
-    return tvm.transform.module_pass(transform, opt_level, name)
+    return GraphPass(name, opt_level, run)
 
 
 def rule_pass(
     name: str, opt_level: int, rules: Sequence[Rule], precision: str = "origin"
-) -> tvm.transform.Pass:
+) -> GraphPass:
     check_precision(precision)
     return flow_pass(name, opt_level, lambda flow, log, _: apply_rules(flow, rules, log, precision))

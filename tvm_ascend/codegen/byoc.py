@@ -1,5 +1,6 @@
 """TVM's "bring your own codegen" for the AI Core: from regions to a runtime module."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,19 +8,18 @@ from typing import Any
 import tvm
 from tvm import relax
 
+from op_strategies.base import debug
 from op_strategies.base.errors import AscendError
+from op_strategies.lang.printer import format_kernel
 from op_strategies.platform.soc import DEFAULT_SOC, Soc, get_soc
 from relay_passes.ir.blocks import rewrite_blocks
 from tvm_ascend.codegen.module import regions_module
 from tvm_ascend.codegen.plan import RegionPlan
 from tvm_ascend.codegen.records import Records
 from tvm_ascend.codegen.region import plan_region
-from tvm_ascend.partition import regions as partition
-from tvm_ascend.partition.regions import CODEGEN
+from tvm_ascend.partition.regions import CODEGEN, PARTITIONED_FOR
 from tvm_ascend.prepare.sizes import require_memory
 from tvm_ascend.runtime.regions import weight_pool
-
-_PARTITIONED_FOR = "ascend.soc"
 
 
 @dataclass(eq=False)
@@ -33,12 +33,14 @@ class Codegen:
 
     def generate(self, functions: Sequence[relax.Function]) -> tvm.runtime.Module:
         for function in functions:
-            if (meant := function.attrs.get(_PARTITIONED_FOR, self.soc.name)) != self.soc.name:
+            if (meant := function.attrs.get(PARTITIONED_FOR, self.soc.name)) != self.soc.name:
                 raise AscendError(
                     f"The module was partitioned for {meant} and is compiled for {self.soc.name}. "
                     f"Call partition_for_ascend(mod, soc={self.soc.name!r})."
                 )
         plans = [plan_region(function, self.soc, records=self.records) for function in functions]
+        for kernel in {launch.kernel: None for plan in plans for launch in plan.launches}:
+            debug.log(debug.KERNELS, functools.partial(format_kernel, kernel.program))
         weights = sum(weight.nbytes for plan in plans for weight in plan.weights)
         arena = max(plan.arena_bytes for plan in plans)
         require_memory("The model, with its intermediate tensors,", weights + arena, self.soc)
@@ -50,21 +52,8 @@ def generate_code(
     functions: Sequence[relax.Function], options: Mapping[str, Any]
 ) -> list[tvm.runtime.Module]:
     """`relax.ext.ascend`, which TVM's `RunCodegen` calls. It takes the option "soc"."""
-    soc = options.get("soc") or functions[0].attrs.get(_PARTITIONED_FOR, DEFAULT_SOC)
+    soc = options.get("soc") or functions[0].attrs.get(PARTITIONED_FOR, DEFAULT_SOC)
     return [Codegen(get_soc(str(soc))).generate(functions)]
-
-
-def PartitionForAscend(soc: Soc) -> tvm.transform.Pass:
-    """Cut out the regions. Under `opt_level=0` each operator is a kernel of its own."""
-
-    def run(mod: tvm.IRModule, context: tvm.transform.PassContext) -> tvm.IRModule:
-        mod = partition.partition_for_ascend(mod, soc, fuse=context.opt_level > 0)
-        for name, function in mod.functions_items():
-            if _is_region(function) and _PARTITIONED_FOR not in function.attrs:
-                mod[name] = function.with_attr(_PARTITIONED_FOR, soc.name)
-        return mod
-
-    return tvm.transform.module_pass(run, opt_level=0, name="PartitionForAscend")
 
 
 def RefuseFloat32Regions(precision: str) -> tvm.transform.Pass:

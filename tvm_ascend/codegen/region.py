@@ -18,7 +18,7 @@ from op_strategies.prototype import (
     read_call,
 )
 from relay_passes.ir.blocks import substitute
-from relay_passes.ir.names import blaming, merged_nodes, origin_of
+from relay_passes.ir.names import blaming, origin_of
 from tvm_ascend.codegen.kernels import compile_workload, implementation_for
 from tvm_ascend.codegen.memory import Storage, lay_out
 from tvm_ascend.codegen.plan import CompiledKernel, Launch, RegionPlan, Space
@@ -90,7 +90,7 @@ class _Planner:
         for inner in bindings:
             if (read := read_call(substitute(inner.value, arguments))) is None:
                 raise AscendError(f"The AI Core has no kernel for {inner.value}.")
-            yield Member(inner.var, inner.value, *read)
+            yield Member(inner.var, origin_of(inner.value).nodes, *read)
 
     def value(self, expr: relax.Expr) -> Value | list[Value]:
         if isinstance(expr, relax.Tuple):
@@ -110,7 +110,7 @@ class _Planner:
 
     def run(self, group: Group) -> list[Value]:
         workload, operands = workload_of(group, self.soc)
-        nodes = merged_nodes(origin_of(member.call) for member in group)
+        nodes = tuple(dict.fromkeys(name for member in group for name in member.names))
         values = [self.tensor(operand) for operand in operands]
         results = self.defer(workload, values[0], nodes) if values else None
         if results is None:

@@ -14,7 +14,7 @@ from op_strategies.base.errors import AscendError
 from op_strategies.prototype import OpDef, ParamType, find_op
 from op_strategies.prototype.opdef import CUSTOM
 from relay_passes.custom import Graph, Tensor
-from relay_passes.custom.to_relax import infer_node
+from relay_passes.custom.inference import infer_node
 
 
 class Result(NamedTuple):

@@ -12,7 +12,7 @@ from op_strategies.base.errors import AscendError
 from op_strategies.prototype import OpDef, Port, constant, find_op, read_call, spread
 from op_strategies.prototype.inference import infer_outputs, value_depend
 from op_strategies.prototype.opdef import CUSTOM
-from relay_passes.custom.calls import WAITING
+from relay_passes.ir.opaque import WAITING
 from relay_passes.onnx.schemas import schema_of
 from tvm_ascend.frontend.builder import current
 from tvm_ascend.frontend.sizes import known

@@ -12,8 +12,8 @@ from tvm import relax
 
 from op_strategies.base.errors import AscendError, InternalError
 from op_strategies.prototype import find_op, read_call
-from relay_passes.custom.calls import same_type
 from relay_passes.ir.opaque import Opaque, opaque_call, unknown_type
+from relay_passes.ir.terms import same_type
 from relay_passes.onnx.originals import WEIGHT, Original, graphs_in
 from relay_passes.onnx.schemas import infer_types, schema_of
 from tvm_ascend.frontend.builder import Step

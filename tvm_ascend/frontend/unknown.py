@@ -9,9 +9,9 @@ from tvm import relax
 from op_strategies.base.errors import AscendError, InternalError, internal_error, owning_faults
 from op_strategies.prototype.opdef import Operands
 from op_strategies.prototype.tensors import describe_type
-from relay_passes.custom.calls import same_type
 from relay_passes.ir.names import origin_of, with_folded
 from relay_passes.ir.opaque import Opaque, read_opaque
+from relay_passes.ir.terms import same_type
 from tvm_ascend.frontend.builder import Builder
 from tvm_ascend.frontend.graph import Node, ValueSpec
 from tvm_ascend.frontend.model import MAX_TRIPS

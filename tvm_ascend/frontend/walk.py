@@ -15,8 +15,7 @@ from tvm import relax
 
 from op_strategies.base.errors import AscendError, InternalError, owning_faults
 from op_strategies.prototype import find_op, get_op
-from relay_passes.custom.calls import WAITING
-from relay_passes.ir.opaque import Opaque, opaque_call, read_opaque, unknown_type
+from relay_passes.ir.opaque import WAITING, Opaque, opaque_call, read_opaque, unknown_type
 from relay_passes.onnx.schemas import schema_of
 from tvm_ascend.frontend.bodies import body_of
 from tvm_ascend.frontend.builder import Builder

@@ -1,15 +1,14 @@
 """Refuses what cannot fit in memory, before anything of that size is allocated."""
 
-from collections.abc import Sequence
-
 import tvm
-from tvm import relax
 
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import Soc
 from op_strategies.prototype.tensors import describe_type
-from relay_passes.ir.blocks import rewrite_blocks
-from relay_passes.ir.names import input_names, origin_of
+from relay_passes.ir.module import ModuleGraph
+from relay_passes.ir.names import input_names
+from relay_passes.ir.passes import GraphPass
+from relay_passes.ir.terms import RETURN, flatten
 from tvm_ascend.runtime.host import host_bytes
 from tvm_ascend.runtime.regions import name_nodes
 
@@ -24,25 +23,17 @@ def require_memory(what: str, nbytes: int, soc: Soc) -> None:
             )
 
 
-def RefuseHugeTensors(soc: Soc) -> tvm.transform.Pass:
-    limit = min(soc.memory_bytes, host_bytes())
+def RefuseHugeTensors(soc: Soc) -> GraphPass:
+    def check(graph: ModuleGraph) -> None:
+        limit = min(soc.memory_bytes, host_bytes())
+        for flow in graph.flows.values():
+            for name, param in zip(input_names(flow.function), flow.body.params, strict=True):
+                require_memory(f"Input {name!r}", _nbytes(param.ty), soc)
+            for term in flow.terms():
+                if term.op != RETURN and (nbytes := _nbytes(term.ty)) > limit:
+                    require_memory(f"{name_nodes(flatten(term.names))}: its result", nbytes, soc)
 
-    def check_block(bindings: Sequence[relax.Binding], *_: object) -> Sequence[relax.Binding]:
-        for binding in bindings:
-            if (nbytes := _nbytes(binding.var.ty)) > limit:
-                nodes = name_nodes(origin_of(binding.value).nodes)
-                require_memory(f"{nodes}: its result", nbytes, soc)
-        return bindings
-
-    def run(mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tvm.IRModule:
-        for function in mod.functions.values():
-            if isinstance(function, relax.Function):
-                for name, param in zip(input_names(function), function.params, strict=True):
-                    require_memory(f"Input {name!r}", _nbytes(param.ty), soc)
-        rewrite_blocks(mod, check_block)
-        return mod
-
-    return tvm.transform.module_pass(run, opt_level=0, name="RefuseHugeTensors")
+    return GraphPass("RefuseHugeTensors", 0, check)
 
 
 def _nbytes(ty: tvm.ir.Type) -> int:

@@ -36,8 +36,7 @@ def lower_function(function: Function, mod: tvm.IRModule | None = None) -> relax
         raise AscendError(f"The function gives {relay_type(body.ty)}, not {function.ret_type}.")
     attrs = tvm.ir.DictAttrs({DIALECT: WRITTEN, **dict(function.attrs.items())})
     flow = read(relax.Function(params, body, body.ty, True, attrs))
-    flow.changed = True  # so that writing makes dataflow variables of those that can be
-    result = write(flow)
+    result = write(flow)  # which makes dataflow variables of those that can be
     flow.close()
     return result
 

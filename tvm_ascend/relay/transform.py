@@ -10,8 +10,9 @@ from tvm.ir.transform import ModulePass, Pass, PassContext, PassInfo, Sequential
 import relay_passes
 from op_strategies.base.errors import AscendError
 from relay_passes.ir.flow import Flow
+from relay_passes.ir.module import open_functions
 from relay_passes.ir.terms import Term
-from relay_passes.rewrite.rules import Log, Rule, flow_pass, open_functions, rule_pass
+from relay_passes.rewrite.rules import Log, Rule, flow_pass, rule_pass
 from relay_passes.simplify import (
     algebra,
     casts,
@@ -191,6 +192,6 @@ def function_pass(
 def _each_function(change: Callable[..., Any], mod: tvm.IRModule, context: Any) -> tvm.IRModule:
     mod = lowered(mod)
     result = mod.clone()
-    for name, function in open_functions(mod):
+    for name, function in open_functions(mod).items():
         result[name] = lower_function(as_expr(change(as_expr(function), mod, context)), mod)
     return result

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import tvm
 from tvm import relax
-from tvm.ir.transform import Sequential
 
 from op_strategies.base.errors import AscendError, InternalError
 from op_strategies.platform.soc import Soc
@@ -15,9 +14,10 @@ from op_strategies.prototype import read_call
 from op_strategies.prototype.declared import runs_on_ai_cpu
 from relay_passes.ir.names import folded_nodes, origin_of
 from relay_passes.ir.opaque import read_opaque
+from relay_passes.ir.passes import sequence
 from tvm_ascend.aicpu.lowering import is_operator, static_view
 from tvm_ascend.options import Options
-from tvm_ascend.partition.regions import is_offloaded, why_on_ai_cpu
+from tvm_ascend.partition.regions import refusal, why_on_ai_cpu
 from tvm_ascend.stages import passes_before, values_in
 
 
@@ -61,7 +61,7 @@ def place_nodes(mod: tvm.IRModule, options: Options) -> dict[str, Placement]:
     soc = options.soc
     lenient = dataclasses.replace(soc, cube_dtypes=(*soc.cube_dtypes, "float32"))
     passes = passes_before("PartitionForAscend", dataclasses.replace(options, soc=lenient))
-    mod = Sequential([each for each in passes if each.info.name != "RefuseUnknownNodes"])(mod)
+    mod = sequence([each for each in passes if each.info.name != "RefuseUnknownNodes"])(mod)
     placements: dict[str, Placement] = {}
     for node, found in _placements(mod, soc):
         if node not in placements or _RANKS[found.place] > _RANKS[placements[node].place]:
@@ -96,7 +96,7 @@ def _place(value: relax.Expr, soc: Soc) -> Placement:
     if static_view(value) is not None:
         return Placement(Place.FOLDED, "it only changes a shape")
     try:
-        if is_offloaded(value, soc):
+        if refusal(value, soc) is None:
             return Placement(Place.AI_CORE)
     except InternalError:
         raise

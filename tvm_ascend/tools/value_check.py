@@ -20,8 +20,9 @@ from relay_passes.pipeline import optional_pass_names
 from relay_passes.report import Decline, PassReport, publish, recording
 from tvm_ascend import frontend
 from tvm_ascend.aicpu.lowering import LowerForAiCpu, link
-from tvm_ascend.codegen.byoc import Codegen, PartitionForAscend, RunCodegen
+from tvm_ascend.codegen.byoc import Codegen, RunCodegen
 from tvm_ascend.options import options_of
+from tvm_ascend.partition.regions import PartitionForAscend
 from tvm_ascend.prepare.entry import ENTRY, inputs_of, outputs_of
 from tvm_ascend.tools.inputs.seeded import seeded_inputs
 

@@ -183,7 +183,7 @@ def test_our_own_fault_under_a_pass_is_not_blamed_on_it(monkeypatch, fault, asks
     def innocent(graph, context):
         root = graph.find_node("root")
         graph.set_input(root, 0, graph.add_node("Abs", root.inputs).outputs[0])
-        monkeypatch.setattr("relay_passes.custom.calls.expression", broken)
+        monkeypatch.setattr("relay_passes.custom.drafts.expression", broken)
         if asks_for_type:
             assert graph.add_node("Neg", root.inputs).outputs[0].shape
 

@@ -9,7 +9,7 @@ from tvm.relax import op
 from op_strategies.platform.soc import get_soc
 from tests.kernel_harness import Offloaded, module_of
 from tvm_ascend.codegen.memory import Storage, lay_out
-from tvm_ascend.partition.regions import partition_for_ascend
+from tvm_ascend.partition.regions import PartitionForAscend
 
 SOC = get_soc("910b2")
 X, Y = np.random.default_rng(0).normal(size=(2, 8, 32)).astype("float32")
@@ -33,7 +33,7 @@ def test_regions_never_wait_for_each_other():
         from_a, from_b = emit(op.cumsum(a, 0)), emit(op.cumsum(b, 0))
         return (a + from_b) + (b + from_a)
 
-    mod = partition_for_ascend(module_of(crossed, X, Y), SOC)
+    mod = PartitionForAscend(SOC)(module_of(crossed, X, Y))
     assert relax.analysis.check_well_formed(mod)
     assert len(regions(mod)) == 2
 

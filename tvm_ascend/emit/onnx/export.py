@@ -15,13 +15,13 @@ from pathlib import Path
 
 import onnx
 import tvm
-from tvm.ir.transform import Sequential
 
 from op_strategies.base.errors import AscendError, InternalError, internal_error, owning_faults
 from relay_passes import Graph, Node
 from relay_passes.custom.plugins import active_passes
 from relay_passes.custom.stages import Edit, noting_edits
 from relay_passes.ir.names import enclosing_nodes, origin_of
+from relay_passes.ir.passes import sequence
 from relay_passes.onnx.export import draft_model, no_form
 from relay_passes.onnx.originals import graphs_in
 from relay_passes.report import PassReport, kept_fp32, publish, recording
@@ -194,7 +194,7 @@ class _Export:
 
 
 def _passes(mod: tvm.IRModule, options: Options) -> tvm.IRModule:
-    return Sequential(passes_before("RefuseUnknownNodes", options))(mod)
+    return sequence(passes_before("RefuseUnknownNodes", options))(mod)
 
 
 def _nodes_of(mod: tvm.IRModule) -> set[str]:

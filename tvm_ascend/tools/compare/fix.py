@@ -4,9 +4,8 @@ import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from tvm.ir.transform import Sequential
-
 from relay_passes.ir.names import origin_of
+from relay_passes.ir.passes import sequence
 from tvm_ascend.stages import passes_before, values_in
 from tvm_ascend.tools.compare.comparison import Comparer, Comparison, Outcome
 from tvm_ascend.tools.placement import Place, place_nodes
@@ -62,7 +61,7 @@ def holdable(comparer: Comparer) -> tuple[list[_Unit], tuple[str, ...]]:
     wide = dataclasses.replace(comparer.options, precision="origin")
     placements = place_nodes(comparer.mod, wide)
     barred = tuple(node for node, each in placements.items() if each.place is Place.REFUSED)
-    passed = Sequential(passes_before("RefuseUnknownNodes", wide))(comparer.mod)
+    passed = sequence(passes_before("RefuseUnknownNodes", wide))(comparer.mod)
     calls = dict.fromkeys(frozenset(origin_of(value).nodes) for value in values_in(passed))
     return [unit for unit in calls if unit and unit.isdisjoint(barred)], barred
 

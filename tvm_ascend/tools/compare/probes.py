@@ -12,17 +12,18 @@ import numpy as np
 import tvm
 import tvm_ffi
 from tvm import relax
-from tvm.ir.transform import PassContext, Sequential
+from tvm.ir.transform import PassContext
 
 import tvm_ascend
 from op_strategies.base.errors import OverflowWarning
 from relay_passes.ir.blocks import reads
 from relay_passes.ir.names import OUTPUT_NAMES, merged_nodes, origin_of, output_names
+from relay_passes.ir.passes import sequence
 from relay_passes.report import KEPT_FP32, kept_fp32, recording
 from tvm_ascend.aicpu.lowering import callee_of, is_operator, static_view
-from tvm_ascend.codegen.byoc import PartitionForAscend
 from tvm_ascend.model import Model
 from tvm_ascend.options import Options
+from tvm_ascend.partition.regions import PartitionForAscend
 from tvm_ascend.prepare.entry import ENTRY
 from tvm_ascend.stages import passes_before, values_in
 
@@ -42,7 +43,7 @@ class Probed:
     def __init__(self, mod: tvm.IRModule, options: Options) -> None:
         passes = passes_before("PartitionForAscend", options)
         with recording() as reports:
-            self._mod, self._options = Sequential(passes)(mod), options
+            self._mod, self._options = sequence(passes)(mod), options
         self.kept_fp32 = kept_fp32(reports)
         rewrites = (each for report in reports for each in report.rewrites)
         self.narrowed = {node for each in rewrites if each.rule == KEPT_FP32 for node in each.nodes}
