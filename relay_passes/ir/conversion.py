@@ -34,7 +34,7 @@ def write(flow: Flow) -> relax.Function:
 
 def emitted(
     build: Callable[[relax.BlockBuilder], relax.Expr | None],
-) -> tuple[Sequence[relax.Binding], relax.Expr | None]:
+) -> tuple[Sequence[relax.Binding], Any]:
     """The bindings that `build` emits or nests in its result, and that result with its type."""
     builder = relax.BlockBuilder()
     builder._begin_binding_block()

@@ -23,7 +23,7 @@ class GraphPass(ModulePass):
             graph.close()
             return mod
 
-        info = PassInfo(opt_level, name)
+        info = PassInfo(opt_level, name, [])
         self.__init_handle_by_constructor__(_ffi_transform_api.MakeModulePass, transform, info)
         self.edit, self.is_group = edit, is_group
 

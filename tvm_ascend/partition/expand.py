@@ -27,7 +27,8 @@ def ExpandForAiCore(soc: Soc) -> GraphPass:
 
 def _exposed(block: list[Term], scope: Scope) -> set[Term]:
     """The terms in which a NaN in the wrong channel would show in the block's results."""
-    exposed, hiding = set(), set()
+    exposed = set()
+    hiding: set[Term] = set()
     for term in reversed(block):
         if not hiding.issuperset(map(scope.holder, term.readers)):
             exposed.add(term)
