@@ -78,7 +78,15 @@ class Model:
 
     @forks.held_off()
     def run(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
-        """The outputs by name, in the model's order. The arrays are the caller's to keep."""
+        """The outputs by name, in the model's order. The arrays are the caller's to keep.
+
+        Args:
+            inputs: An array for each of the model's inputs, by name.
+
+        Example:
+            >>> model.run({"x": np.ones((4, 32), "float32")})["y"].shape
+            (4, 16)
+        """
         arrays = arrays_for(self.inputs, inputs)
         variant = self._variant_for(arrays)
         outputs, trace = variant.run(arrays)
@@ -87,9 +95,13 @@ class Model:
 
     @forks.held_off()
     def profile(self, warm: bool = True) -> Profile:
-        """The estimated latency, kernel by kernel. `warm=False` starts with an empty L2.
+        """The estimated latency of each kernel; with free sizes or control flow, in the last run.
 
-        With free dimensions or control flow it describes the last run.
+        Args:
+            warm: Whether L2 holds what an earlier run left. Otherwise it starts empty.
+
+        Example:
+            >>> slowest = max(model.profile().kernels, key=lambda kernel: kernel.time_us)
         """
         if self._manifest.soc is None:
             raise AscendError("The model was not built for an Ascend target, so has no profile.")
@@ -107,7 +119,7 @@ class Model:
         return dataclasses.replace(profile, _as_html=_embedded_page)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one shared library, with the variants compiled so far. Loading it runs its code."""
+        """Write the variants compiled so far to `path`, as one shared library for `load`."""
         with self._lock:
             if not self._variants:
                 raise AscendError(f"Nothing is compiled yet. {self._what_is_free()}")
@@ -163,12 +175,19 @@ def compile(
     opt_level: int | None = None,
     max_trips: int | None = None,
 ) -> Model:
-    """Compile the path of an ONNX file, an `onnx.ModelProto`, an `IRModule` or an `es.Graph`.
+    """Compile for a simulated chip. The current `PassContext` applies, to later variants too.
 
-    Inputs with free dimensions that `shapes` leaves out are compiled for on first use. The current
-    `PassContext` applies, then too; `opt_level` overrides its level, and 0 turns the rewrites and
-    fusion off. `max_trips` limits each ONNX Loop. The other options are those of `target`.
-    A list of `shapes` compiles a variant for each of them now.
+    Args:
+        model: The path of an ONNX or graph file, an `onnx.ModelProto`, an `IRModule` or an
+            `es.Graph`.
+        shapes: Sizes for inputs with free dimensions, by name; a list gives a variant for each.
+            An input that is left out is compiled for on first use.
+        soc, precision, keep_fp32, records: As for `target`.
+        opt_level: Overrides the context's level. 0 turns the rewrites and fusion off.
+        max_trips: The most trips of an ONNX Loop.
+
+    Example:
+        >>> model = tvm_ascend.compile("net.onnx", {"x": (4, 32)}, soc="310p3", precision="fp16")
     """
     soc = get_soc(soc)
     listed, shapes = (shapes, None) if isinstance(shapes, list) else ([], shapes)
@@ -205,7 +224,12 @@ def compile(
 
 @forks.held_off()
 def load(path: str | os.PathLike[str]) -> Model:
-    """Read what `Model.save` or `export_library` of `relay.build` wrote. This runs its code."""
+    """Read what `Model.save` or `export_library` wrote to `path`. This runs the file's code.
+
+    Example:
+        >>> model.save("net.so")
+        >>> outputs = tvm_ascend.load("net.so").run({"x": x})
+    """
     load_library()
     library = saved.SavedLibrary(path)
     variants = variants_in(library.root)

@@ -38,7 +38,11 @@ class Backend(base.Backend):
 
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> PreparedModel:
-        """Takes the options of `tvm_ascend.compile`."""
+        """Compile `model` for the device "CPU". `kwargs` are options of `tvm_ascend.compile`.
+
+        Example:
+            >>> (y,) = tvm_ascend.onnx_backend.prepare(onnx.load("net.onnx"), soc="910b4").run([x])
+        """
         if not cls.supports_device(device):
             raise AscendError(f"The device is 'CPU', where the simulator runs, not {device!r}.")
         # ONNX's test runner passes its tolerances along.

@@ -35,9 +35,14 @@ def target(
 ) -> Target:
     """The target for `relay.build` and `tvm.compile`.
 
-    `soc` is a chip's name, or a TOML file that describes one. `precision` is "origin", the model's
-    own dtypes, or "fp16". `keep_fp32` names nodes that stay in fp32 all the same. `records` is a
-    file that `tvm-ascend tune` wrote.
+    Args:
+        soc: A chip's name, or a TOML file that describes one.
+        precision: "origin" for the model's own dtypes, or "fp16".
+        keep_fp32: The nodes that stay in fp32 all the same.
+        records: A file that `tvm-ascend tune` wrote.
+
+    Example:
+        >>> executable = tvm.compile(mod, tvm_ascend.target("910b4", "fp16"))
     """
     nodes = [keep_fp32] if isinstance(keep_fp32, str) else sorted(keep_fp32)
     options = Options(get_soc(soc), precision, frozenset(nodes))

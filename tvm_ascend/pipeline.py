@@ -83,7 +83,13 @@ def partition_for_ascend(
 ) -> tvm.IRModule:
     """Move what the AI Core can run into functions with the attribute `Codegen="ascend"`.
 
-    `params` gives inputs their values first. The result suits `RunCodegen` and `tvm.compile`.
+    Args:
+        mod: A module of Relax or Relay.
+        params: Values by name for the inputs that are to be constants.
+        soc: The chip, which a later `tvm.compile` has to name too.
+
+    Example:
+        >>> executable = tvm.compile(tvm_ascend.partition_for_ascend(mod), "ascend")
     """
     return sequence(partition_passes(get_soc(soc)))(bind_params(without_relay(mod), params or {}))
 

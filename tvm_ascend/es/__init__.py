@@ -1,9 +1,4 @@
-"""Eager Style: build a graph by calling operators as functions.
-
-builder = es.GraphBuilder("net")
-x = builder.input("x", (4, 32))
-model = tvm_ascend.compile(builder.build({"y": es.Relu(x @ weight + 1.0)}))
-"""
+"""Eager Style: build a graph by calling operators as functions. See `GraphBuilder`."""
 
 from tvm_ascend.es.builder import GraphBuilder as GraphBuilder
 from tvm_ascend.es.builder import TensorHolder as TensorHolder

@@ -11,7 +11,16 @@ from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import Attrs, TensorDesc, get_op
 from op_strategies.prototype.spellings import RUNNABLE_DTYPES, dtype_named
 from tvm_ascend.es.graph import Graph
-from tvm_ascend.es.steps import Argument, Call, Constant, Input, Replay, Result, Step, prototype_of
+from tvm_ascend.es.steps import (
+    Argument,
+    Call,
+    Constant,
+    Input,
+    Replay,
+    Result,
+    Statement,
+    prototype_of,
+)
 
 TensorLike: TypeAlias = np.ndarray | np.generic | bool | int | float | Sequence[Any]
 
@@ -61,14 +70,22 @@ class TensorHolder:
 
 
 class GraphBuilder:
-    """Each call is checked as it is made, as far as its operator is registered."""
+    """Builds a graph called `name`. Each call of a registered operator is checked as it is made.
+
+    Example:
+        >>> builder = es.GraphBuilder("net")
+        >>> data = builder.input("x", (4, 32))
+        >>> graph = builder.build({"y": es.Relu(data @ np.ones((32, 16), "float32") + 1.0)})
+        >>> model = tvm_ascend.compile(graph)
+    """
 
     def __init__(self, name: str = "main") -> None:
         self.name = name
-        self._steps: list[Step] = []
+        self._steps: list[Statement] = []
         self._replay: Replay | None = Replay(name)
 
     def input(self, name: str, shape: Sequence[int], dtype: Any = "float32") -> TensorHolder:
+        """Add an input of fixed sizes. `dtype` is a name or a NumPy type."""
         if any(isinstance(step, Input) and step.name == name for step in self._steps):
             raise AscendError(f"The graph already has an input named {name!r}.")
         try:
@@ -96,7 +113,7 @@ class GraphBuilder:
         results = {str(name): self._own(tensor, "An output") for name, tensor in outputs.items()}
         return Graph(self.name, tuple(self._steps), results)
 
-    def _add(self, step: Step) -> int:
+    def _add(self, step: Statement) -> int:
         if isinstance(step, Call) and prototype_of(step) is None:
             self._replay = None
         if self._replay is not None:

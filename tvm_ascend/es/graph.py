@@ -9,7 +9,7 @@ from op_strategies.base.reading import read_bytes
 from op_strategies.prototype.blame import at
 from relay_passes import custom
 from tvm_ascend.es import graph_file
-from tvm_ascend.es.steps import Replay, Result, Step
+from tvm_ascend.es.steps import Replay, Result, Statement
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +17,7 @@ class Graph:
     """Goes to `tvm_ascend.compile`, or to a graph file."""
 
     name: str
-    _steps: tuple[Step, ...]
+    _steps: tuple[Statement, ...]
     _outputs: Mapping[str, Result]
 
     def editable(self) -> custom.Graph:
@@ -38,7 +38,14 @@ class Graph:
 
 
 def load(path: str | os.PathLike[str]) -> Graph:
-    """Read a graph file. It holds no code."""
+    """Read the graph file at `path`. It holds no code.
+
+    Example:
+        >>> builder = es.GraphBuilder("net")
+        >>> builder.build(es.Relu(builder.input("x", (4,)))).save("net.json")
+        >>> es.load("net.json")
+        <Graph 'net' of 2 nodes>
+    """
     data = read_bytes(path, "the graph file", graph_file.MAX_BYTES)
     with at(os.fspath(path)):
         return Graph(*graph_file.decode(data))

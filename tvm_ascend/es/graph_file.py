@@ -24,7 +24,7 @@ from op_strategies.base.errors import AscendError, reworded
 from op_strategies.base.reading import GIB, as_text, check_version
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype.spellings import dtype_named
-from tvm_ascend.es.steps import Call, Constant, Input, Result, Step
+from tvm_ascend.es.steps import Call, Constant, Input, Result, Statement
 
 FORMAT, VERSION = "tvm-ascend graph", 1
 MAX_BYTES = 8 * GIB
@@ -38,13 +38,13 @@ def is_graph_file(path: str | os.PathLike[str]) -> bool:
         return as_text(file.read(256)).lstrip().startswith("{")
 
 
-def encode(name: str, steps: Sequence[Step], outputs: Mapping[str, Result]) -> str:
+def encode(name: str, steps: Sequence[Statement], outputs: Mapping[str, Result]) -> str:
     lines = ",\n".join(json.dumps(_encode_step(step)) for step in steps)
     head = json.dumps({"format": FORMAT, "version": VERSION, "name": name})[:-1]
     return f'{head}, "steps": [\n{lines}\n], "outputs": {json.dumps(_encode(outputs))}}}\n'
 
 
-def _encode_step(step: Step) -> Any:
+def _encode_step(step: Statement) -> Any:
     if isinstance(step, Input):
         return {"input": step.name, "shape": step.shape, "dtype": step.dtype}
     if isinstance(step, Constant):
@@ -63,7 +63,7 @@ def _encode(value: Any) -> Any:
     return [_encode(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def decode(data: bytes) -> tuple[str, tuple[Step, ...], dict[str, Result]]:
+def decode(data: bytes) -> tuple[str, tuple[Statement, ...], dict[str, Result]]:
     try:
         document = json.loads(data)
     except (ValueError, RecursionError) as error:
@@ -87,7 +87,7 @@ def _field(fields: Any, name: str, kind: type) -> Any:
     return fields[name]
 
 
-def _decode_step(fields: Any) -> Step:
+def _decode_step(fields: Any) -> Statement:
     if isinstance(fields, dict) and "input" in fields:
         dtype = dtype_named(_field(fields, "dtype", str))
         return Input(_field(fields, "input", str), _shape(fields), dtype)

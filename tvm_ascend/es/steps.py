@@ -47,7 +47,7 @@ class Call:
     name: str = ""
 
 
-Step = Input | Constant | Call
+Statement = Input | Constant | Call
 
 
 def prototype_of(call: Call) -> OpDef | None:
@@ -61,7 +61,7 @@ class Replay:
         self.graph = Graph(name)
         self.results: list[Sequence[Tensor]] = []
 
-    def add(self, step: Step) -> None:
+    def add(self, step: Statement) -> None:
         if isinstance(step, Input):
             self.results.append([self.graph.add_input(step.name, step.shape, step.dtype)])
         elif isinstance(step, Constant):

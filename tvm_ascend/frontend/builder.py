@@ -23,13 +23,13 @@ _CURRENT: ContextVar["Builder"] = ContextVar("builder")
 
 
 @dataclass(eq=False)
-class Step:
+class Binding:
     """One binding."""
 
     serial: int
     var: relax.Var
     value: relax.Expr
-    inputs: Sequence["Step"]
+    inputs: Sequence["Binding"]
     nodes: tuple[str, ...]
     is_constant: bool  # no parameter reaches it
     is_cast: bool = False  # a MatchCast, which may define symbolic sizes
@@ -62,10 +62,10 @@ class Builder:
         self.computed: set[str] = set()  # the nodes that some kept call stands for
         self.wide: set[str] = set()  # the nodes whose steps need float32
         self.enclosing: set[str] = set()  # the nodes that hold other nodes
-        self.steps: list[Step] = []  # of the innermost scope
+        self.steps: list[Binding] = []  # of the innermost scope
         self.count = 0
         self._memory_bytes = memory_bytes
-        self._by_var: dict[int, Step] = {}
+        self._by_var: dict[int, Binding] = {}
 
     @contextlib.contextmanager
     def active(self) -> Iterator["Builder"]:
@@ -84,7 +84,7 @@ class Builder:
         finally:
             self.steps = outer
 
-    def step_of(self, expr: relax.Expr) -> Step | None:
+    def step_of(self, expr: relax.Expr) -> Binding | None:
         return self._by_var.get(expr.__chandle__())
 
     def check_size(self, shape: tuple[int, ...], dtype: str) -> None:
@@ -110,7 +110,7 @@ class Builder:
         step.is_cast = True
         return step.var
 
-    def _bind(self, value: relax.Expr, ty: tvm.ir.Type, operands: Sequence[relax.Expr]) -> Step:
+    def _bind(self, value: relax.Expr, ty: tvm.ir.Type, operands: Sequence[relax.Expr]) -> Binding:
         steps = [self.step_of(operand) for operand in operands if isinstance(operand, relax.Var)]
         is_constant = (
             all(step is not None and step.is_constant for step in steps)
@@ -118,7 +118,7 @@ class Builder:
             and _is_closed(value)
         )
         var = relax.Var(f"v{self.count}", ty)
-        step = Step(self.count, var, value, list(filter(None, steps)), self.nodes, is_constant)
+        step = Binding(self.count, var, value, list(filter(None, steps)), self.nodes, is_constant)
         self.count += 1
         self.steps.append(step)
         self._by_var[var.__chandle__()] = step
@@ -134,9 +134,9 @@ class Builder:
             step.tensors = step.tensors or [""] * width
             step.tensors[index] = tensor
 
-    def ancestors(self, roots: Iterable[Step | None], since: int = 0) -> list[Step]:
+    def ancestors(self, roots: Iterable[Binding | None], since: int = 0) -> list[Binding]:
         """The roots and all that they need, in order, leaving out steps older than `since`."""
-        found: set[Step] = set()
+        found: set[Binding] = set()
         pending = list(filter(None, roots))
         while pending:
             if (step := pending.pop()) not in found and step.serial >= since:
@@ -164,7 +164,7 @@ class Builder:
             return relax.transform.DeadCodeElimination()(mod) if len(mod.functions) > 1 else mod
 
 
-def sequence(steps: Sequence[Step], result: relax.Expr) -> relax.SeqExpr:
+def sequence(steps: Sequence[Binding], result: relax.Expr) -> relax.SeqExpr:
     """Control flow stands in plain blocks, and all else in dataflow blocks between them."""
     blocks = [
         (relax.BindingBlock if is_control else relax.DataflowBlock)([s.binding() for s in group])

@@ -31,9 +31,9 @@ from tvm_ascend.frontend.tensor import (
 from tvm_ascend.frontend.weights import Unsupported
 
 # A loop with a fixed number of trips is written out if that takes no more calls than this.
-_MOST_UNROLLED = 4096
+_MAX_UNROLLED = 4096
 # The same, for one that cannot be a function: it builds a sequence, or its ranks change.
-_MOST_UNROLLED_AT_NEED = 200_000
+_MAX_UNROLLED_AT_NEED = 200_000
 _LONGEST_SCAN = 1 << 24  # of an axis whose size depends on the data
 
 # trip(number, carried values) gives whether to go on, the carried values, and one row of each
@@ -119,7 +119,7 @@ def loop(
     """The last carried values, and the stacked rows. More than `limit` trips are an error."""
     trips, go = None if trips is None else trips.reshape(), go.reshape()
     fixed = None if trips is None or (array := known(trips)) is None else int(array)
-    if fixed is not None and (done := _unrolled(trip, carried, fixed, go, limit, _MOST_UNROLLED)):
+    if fixed is not None and (done := _unrolled(trip, carried, fixed, go, limit, _MAX_UNROLLED)):
         return done
     try:
         return _rolled(trip, carried, trips, fixed, go, limit)
@@ -127,7 +127,7 @@ def loop(
         if trips is not None and fixed is None:
             raise
         count = limit + 1 if fixed is None else fixed
-        if done := _unrolled(trip, carried, count, go, limit, _MOST_UNROLLED_AT_NEED):
+        if done := _unrolled(trip, carried, count, go, limit, _MAX_UNROLLED_AT_NEED):
             return done
         raise
 

@@ -6,7 +6,7 @@ from tvm_ascend.frontend.custom import converter_for
 from tvm_ascend.frontend.graph import Function, FunctionKey, Graph, Node, ValueSpec
 
 # A vector of floats up to this length may be scales or bounds; a longer one is data.
-_MOST_FLOATS = 16
+_MAX_FLOATS = 16
 # These read only the shape or dtype of their inputs, from this one on.
 _READS_NO_VALUE = {"Shape": 0, "Size": 0, "EyeLike": 0, "CastLike": 1}
 
@@ -29,7 +29,7 @@ def _may_hold_sizes(spec: ValueSpec) -> bool:
         return spec.shape is None or len(spec.shape) <= 1
     if spec.shape is None or len(spec.shape) > 1:
         return False
-    return all(isinstance(size, int) and size <= _MOST_FLOATS for size in spec.shape)
+    return all(isinstance(size, int) and size <= _MAX_FLOATS for size in spec.shape)
 
 
 def _union(parts: list[Sources]) -> Sources:

@@ -16,7 +16,7 @@ from relay_passes.ir.opaque import Opaque, opaque_call, unknown_type
 from relay_passes.ir.terms import same_type
 from relay_passes.onnx.originals import WEIGHT, Original, graphs_in
 from relay_passes.onnx.schemas import infer_types, schema_of
-from tvm_ascend.frontend.builder import Step
+from tvm_ascend.frontend.builder import Binding
 from tvm_ascend.frontend.custom import converter_for
 from tvm_ascend.frontend.graph import Graph, Node, ValueSpec, text_of
 from tvm_ascend.frontend.model import OnnxModel
@@ -229,7 +229,7 @@ class KeepingWalk(Walk):
         except AscendError:  # ATC may know it; and the checker sees to an invalid one
             return None
 
-    def _may_stay(self, node: Node, steps: Sequence[Step], choice: bool | None) -> bool:
+    def _may_stay(self, node: Node, steps: Sequence[Binding], choice: bool | None) -> bool:
         if choice is not None:
             return not choice
         found = [_op_type(step) for step in steps if not step.is_constant]
@@ -349,7 +349,7 @@ def _decided_branch(node: Node, inputs: Sequence[Value], attrs: Mapping[str, Any
     return branch if fits else None
 
 
-def _op_type(step: Step) -> str:
+def _op_type(step: Binding) -> str:
     if isinstance(step.value, relax.TupleGetItem):
         return "Item"
     if (parsed := read_call(step.value)) is not None:

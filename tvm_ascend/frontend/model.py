@@ -118,7 +118,16 @@ class OnnxModel:
 def from_onnx(
     model: Source, shapes: Shapes | None = None, values: Mapping[str, Any] | None = None
 ) -> tvm.IRModule:
-    """Import a model, or the file at a path. See `OnnxModel.to_relax`."""
+    """Import a model as Relax.
+
+    Args:
+        model: An `onnx.ModelProto`, or the path of a file.
+        shapes: Sizes by name, for the inputs that have free dimensions.
+        values: Arrays by name, for the inputs whose values decide a shape.
+
+    Example:
+        >>> mod = tvm_ascend.frontend.from_onnx("net.onnx", {"x": (4, 32)})
+    """
     return OnnxModel(model).to_relax(shapes, values)
 
 

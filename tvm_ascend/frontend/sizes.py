@@ -12,11 +12,11 @@ from tvm import relax, tirx
 
 from op_strategies.lang.index import plain
 from op_strategies.prototype import array_of, read_call
-from tvm_ascend.frontend.builder import Step, current, sequence
+from tvm_ascend.frontend.builder import Binding, current, sequence
 from tvm_ascend.frontend.tensor import Size, Tensor, op, simplified
 from tvm_ascend.frontend.weights import Unsupported
 
-_MOST_ENTRIES = 64
+_MAX_ENTRIES = 64
 _MOVING = {"Reshape", "Concat", "Slice", "Expand", "Tile", "Transpose", "Gather"}
 
 
@@ -57,8 +57,8 @@ def entries(x: Tensor) -> list[Size | None]:
     if not x.is_static:
         raise Unsupported("The rank of its result depends on the data.")
     builder = current()
-    found: dict[Step, np.ndarray | None] = {}
-    if x.size <= _MOST_ENTRIES and (last := builder.step_of(x.expr)) is not None:
+    found: dict[Binding, np.ndarray | None] = {}
+    if x.size <= _MAX_ENTRIES and (last := builder.step_of(x.expr)) is not None:
         for step in builder.ancestors([last]):
             found[step] = _follow(step, found)
         if (result := found[last]) is not None:
@@ -87,7 +87,7 @@ def _objects(items: list[Any], shape: tuple[int, ...]) -> np.ndarray:
     return np.fromiter(items, object, len(items)).reshape(shape)
 
 
-def _follow(step: Step, found: dict[Step, np.ndarray | None]) -> np.ndarray | None:
+def _follow(step: Binding, found: dict[Binding, np.ndarray | None]) -> np.ndarray | None:
     """The result of one step as an array of TIR expressions and Nones."""
     value = step.value
     if isinstance(value, relax.Call) and getattr(value.op, "name", "") == "relax.shape_to_tensor":
@@ -96,7 +96,7 @@ def _follow(step: Step, found: dict[Step, np.ndarray | None]) -> np.ndarray | No
         return None
     node, operands = parsed
     if not all(
-        d.is_static and d.size <= _MOST_ENTRIES and "float" not in d.dtype for d in node.tensors
+        d.is_static and d.size <= _MAX_ENTRIES and "float" not in d.dtype for d in node.tensors
     ):
         return None
 

@@ -18,7 +18,7 @@ from tvm_ascend.frontend.model import MAX_TRIPS
 from tvm_ascend.frontend.tensor import Tensor, Untyped, fields, tensor, typed
 from tvm_ascend.frontend.walk import NEWEST_OPSET, Frame, Value, Walk, new_walk, refusal
 
-_MOST_LISTED = 200
+_MAX_LISTED = 200
 
 
 def _values(body: relax.Expr) -> Iterator[relax.Expr]:
@@ -141,9 +141,9 @@ def refuse_unknown(mod: tvm.IRModule) -> None:
     lines = list(dict.fromkeys(filter(None, refusals)))
     if not lines:
         raise AscendError(f"{len(calls)} nodes have inputs of unknown type.")
-    more = [f"and {len(lines) - _MOST_LISTED} more"] if len(lines) > _MOST_LISTED else []
+    more = [f"and {len(lines) - _MAX_LISTED} more"] if len(lines) > _MAX_LISTED else []
     raise AscendError(
         f"The model has {len(lines)} node{'s' * (len(lines) > 1)} that cannot be compiled:\n  "
-        + "\n  ".join([*lines[:_MOST_LISTED], *more])
+        + "\n  ".join([*lines[:_MAX_LISTED], *more])
         + "\nA custom pass can replace a node, and a custom operator can implement one."
     )

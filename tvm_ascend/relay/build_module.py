@@ -90,7 +90,20 @@ def build(
     params: Mapping[str, Any] | None = None,
     mod_name: str = "default",
 ) -> GraphExecutorFactoryModule:
-    """Compile for "ascend", "ascend/<soc>" or "llvm", with the inputs in `params` as constants."""
+    """Compile a module for the graph executor.
+
+    Args:
+        ir_mod: The module, or its main function.
+        target: "ascend", "ascend/<soc>", "llvm", or what `tvm_ascend.target` returns.
+        params: Values by name for the inputs that are to be constants.
+        mod_name: The name under which the library gives the executor.
+
+    Example:
+        >>> lib = relay.build(mod, "ascend")
+        >>> executor = tvm.contrib.graph_executor.GraphModule(lib["default"](tvm.cpu()))
+        >>> executor.run(x=x)
+        >>> y = executor.get_output(0).numpy()
+    """
     if not isinstance(ir_mod, tvm.IRModule | relax.Function):
         raise AscendError(f"relay.build takes an IRModule, not a {type(ir_mod).__name__}.")
     chosen = getattr(executor, "name", executor or "graph"), getattr(runtime, "name", "cpp")

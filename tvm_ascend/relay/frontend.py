@@ -25,10 +25,14 @@ def from_onnx(
     convert_config: Mapping[str, Any] | None = None,
     export_node_renamed_model_path: str | None = None,
 ) -> tuple[tvm.IRModule, dict[str, tvm.runtime.Tensor]]:
-    """The module and its parameters. `shape` may be left out where the file fixes the shapes.
+    """The module and its parameters, of which there are none: weights are always constants.
 
-    The weights are always constants of the module, so there are no parameters. The file's own
-    dtypes and opset hold, and the remaining arguments have no effect.
+    Args:
+        model: The file's own dtypes and opset hold, so the arguments after `shape` have no effect.
+        shape: Sizes by name, for the inputs that have free dimensions.
+
+    Example:
+        >>> mod, params = relay.frontend.from_onnx(onnx.load("net.onnx"), {"x": (4, 32)})
     """
     mod = frontend.from_onnx(model, shape)
     mod["main"] = mod["main"].with_attr(DIALECT, IMPORTED)

@@ -57,7 +57,7 @@ class Operator:
                 return self.apply(call.args, plain_attrs(call.attrs))
 
         def infer(call: relax.Call) -> tvm.ir.Type:
-            return self.rehearse(call.args, plain_attrs(call.attrs))[1].ty
+            return self.trial_lowering(call.args, plain_attrs(call.attrs))[1].ty
 
         return define_op(PREFIX + self.name, "An operator of Relay", infer, lower)
 
@@ -66,7 +66,7 @@ class Operator:
             raise AscendError(f"it takes {len(self.inputs)} inputs, not {len(operands)}")
         return self.lower(**dict(zip(self.inputs, operands, strict=True)), **attrs)
 
-    def rehearse(
+    def trial_lowering(
         self, operands: Sequence[relax.Expr], attrs: Mapping[str, Any]
     ) -> tuple[int, relax.Expr]:
         """How many bindings come before the typed result, and that result."""

@@ -234,7 +234,7 @@ def _as_relax(
     operator: Operator, call: Call, operands: list[relax.Expr], attrs: dict[str, Any]
 ) -> relax.Call:
     """Relax's own operator if that reads back as the same one, so that the passes know it."""
-    steps, value = operator.rehearse(operands, attrs)
+    steps, value = operator.trial_lowering(operands, attrs)
     if steps == 0 and isinstance(value, relax.Call) and (read := READERS.get(value.op.name)):
         again = read(value, *[call] * len(value.args))  # any arguments do, to learn the operator
         if isinstance(again, Call) and again.op.same_as(call.op):

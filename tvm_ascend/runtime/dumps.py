@@ -91,8 +91,15 @@ def dumping(
 ) -> Iterator[None]:
     """Dump each launch of a user's AI CPU kernel that this thread makes inside the block.
 
-    `enable_dump` covers those that succeed: their "input", their "output", or "all", which adds
-    the logs. `exception_dump` covers one that fails, with its inputs and logs.
+    Args:
+        dump_path: The folder.
+        enable_dump: Whether to dump the launches that succeed.
+        dump_mode: What of those to dump: "input", "output", or "all", which adds the logs.
+        exception_dump: Whether to dump a launch that fails, with its inputs and logs.
+
+    Example:
+        >>> with tvm_ascend.dumping("dumps", exception_dump=True):
+        ...     outputs = model.run({"x": x})
     """
     if dump_mode not in DUMP_MODES:
         raise AscendError(f"dump_mode is one of {', '.join(DUMP_MODES)}, not {dump_mode!r}.")

@@ -1,4 +1,4 @@
-"""The attention operators of com.microsoft, spelled out as exporters do. FuseAttention joins them.
+"""The attention operators of com.microsoft, decomposed as exporters do. FuseAttention joins them.
 
 Heads are (batch, heads, positions, size) throughout.
 """

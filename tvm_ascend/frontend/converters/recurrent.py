@@ -47,7 +47,7 @@ class Cell:
 
 
 # step(cell, the input's product with its bias, *state) gives the next state.
-Step = Callable[..., Sequence[Tensor]]
+Transition = Callable[..., Sequence[Tensor]]
 
 
 def _activations(names: Sequence[str], **lists: Sequence[float]) -> Iterator[Activation]:
@@ -66,7 +66,7 @@ def _hidden_size(r: Tensor, gates: int) -> int:
 
 
 def _layer(
-    step: Step,
+    step: Transition,
     usual: Sequence[str],
     inputs: tuple[Tensor, Tensor, Tensor, Tensor | None, Tensor | None],
     initial: Sequence[Tensor | None],

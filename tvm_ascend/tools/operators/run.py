@@ -25,7 +25,18 @@ class OpRun:
 def run_op(
     op: OpDef | str, *inputs: Any, attrs: Mapping[str, Any] | None = None, soc: str = DEFAULT_SOC
 ) -> OpRun:
-    """Each input is an array, None if it is absent, or a list of arrays if it is dynamic."""
+    """Compile and run one operator, for its `outputs` and its `profile`.
+
+    Args:
+        op: A registered operator, or its type.
+        inputs: Each is an array, None if it is absent, or a list of arrays if it is dynamic.
+        attrs: The attributes, by name.
+        soc: The chip.
+
+    Example:
+        >>> tvm_ascend.run_op("LeakyRelu", np.float32([-2, 3]), attrs={"alpha": 0.5}).outputs
+        (array([-1.,  3.], dtype=float32),)
+    """
     op, attrs = get_op(op) if isinstance(op, str) else op, attrs or {}
     feeds: dict[str, np.ndarray] = {}
     params: list[relax.Var] = []
