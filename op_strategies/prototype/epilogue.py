@@ -22,7 +22,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Step:
+class FusedCall:
     op: Prototype
     attrs: Attrs
     arguments: tuple[Source, ...]
@@ -37,7 +37,7 @@ class Epilogue:
     """
 
     dtype: str  # of value 0
-    steps: tuple[Step, ...]
+    steps: tuple[FusedCall, ...]
     operands: tuple[TensorDesc, ...]
 
     def apply(self, value: tirx.Expr, operands: Sequence[tirx.Expr]) -> tirx.Expr:

@@ -17,10 +17,10 @@ from op_strategies.prototype.spellings import (
     Vocabulary,
     attr_type_named,
     dtype_named,
-    folded,
     format_named,
     identifier,
     need_named,
+    normalised,
     param_type_named,
 )
 
@@ -40,7 +40,7 @@ _LANGUAGES = Vocabulary("a language", ("cpp", "python"), {"c++": "cpp", "py": "p
 _REAL = tuple(dtype for dtype in RUNNABLE_DTYPES if dtype != "bool")
 _QUANTIZED = ("qint8", "quint8", "qint16", "quint16", "qint32")
 _NUMBERS = (*_REAL, "complex64", "complex128", *_QUANTIZED)
-# The vendor's names for several dtypes at once, as `folded` spells them.
+# The vendor's names for several dtypes at once, as `normalised` spells them.
 DTYPE_GROUPS = {
     "realnumbertype": _REAL,
     "numbertype": _NUMBERS,
@@ -158,7 +158,11 @@ def _port(entry: Any, place: str, lengths: dict[str, int]) -> Port:
         words = value.split(",") if isinstance(value, str) else value
         if not isinstance(words, list):
             raise AscendError(f"{place}.{key}: expected a list of names.")
-        if key == "type" and len(words) == 1 and (group := DTYPE_GROUPS.get(folded(str(words[0])))):
+        if (
+            key == "type"
+            and len(words) == 1
+            and (group := DTYPE_GROUPS.get(normalised(str(words[0]))))
+        ):
             lists["dtype_list"] = group
             continue
         read = []

@@ -39,7 +39,7 @@ _ATTR_TYPES = (*_SINGLE, *(f"list_{kind}" for kind in (*_SINGLE, "list_int", "li
 _ATTR_ALIASES = {"str": "string", "list_str": "list_string", "int64": "int"}
 
 
-def folded(word: str) -> str:
+def normalised(word: str) -> str:
     """ListInt, list_int and list(int) are one word."""
     return re.sub(r"[\s_()-]", "", word).lower()
 
@@ -54,16 +54,16 @@ class Vocabulary:
     ) -> None:
         self.what, self.words, self.prefix = what, tuple(words), prefix
         spelled = {word: word for word in self.words} | dict(aliases or {})
-        self._meanings = {folded(spelling): word for spelling, word in spelled.items()}
+        self._meanings = {normalised(spelling): word for spelling, word in spelled.items()}
 
     def find(self, spelling: object) -> str | None:
         if not isinstance(spelling, str):
             return None
-        key = folded(spelling).removeprefix("ge::")
+        key = normalised(spelling).removeprefix("ge::")
         return self._meanings.get(key) or self._meanings.get(key.removeprefix(self.prefix))
 
     def closest(self, spelling: object) -> str | None:
-        text = folded(spelling[:100]) if isinstance(spelling, str) else ""
+        text = normalised(spelling[:100]) if isinstance(spelling, str) else ""
         close = difflib.get_close_matches(text, self._meanings, n=1, cutoff=0.7)
         return self._meanings[close[0]] if close else None
 

@@ -24,7 +24,7 @@ from relay_passes.simplify.rounding import limits
 
 _MASKING = -1e4  # at or below this, a constant that replaces a score is a mask
 _ABSORBING = -1e20  # and at or below this, adding a score to it changes nothing
-_MOST_MASKS = 3
+_MAX_MASKS = 3
 
 
 def _selected(select: Term, at: int, masks: list[Term], is_last: bool) -> Term:
@@ -54,7 +54,7 @@ def _scores(term: Term, depth: int = 0) -> tuple[Product, list[Term], list[Term]
         places = [at for at in (1, 2) if _is_fill(term.args[3 - at])]
     else:
         places = [0, 1] if term.op == "add" else []
-    for at in places if depth < _MOST_MASKS else ():
+    for at in places if depth < _MAX_MASKS else ():
         if term.args[at].shape == term.shape and (found := _scores(term.args[at], depth + 1)):
             product, masks, chain = found
             if term.op == "where":

@@ -123,9 +123,9 @@ def _ends_excursion(term: Term, operands: Sequence[_Sizes], own: _Sizes) -> bool
     return False
 
 
-def _terms_in(fold: Term) -> int:
+def _terms_in(reduction: Term) -> int:
     """How many elements meet in each of its results."""
-    return max((fold.args[0].size or 1 << 16) // (fold.size or 1), 1)
+    return max((reduction.args[0].size or 1 << 16) // (reduction.size or 1), 1)
 
 
 def _is_mean(term: Term) -> bool:

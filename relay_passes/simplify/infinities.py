@@ -173,11 +173,11 @@ class _Marks:
         return _either(added, rows)
 
 
-def _along(fold: Callable[..., relax.Expr], mark: Term, term: Term, axes: list[int]) -> Term:
+def _along(reduce: Callable[..., relax.Expr], mark: Term, term: Term, axes: list[int]) -> Term:
     """The lines along `axes` of `term` that are marked anywhere (max) or everywhere (min)."""
     if mark.ndim < term.ndim:
         mark = call(_op.reshape, mark, (1,) * (term.ndim - mark.ndim) + mark.shape)
-    return call(fold, mark, axes, keepdims=True)
+    return call(reduce, mark, axes, keepdims=True)
 
 
 def _moved(move: Term, data: list[Term], marks: list[Term | None]) -> Term | None:

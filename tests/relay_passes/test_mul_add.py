@@ -104,6 +104,7 @@ def half(value):
         (lambda x: x * const(rand(1, 48, 1)) * const(rand(2, 40)), rand(0, 1), "much larger"),
         (lambda x: (x + const(2)) * a, rand(0, 1), "larger tensor"),
         (lambda x: op.floor(x * const(7) / const(49)), np.float32([7, 21]), "rounded"),
+        (lambda x: op.floor_divide(x * const(7) / const(49), a), np.float32([7]), "rounded"),
         (lambda x: x * const(99, "int8") * const(9, "int8"), np.int8([1]), "overflow int8"),
         (lambda x: (t := x * a, t * b), X, "also an output"),
         (lambda x: (t := x * a) * b + t, X, "used elsewhere"),

@@ -11,7 +11,8 @@ import tvm
 from tvm import relax
 
 from op_strategies.base.errors import AscendError, InternalError
-from op_strategies.prototype import find_op, read_call
+from op_strategies.prototype import Trait, find_op, read_call
+from op_strategies.prototype.registry import facts_of_type
 from relay_passes.ir.opaque import Opaque, opaque_call, unknown_type
 from relay_passes.ir.terms import same_type
 from relay_passes.onnx.originals import WEIGHT, Original, graphs_in
@@ -28,7 +29,7 @@ from tvm_ascend.frontend.weights import Unreadable
 
 _KEPT = "It is written as it came."
 _QUANTISING = ("QuantizeLinear", "DequantizeLinear")
-_PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+_PRODUCTS = Trait.MATMUL | Trait.CONVOLUTION
 _RECURRENT = ("RNN", "GRU", "LSTM")
 # Every runtime has these, so a node may be written as one of them. Passes know them best.
 _BASIC = ("Add", "Cast", "Div", "Expand", "Max", "Min", "Mul", "Reshape", "Slice", "Square")
@@ -200,7 +201,8 @@ class KeepingWalk(Walk):
         # Runtimes know a quantised operator by the pattern: dequantise, compute, quantise.
         is_after = any(isinstance(x, Tensor) and x.expr in self._dequantised for x in inputs)
         is_before = any((frame.prefix, name) in self._to_quantise for name in node.outputs)
-        if node.type in _QUANTISING or (is_after and (is_before or node.type in _PRODUCTS)):
+        is_product = facts_of_type(node.type).traits & _PRODUCTS
+        if node.type in _QUANTISING or (is_after and (is_before or is_product)):
             return True
         if is_before and self.keeping.narrows:
             return True

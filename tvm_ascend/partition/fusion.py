@@ -7,7 +7,7 @@ from typing import Any
 
 from op_strategies.platform.soc import Soc
 from op_strategies.prototype import Epilogue, Node, TensorDesc, Workload, select_implementation
-from op_strategies.prototype.epilogue import Source, Step
+from op_strategies.prototype.epilogue import FusedCall, Source
 
 _MOST_STEPS = 16
 _MOST_TERMS = 128  # of the epilogue written out as one expression, which is how TVM walks it
@@ -42,7 +42,9 @@ def workload_of(group: Group, soc: Soc) -> tuple[Workload, list[Any]]:
                 sources[operand] = Source(len(extra), is_operand=True)
                 extra[operand] = desc
         arguments = tuple(sources[operand] for operand in member.operands if operand is not None)
-        steps.append(Step(member.node.op, member.node.attrs, arguments, member.node.output.dtype))
+        steps.append(
+            FusedCall(member.node.op, member.node.attrs, arguments, member.node.output.dtype)
+        )
         sources[member.value] = Source(number)
     epilogue = Epilogue(first.node.output.dtype, tuple(steps), tuple(extra.values()))
     return replace(workload, outputs=rest[-1].node.outputs, epilogue=epilogue), [*operands, *extra]

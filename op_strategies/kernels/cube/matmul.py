@@ -23,7 +23,7 @@ from op_strategies.lang.schedule import on_chip
 from op_strategies.platform.dtypes import c0
 from op_strategies.platform.formats import ND, Fractal
 from op_strategies.prototype import Attrs, Epilogue, OpDef, OpStrategy, TensorDesc, Workload, get_op
-from op_strategies.prototype.epilogue import Source, Step
+from op_strategies.prototype.epilogue import FusedCall, Source
 
 
 class _Matmul:
@@ -84,10 +84,10 @@ def _with_gemm_in_epilogue(workload: Workload) -> Workload:
     later = workload.epilogue or Epilogue(workload.output.dtype, (), ())
     arguments = (Source(0), *(Source(0, is_operand=True) for _ in c))
     if alpha == beta == 1:
-        dtype, first = later.dtype, Step(get_op("Add"), Attrs(), arguments, later.dtype)
+        dtype, first = later.dtype, FusedCall(get_op("Add"), Attrs(), arguments, later.dtype)
     else:
         attrs = Attrs({"alpha": alpha, "beta": beta, "dtype": later.dtype})
-        dtype, first = "float32", Step(_affine_op(), attrs, arguments, later.dtype)
+        dtype, first = "float32", FusedCall(_affine_op(), attrs, arguments, later.dtype)
 
     def moved(source: Source) -> Source:
         return replace(source, index=source.index + (len(c) if source.is_operand else 1))

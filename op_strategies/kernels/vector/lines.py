@@ -12,7 +12,7 @@ from op_strategies.platform.dtypes import c0
 from op_strategies.platform.formats import NC1HWC0
 from op_strategies.platform.isa import F32
 from op_strategies.prototype import Attrs, Epilogue, TensorDesc, Workload, get_op
-from op_strategies.prototype.epilogue import Source, Step
+from op_strategies.prototype.epilogue import FusedCall, Source
 
 _WIDEST_GROUP = 32
 
@@ -61,7 +61,7 @@ class Recipe:
         count, dtype = len(self.affine), workload.input(0).dtype
         later = workload.epilogue or Epilogue(dtype, (), ())
         steps = [
-            Step(get_op(name), Attrs(), (Source(at), Source(at, is_operand=True)), dtype)
+            FusedCall(get_op(name), Attrs(), (Source(at), Source(at, is_operand=True)), dtype)
             for at, name in enumerate(self.affine)
         ]
         for step in later.steps:

@@ -72,6 +72,20 @@ def test_a_rule_finds_a_trait_on_a_call_that_no_prototype_reads():
 
 
 @pytest.mark.parametrize(
+    ("move", "moved"),
+    [
+        (lambda x: relax.op.flip(x, 0), lambda x: x[::-1]),
+        (lambda x: relax.op.take(x, relax.const([1, 0, 0]), 0), lambda x: x[[1, 0, 0]]),
+    ],
+)
+def test_an_infinity_is_traced_through_any_move_on_a_chip_without_one(move, moved):
+    mask = np.float32([-np.inf, 0, 0, 0])
+    mod = module_of(lambda x: relax.op.isinf(move(x + relax.const(mask))), tensor("float32"))
+    (found,) = tvm_ascend.compile(mod, soc="310p3", precision="fp16").run({"x": X}).values()
+    np.testing.assert_array_equal(found, moved(np.isinf(mask)))
+
+
+@pytest.mark.parametrize(
     ("fields", "message"),
     [
         ({"traits": "moves"}, "members of Trait"),

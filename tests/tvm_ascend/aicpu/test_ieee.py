@@ -5,7 +5,7 @@ from tvm import relax
 
 import tvm_ascend
 from op_strategies.platform.dtypes import numpy_dtype
-from op_strategies.prototype import constant
+from op_strategies.prototype import constant, get_op
 from tvm_ascend.aicpu.lowering import LowerForAiCpu, link
 
 op = relax.op
@@ -65,3 +65,15 @@ def test_the_ai_cpu_sums_in_float32(dtype):
     results = machine["main"](tvm.runtime.tensor(np.ones((1, 1, 4096), numpy_dtype(dtype))))
     assert {str(result.dtype) for result in results} == {dtype}
     assert [float(r.numpy().flat[-1]) for r in results] == [4096] * 4 + [1, 1, 1 / 4096]
+
+
+def test_the_ai_cpu_sums_a_fused_norm_in_float32_too():
+    x = relax.Var("x", relax.TensorType((1, 4096), "float16"))
+    scale, shift = (constant(np.full(4096, value, "float16")) for value in (1, 0))
+    builder = relax.BlockBuilder()
+    with builder.function("main", [x]):
+        builder.emit_func_output(get_op("AddLayerNorm")(x, x, scale, shift))
+    with tvm_ascend.target() as target:
+        machine = relax.VirtualMachine(link(LowerForAiCpu()(builder.get()), target), tvm.cpu())
+    signs = np.tile(np.float16([1, -1]), (1, 2048))
+    np.testing.assert_array_equal(machine["main"](tvm.runtime.tensor(signs)).numpy(), signs)

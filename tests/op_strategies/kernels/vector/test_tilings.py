@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from op_strategies.platform.formats import NC1HWC0, ND
 from op_strategies.platform.soc import get_soc
 from op_strategies.prototype import Attrs, Epilogue, TensorDesc, Workload, get_op
-from op_strategies.prototype.epilogue import Source, Step
+from op_strategies.prototype.epilogue import FusedCall, Source
 from tvm_ascend.codegen.kernels import build_kernel, implementation_for
 
 SIZES = st.one_of(
@@ -18,7 +18,7 @@ SHAPES = st.lists(SIZES, min_size=2, max_size=4).map(tuple).filter(lambda s: mat
 
 
 def step(name, *arguments, dtype):
-    return Step(get_op(name), get_op(name).complete({}), arguments, dtype)
+    return FusedCall(get_op(name), get_op(name).complete({}), arguments, dtype)
 
 
 @settings(max_examples=60)
