@@ -1,0 +1,5 @@
+"""The earlier path of `op_strategies.kernels.cube`."""
+
+from op_strategies.kernels.cube import Drain, Matrix, Staged, accumulate, load
+
+__all__ = ["Drain", "Matrix", "Staged", "accumulate", "load"]

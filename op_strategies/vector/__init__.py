@@ -1,0 +1,1 @@
+"""The earlier path of `op_strategies.kernels.vector`."""

@@ -1,0 +1,39 @@
+"""The second promise, for tuning records: each that a release wrote is still used."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import tvm_ascend
+from tests.promises.models import every_tiling
+
+STORED = Path(__file__).with_name("0.1.0")
+RECORDS = STORED / "records.jsonl"
+TILINGS = json.loads((STORED / "recorded_tilings.json").read_text())
+
+
+def tilings(soc, precision, records):
+    model = tvm_ascend.compile(every_tiling(), None, soc, precision, records=records)
+    return {f"{k.name} by {k.implementation}: {k.tiling}" for k in model.profile().kernels}
+
+
+@pytest.mark.filterwarnings("error:The record of")
+@pytest.mark.parametrize("target", TILINGS)
+def test_each_record_chooses_the_tiling_that_it_chose(target):
+    expected = set(TILINGS[target])
+    assert not expected - tilings(*target.split(), RECORDS)
+    by_default = expected & tilings(*target.split(), None)
+    assert len(by_default) < len(expected) / 4, "so many are defaults that this proves little"
+
+
+def test_every_record_is_found(tmp_path):
+    """Some kernels have one tiling only. That their records are read shows once they are spoilt."""
+    header, *records = map(json.loads, RECORDS.read_text("utf-8").splitlines())
+    spoilt = [{**record, "kernel": record["key"], "tiling": "spoilt"} for record in records]
+    (path := tmp_path / "spoilt.jsonl").write_text("\n".join(map(json.dumps, [header, *spoilt])))
+    with pytest.warns(match="is out of date") as caught:
+        for target in TILINGS:
+            tilings(*target.split(), path)
+    said = " ".join(str(warning.message) for warning in caught)
+    assert [record["kernel"] for record in records if record["key"] not in said] == []
