@@ -6,6 +6,8 @@ The names here are all that a user's operator needs.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from op_strategies.base import deferred
+
 if TYPE_CHECKING:
     from op_strategies.lang.builder import KernelBuilder
     from op_strategies.lang.index import minimum, piece
@@ -80,6 +82,15 @@ _HOMES = {
     "KernelBuilder": "lang.builder",
     **dict.fromkeys(("minimum", "piece"), "lang.index"),
 }
+
+
+def _open_catalogue() -> Any:
+    import op_strategies.catalogue as catalogue
+
+    return catalogue
+
+
+deferred.open_catalogue = _open_catalogue
 
 
 def __getattr__(name: str) -> Any:

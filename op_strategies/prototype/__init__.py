@@ -1,7 +1,5 @@
 """Operator prototypes, their strategies and their registry."""
 
-import importlib
-
 from op_strategies.prototype.binding import Defined, Stock
 from op_strategies.prototype.epilogue import Epilogue
 from op_strategies.prototype.json_file import read_prototypes
@@ -14,7 +12,6 @@ from op_strategies.prototype.registry import (
     get_op,
     read_call,
     register,
-    set_catalogue,
     unregister,
 )
 from op_strategies.prototype.strategy import (
@@ -57,7 +54,3 @@ __all__ = [
     "spread",
     "unregister",
 ]
-
-# The one deferred import: the built-in operators stand on this package, and `get_op` has to find
-# them in a process that has imported nothing else.
-set_catalogue(lambda: importlib.import_module("op_strategies.catalogue"))

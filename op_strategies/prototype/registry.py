@@ -4,13 +4,12 @@ import dataclasses
 import functools
 import os
 import sys
-from collections.abc import Callable
 from typing import Any, Protocol
 
 import tvm
 from tvm import relax
 
-from op_strategies.base import forks
+from op_strategies.base import deferred, forks
 from op_strategies.base.errors import AscendError, suggestion
 from op_strategies.prototype.binding import Stock, relax_name
 from op_strategies.prototype.declared import is_free
@@ -35,18 +34,12 @@ _STOCK: dict[str, Facts] = {}  # of operators with no prototype, by Relax name a
 _SOURCES: dict[str, tuple[str, str]] = {}  # the file and module of each user's operator
 _LOADING = forks.Lock()
 _NO_FACTS = Facts()
-_open_catalogue: Callable[[], Catalogue]
-
-
-def set_catalogue(open_catalogue: Callable[[], Catalogue]) -> None:
-    global _open_catalogue
-    _open_catalogue = open_catalogue
 
 
 @functools.cache
 def _catalogue() -> Catalogue:
     with _LOADING:
-        return _open_catalogue()
+        return deferred.open_catalogue()
 
 
 def register(op: OpDef) -> OpDef:
