@@ -17,10 +17,12 @@ def numpy_dtype(dtype: str) -> np.dtype:
     return np.dtype(getattr(ml_dtypes, dtype, dtype))
 
 
+@functools.cache
 def itemsize(dtype: str) -> int:
     return numpy_dtype(dtype).itemsize
 
 
+@functools.cache
 def c0(dtype: str) -> int:
     """Elements in one 32-byte block: the inner size of every fractal layout."""
     return BLOCK_BYTES // itemsize(dtype)

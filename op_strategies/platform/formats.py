@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from op_strategies.platform.dtypes import c0
-from op_strategies.platform.units import FRACTAL_ROWS, ceil_div, round_up
+from op_strategies.platform.units import BLOCK_BYTES, FRACTAL_ROWS, ceil_div, round_up
 
 Shape = tuple[int, ...]
 
@@ -86,7 +86,11 @@ class Fractal(Format):
         array = array if self.k_axis == -1 else array.swapaxes(-1, -2)
         rows = split_axis(array, array.ndim - 2, FRACTAL_ROWS)
         padded = rows.reshape(*array.shape[:-2], -1, array.shape[-1])
-        return split_axis(padded, array.ndim - 1, c0(array.dtype.name)).swapaxes(-2, -3)
+        blocks = split_axis(padded, array.ndim - 1, c0(array.dtype.name)).swapaxes(-2, -3)
+        if blocks.strides[-1] != array.itemsize:
+            return blocks
+        # NumPy moves a block far faster as one element.
+        return blocks.view(f"V{BLOCK_BYTES}").copy().view(array.dtype)
 
 
 ND = RowMajor()

@@ -13,6 +13,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import tvm
+from tvm_ffi import structural_equal
 
 from op_strategies.base.errors import CapacityError, KernelError
 from op_strategies.lang.index import Index, expression
@@ -191,7 +192,7 @@ def _union(first: _Resource, second: _Resource) -> _Resource | None:
     if first.slots != second.slots or not len(first.tenures) == len(second.tenures) == 1:
         return None
     a, b = first.tenures[0], second.tenures[0]
-    if a.body is not b.body or str(a.slot) != str(b.slot):
+    if a.body is not b.body or not structural_equal(a.slot, b.slot):
         return None
     tenure = replace(a, start=min(a.start, b.start), stop=max(a.stop, b.stop))
     return _Resource(first.buffers | second.buffers, first.slots, (tenure,))

@@ -48,7 +48,7 @@ BINARY_OPERATORS = {
 
 
 def encode(kernel: Kernel) -> str:
-    return json.dumps(_Encoder(kernel).document(), separators=(",", ":"))
+    return json.dumps(_Encoder(kernel).document(), separators=(",", ":"), check_circular=False)
 
 
 class _Encoder:
@@ -129,17 +129,18 @@ class _Encoder:
     def index(self, index: Index) -> Any:
         if isinstance(index, int):
             return index
-        if isinstance(index, tirx.IntImm):
+        kind = type(index)  # `isinstance` is slow on TVM's classes
+        if kind is tirx.IntImm:
             return int(index.value)
-        if isinstance(index, tirx.Var):
+        if kind is tirx.Var:
             return ["var", self.variables[index]]
-        if operator := BINARY_OPERATORS.get(type(index)):
+        if operator := BINARY_OPERATORS.get(kind):
             return [operator, self.index(index.a), self.index(index.b)]
-        if isinstance(index, tirx.Cast):
+        if kind is tirx.Cast:
             return self.index(index.value)
-        if isinstance(index, tirx.Not):
+        if kind is tirx.Not:
             return ["eq", self.index(index.a), 0]
-        if isinstance(index, tirx.Select):
+        if kind is tirx.Select:
             parts = (index.condition, index.true_value, index.false_value)
             return ["select", *map(self.index, parts)]
         raise KernelError(f"{self.kernel.name}: the scalar unit cannot compute {index}.")

@@ -53,35 +53,36 @@ class _Reader:
         self.analyzer.update(var, tvm.sym.ConstIntBound(low, max(low, high)), override=True)
 
     def index(self, expr: tirx.Expr) -> Index:
-        if isinstance(expr, tirx.IntImm):
+        if type(expr) is tirx.IntImm:
             return int(expr.value)
-        if expr not in self.simplified:
-            self.simplified[expr] = plain(self.analyzer.rewrite_simplify(expr))
-        return self.simplified[expr]
+        if (known := self.simplified.get(expr)) is None:
+            known = self.simplified[expr] = plain(self.analyzer.rewrite_simplify(expr))
+        return known
 
     def body(self, stmt: tirx.Stmt) -> Body:
         return tuple(self.statements(stmt))
 
     def statements(self, stmt: tirx.Stmt) -> Iterator[Statement]:
-        if isinstance(stmt, tirx.Evaluate):
+        kind = type(stmt)  # `isinstance` is slow on TVM's classes, as is iterating over its arrays
+        if kind is tirx.Evaluate:
             if isinstance(stmt.value, tvm.ir.Call):
                 yield from self.call(stmt)
-        elif isinstance(stmt, tirx.SeqStmt):
-            for child in stmt.seq:
+        elif kind is tirx.SeqStmt:
+            for child in stmt.seq[:]:
                 yield from self.statements(child)
-        elif isinstance(stmt, tirx.Bind):
+        elif kind is tirx.Bind:
             yield self.binding(stmt)
-        elif isinstance(stmt, tirx.For):
+        elif kind is tirx.For:
             yield from self.loop(stmt)
-        elif isinstance(stmt, tirx.IfThenElse) and stmt.else_case is None:
+        elif kind is tirx.IfThenElse and stmt.else_case is None:
             condition = self.index(stmt.condition)
             if not isinstance(condition, int):
                 yield When(condition, self.body(stmt.then_case))
             elif condition:
                 yield from self.statements(stmt.then_case)
-        elif isinstance(stmt, tirx.AllocBuffer):
+        elif kind is tirx.AllocBuffer:
             var = stmt.buffer
-            slots, slot_bytes = (size.value for size in var.shape)
+            slots, slot_bytes = (size.value for size in var.shape[:])
             memory, synced = Memory.of_scope(var.scope()), var.name not in self.unsynced
             self.buffers[var] = Buffer(var.name, memory, slot_bytes, slots, synced, var)
         else:
@@ -98,7 +99,7 @@ class _Reader:
 
     def binding(self, stmt: tirx.Bind) -> Statement:
         if isinstance(stmt.value, tvm.ir.Call):
-            _, source, low, high, what = stmt.value.args
+            _, source, low, high, what = stmt.value.args[:]
             self.bound(stmt.var, low.value, high.value - 1)
             view = self.operand(source)
             assert isinstance(view, View)
@@ -110,7 +111,7 @@ class _Reader:
         return Let(stmt.var, value)
 
     def call(self, stmt: tirx.Evaluate) -> Iterator[Statement]:
-        name, *args = stmt.value.args
+        name, *args = stmt.value.args[:]
         if name.value == "acquire":
             buffer = self.buffers[args[0]]
             turn = args[1] if len(args) > 1 else self.iteration(buffer.slots)
@@ -136,7 +137,7 @@ class _Reader:
         return number
 
     def operand(self, call: tvm.ir.Call) -> Tile | View:
-        kind, var, dtype, layout, *numbers = call.args
+        kind, var, dtype, layout, *numbers = call.args[:]
         offset, *sizes = map(self.index, numbers)
         first, second = tuple(sizes[: len(sizes) // 2]), tuple(sizes[len(sizes) // 2 :])
         dtype, layout = str(dtype.value), Layout(str(layout.value))

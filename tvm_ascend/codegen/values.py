@@ -1,6 +1,7 @@
 """The tensors of a region, each in as many formats as its readers want."""
 
 from collections.abc import Callable
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -46,12 +47,19 @@ def _serves(have: TensorDesc, wanted: TensorDesc) -> bool:
     return (have.format, have.shape) == (wanted.format, wanted.shape) and padded_enough
 
 
-class Converter:
-    """Packs constants now, and adds a TransData launch for any other change of format."""
+def _packed(array: np.ndarray, wanted: TensorDesc) -> np.ndarray:
+    converted = array.astype(numpy_dtype(wanted.dtype), copy=False).reshape(wanted.shape)
+    return np.require(wanted.format.pack(converted), requirements=["C", "W"])
 
-    def __init__(self, soc: Soc, launch: Callable[[Workload, list[Storage], Names], None]) -> None:
-        self.soc, self.launch = soc, launch
-        self.weights: list[np.ndarray] = []
+
+class Converter:
+    """Has `packer` pack constants, and adds a TransData launch for any other change of format."""
+
+    def __init__(
+        self, soc: Soc, launch: Callable[[Workload, list[Storage], Names], None], packer: Executor
+    ) -> None:
+        self.soc, self.launch, self.packer = soc, launch, packer
+        self.weights: list[Future[np.ndarray]] = []
 
     def fetch(self, value: Value, wanted: TensorDesc, reader: Names) -> Storage:
         for have, storage in value.stored:
@@ -75,8 +83,7 @@ class Converter:
         return storage
 
     def pack(self, array: np.ndarray, wanted: TensorDesc) -> Storage:
-        converted = array.astype(numpy_dtype(wanted.dtype), copy=False).reshape(wanted.shape)
-        self.weights.append(np.require(wanted.format.pack(converted), requirements=["C", "W"]))
+        self.weights.append(self.packer.submit(_packed, array, wanted))
         return Storage(wanted.nbytes, Space.WEIGHT, len(self.weights) - 1)
 
     def convert(

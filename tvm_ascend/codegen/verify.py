@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Iterator
 
 import tvm
+from tvm_ffi import structural_equal
 
 from op_strategies.base.errors import KernelError
 from op_strategies.lang.index import Index, expression
@@ -217,7 +218,7 @@ def _cube_dtype(use: _Use) -> Faults:
 @_rule
 def _not_in_place(use: _Use) -> Faults:
     result, source = use.tile("dst"), use.tile("src")
-    if result.buffer is source.buffer and str(result.offset) == str(source.offset):
+    if result.buffer is source.buffer and structural_equal(result.offset, source.offset):
         yield "it cannot work in place"
 
 

@@ -1,6 +1,5 @@
 """Integer expressions as sums of terms, so that strides and bounds can be read off."""
 
-import functools
 import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -34,8 +33,10 @@ class Part:
 Atom = Counter | Part
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Linear:
+    """Never changed. It is not frozen only because that makes each of thousands slower to build."""
+
     terms: Mapping[Atom, int]
     constant: int = 0
 
@@ -45,15 +46,13 @@ class Linear:
         return self.constant == other.constant and self.terms == other.terms
 
     def __hash__(self) -> int:
-        return self._hash
-
-    @functools.cached_property
-    def _hash(self) -> int:
         return hash(frozenset(self.terms.items()))
 
     def __add__(self, other: "Linear | int") -> "Linear":
         if isinstance(other, int):
             return Linear(self.terms, self.constant + other)
+        if not other.terms:
+            return self + other.constant
         terms = dict(self.terms)
         for atom, factor in other.terms.items():
             terms[atom] = terms.get(atom, 0) + factor
@@ -67,6 +66,8 @@ class Linear:
 
     def without(self, counters: Collection[Counter]) -> "Linear":
         """The value when `counters` are zero."""
+        if self.counters().isdisjoint(counters):
+            return self
         result = Linear({}, self.constant)
         for atom, factor in self.terms.items():
             if isinstance(atom, Part):
@@ -84,7 +85,10 @@ class Linear:
                 yield atom
 
     def counters(self) -> set[Counter]:
-        return {atom for atom in self.terms if isinstance(atom, Counter)} | self.divided_counters()
+        found: set[Counter] = set()
+        for atom in self.terms:
+            found |= {atom} if isinstance(atom, Counter) else atom.dividend.counters()
+        return found
 
     def divided_counters(self) -> set[Counter]:
         parts = (atom for atom in self.terms if isinstance(atom, Part))
@@ -103,20 +107,21 @@ def divided(dividend: Linear, divisor: int, is_quotient: bool) -> Linear:
 
 
 def parse(expr: tirx.Expr, known: Mapping[tirx.Var, Linear]) -> Linear:
-    if isinstance(expr, tirx.IntImm):
+    kind = type(expr)  # `isinstance` is slow on TVM's classes
+    if kind is tirx.IntImm:
         return Linear({}, expr.value)
-    if isinstance(expr, tirx.Var) and expr in known:
-        return known[expr]
-    if isinstance(expr, tirx.Cast):
+    if kind is tirx.Var and (value := known.get(expr)) is not None:
+        return value
+    if kind is tirx.Cast:
         return parse(expr.value, known)
-    if isinstance(expr, tirx.Add | tirx.Sub | tirx.Mul | tirx.FloorDiv | tirx.FloorMod):
+    if kind in (tirx.Add, tirx.Sub, tirx.Mul, tirx.FloorDiv, tirx.FloorMod):
         a, b = parse(expr.a, known), parse(expr.b, known)
-        if isinstance(expr, tirx.Add | tirx.Sub):
-            return a + b if isinstance(expr, tirx.Add) else a - b
-        if isinstance(expr, tirx.Mul) and not (a.terms and b.terms):
+        if kind in (tirx.Add, tirx.Sub):
+            return a + b if kind is tirx.Add else a - b
+        if kind is tirx.Mul and not (a.terms and b.terms):
             return b * a.constant if b.terms else a * b.constant
         if not b.terms and b.constant > 0:
-            return divided(a, b.constant, isinstance(expr, tirx.FloorDiv))
+            return divided(a, b.constant, kind is tirx.FloorDiv)
     raise KernelError(f"The index {expr} is not made of sums, multiples and divisions of loops.")
 
 

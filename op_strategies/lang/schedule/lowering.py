@@ -6,7 +6,9 @@ size, and a loop stops where its tiles would be empty.
 
 import contextlib
 import functools
+import inspect
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,6 +26,18 @@ from op_strategies.lang.schedule.nest import Axis, Block, Loop, read_nest
 from op_strategies.platform.units import Memory, ceil_div
 from op_strategies.prototype.strategy import Implementation, Tiling, Workload
 
+# TVM checks the Python types of a primitive's arguments, for longer than most primitives take.
+# Only a user's schedule needs that.
+_UncheckedSchedule = type(
+    "Schedule",
+    (s_tir.Schedule,),
+    {
+        name: f.__wrapped__
+        for name, f in vars(s_tir.Schedule).items()
+        if hasattr(f, "__wrapped__") and inspect.isfunction(f)
+    },
+)
+
 
 def tensorize(
     k: KernelBuilder,
@@ -35,7 +49,9 @@ def tensorize(
     """Schedule an implementation's `compute`, and emit an intrinsic of `table` for each block."""
     assert implementation.schedule is not None
     k.place = implementation.source
-    sch = s_tir.Schedule(_computation(workload, implementation))
+    is_users = implementation.revision or workload.op.is_custom
+    kind = s_tir.Schedule if is_users else _UncheckedSchedule
+    sch = kind(_computation(workload, implementation))
     try:
         implementation.schedule(sch, workload, tiling)
     except s_tir.ScheduleError as error:
@@ -93,11 +109,13 @@ class _Emitter:
         return len(shared)
 
     def evaluate(self, value: Linear) -> Index:
-        total: Index = 0
+        terms = []  # none is idle, since each operation on TIR is slow
         for atom, factor in value.terms.items():
-            term = self.values.get(atom)
-            total += factor * (self.divide(atom) if term is None else term)
-        return total + value.constant
+            term = self.values[atom] if atom in self.values else self.divide(atom)
+            terms.append(term if factor == 1 else factor * term)
+        if value.constant or not terms:
+            terms.append(value.constant)
+        return functools.reduce(operator.add, terms)
 
     def divide(self, part: Atom) -> Index:
         assert isinstance(part, Part)

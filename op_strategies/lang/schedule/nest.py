@@ -131,9 +131,9 @@ class _Reader:
         self, stmt: tirx.Stmt, loops: tuple[Counter, ...], own: int = 0
     ) -> list[Loop | Block]:
         """The innermost `own` of `loops` enclose nothing else."""
-        if isinstance(stmt, tirx.SeqStmt):
-            return [node for part in stmt.seq for node in self.statement(part, loops)]
-        if isinstance(stmt, s_tir.SBlockRealize):
+        if type(stmt) is tirx.SeqStmt:
+            return [node for part in stmt.seq[:] for node in self.statement(part, loops)]
+        if type(stmt) is s_tir.SBlockRealize:
             return [self.block(stmt, loops, own)]
         if not isinstance(stmt, tirx.For):
             raise KernelError(f"A schedule has only loops and blocks, not {type(stmt).__name__}.")
@@ -169,21 +169,23 @@ class _Reader:
         block, name = realize.block, realize.block.name_hint
         if not isinstance(store := block.body, tirx.BufferStore):
             raise KernelError(f"The schedule's block {name!r} is more than one assignment.")
-        places = [parse(value, self.known) for value in realize.iter_values]
-        sizes = [int(axis.dom.extent) for axis in block.iter_vars]
-        shape = [int(size) for size in block.annotations.get(SHAPE, ())]
+        places = [parse(value, self.known) for value in realize.iter_values[:]]
+        iter_vars, annotations = block.iter_vars[:], dict(block.annotations.items())
+        sizes = [axis.dom.extent.value for axis in iter_vars]
+        shape = [int(size) for size in annotations.get(SHAPE, ())]
         sizes[: len(shape)] = shape
         tiled = _tile_loops(places, loops[len(loops) - own :])
         inner = set(tiled.values())
         self.tile_loops |= inner
-        limits = self.dealt + [place - size for place, size in zip(places, sizes, strict=True)]
+        pairs = zip(places, sizes, strict=True)
+        limits = self.dealt + [p - size for p, size in pairs if p.terms or p.constant >= size]
         limits += self.negatives(realize.predicate, name)
         limits = [limit for limit in dict.fromkeys(limits) if Bounds().most(limit) >= 0]
         for limit in limits:
             if not limit.rises_with(inner) or sum(limit.terms.get(c, 0) for c in inner) > 1:
                 raise KernelError(f"The tile of the schedule's block {name!r} is no rectangle.")
         axes, axis_vars = [], {}
-        for number, axis in enumerate(block.iter_vars):
+        for number, axis in enumerate(iter_vars):
             counter, loop = Counter(axis.var.name, sizes[number]), tiled.get(number)
             ends = [limit.without(inner) for limit in limits if loop in limit.terms]
             start, is_reduced = (
@@ -194,7 +196,7 @@ class _Reader:
                 _ended(Axis(counter, start, loop.extent if loop else 1, (), is_reduced), ends)
             )
             axis_vars[axis.var] = Linear({counter: 1})
-        write = Element(store.buffer, store.indices, tirx.Var("total", str(store.value.ty)))
+        write = Element(store.buffer, store.indices[:], tirx.Var("total", str(store.value.ty)))
         value, reads = _abstracted(store.value, write)
         return Block(
             name,
@@ -206,7 +208,7 @@ class _Reader:
             reads,
             write,
             None if block.init is None else block.init.value,
-            dict(block.annotations.items()),
+            annotations,
         )
 
     def negatives(self, predicate: tirx.Expr, name: str) -> list[Linear]:
@@ -243,7 +245,7 @@ def _abstracted(value: tirx.Expr, write: Element) -> tuple[tirx.Expr, tuple[Elem
                 element.indices, load.indices
             ):
                 return element.var
-        elements.append(Element(load.source, load.indices, tirx.Var("element", str(load.ty))))
+        elements.append(Element(load.source, load.indices[:], tirx.Var("element", str(load.ty))))
         return elements[-1].var
 
     def revealed(call: tvm.ir.Call) -> tirx.Expr:
