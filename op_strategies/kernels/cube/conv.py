@@ -55,14 +55,15 @@ def groups_to_merge(node: Node) -> int:
     return next(whole, groups)
 
 
-def _patches(workload: Workload) -> Patches:
+def _patches(workload: Workload, groups: int) -> Patches:
     down, across = (Sweep(1), *sweeps(workload))[-2:]
     line, block = across.size, down.size * across.size
     if all(side == Sweep(side.size, dilation=side.dilation) for side in (down, across)):
         down, across, line = Sweep(1), Sweep(block), block
     elif down.kernel == 1 and not (down.before or down.after):  # the lines between are not loaded
         down, line = Sweep(down.outputs), line * down.stride
-    whole = Patches(down, across, line, block, False, workload.attrs.get("pad_value", 0))
+    images, pad_value = workload.input(0).shape[0], workload.attrs.get("pad_value", 0)
+    whole = Patches(images, groups, down, across, line, block, False, pad_value)
     is_large = whole.window_pixels(FRACTAL_ROWS) * BLOCK_BYTES > workload.soc.l1_bytes // 4
     return replace(whole, by_lines=is_large or down.outputs == 1 or across.outputs >= _LONG_LINE)
 
@@ -74,7 +75,7 @@ class _Conv:
         x, w, y = workload.input(0), workload.input(1), workload.output
         self.merged = groups_to_merge(workload)
         self.groups = workload.attrs["group"] // self.merged
-        self.patches = _patches(workload)
+        self.patches = _patches(workload, self.groups)
         self.output = replace(y, format=NC1HWC0)
         self.epilogue = CubeEpilogue(
             replace(workload, outputs=(self.output,)), math.prod(y.shape[2:]), y.shape[1]
@@ -84,9 +85,8 @@ class _Conv:
             self.filters = round_up(self.filters, self.epilogue.lanes)
         zero_padded = not self.epilogue.is_direct or self.filters % self.epilogue.lanes == 0
         self.output = replace(self.output, zero_padded=zero_padded)
-        self.batch = (x.shape[0], self.groups, self.patches.lines)
         k = round_up(x.shape[1] // self.groups, c0(x.dtype)) * self.patches.taps
-        sizes = (math.prod(self.batch), self.patches.rows, self.filters, k)
+        sizes = (math.prod(self.patches.batch), self.patches.rows, self.filters, k)
         factors = (
             Factor(x.nbytes, patches=self.patches),
             Factor(w.nbytes, 0 if w.constant else k),
@@ -161,43 +161,46 @@ def _unravelled(index: tirx.Expr, shape: Sequence[int]) -> tuple[tirx.Expr, ...]
 def _compute(workload: Workload, inputs: Sequence[te.Tensor]) -> list[te.Tensor]:
     conv, (x, w, *_) = _conv(workload), inputs
     patches, k, lanes = conv.patches, conv.product.k, c0(str(x.dtype))
-    down, across = patches.down, patches.across
+    down, across, batch = patches.down, patches.across, patches.batch
     blocks = k // (patches.taps * lanes)
 
     def patch(*index: tirx.Expr) -> tirx.Expr:
-        image, group, line, row, step = index
+        (image, group, line), (row, step) = batch.place(index), index[-2:]
         block, i, j, lane = _unravelled(step, (blocks, down.kernel, across.kernel, lanes))
         line, place = line + row // across.outputs, row % across.outputs
         i = line * down.stride + i * down.dilation - down.before
         j = place * across.stride + j * across.dilation - across.before
-        pixel = i * patches.line_pitch + j
+        # Storage is dense, so one index along the last side reaches every pixel.
+        pixel = (*[0] * (x.ndim - 4), i * patches.line_pitch + j)
+        value = x[(image, group * blocks + block, *pixel, lane)]
+        if not (down.before or down.after or across.before or across.after):
+            return value
         inside = tirx.all(i >= 0, i < down.size, j >= 0, j < across.size)
-        value = x[(image, group * blocks + block, *_unravelled(pixel, x.shape[2:-1]), lane)]
         return tirx.if_then_else(inside, value, tirx.const(patches.pad_value, str(x.dtype)))
 
     def weight(*index: tirx.Expr) -> te.TensorSlice:
-        _, group, _, col, step = index
+        (_, group, _), (col, step) = batch.place(index), index[-2:]
         if workload.input(1).constant:
             return w[group, step // lanes, col, step % lanes]
         return w[(group * conv.filters + col, *_unravelled(step, w.shape[1:]))]
 
-    left = on_chip((*conv.batch, patches.rows, k), patch, "left", **{PATCHES: patches})
-    right = on_chip((1, conv.groups, 1, conv.filters, k), weight, "right")
-    total = product((*conv.batch, patches.rows, conv.filters), k, left, right)
-    out = conv.epilogue.lanes
-    images, groups, lines = conv.batch
-    shape = (images, groups, ceil_div(conv.filters, out), lines, patches.rows, out)
+    sizes = batch.axes(*batch)
+    left = on_chip((*sizes, patches.rows, k), patch, "left", **{PATCHES: patches})
+    right = on_chip((*batch.axes(1, batch.groups, 1), conv.filters, k), weight, "right")
+    total = product((*sizes, patches.rows, conv.filters), k, left, right, **{PATCHES: patches})
+    out, at = conv.epilogue.lanes, len(sizes) - (batch.lines > 1)  # the blocks precede the lines
+    shape = (*sizes[:at], ceil_div(conv.filters, out), *sizes[at:], patches.rows, out)
 
     def blocked(*index: tirx.Expr) -> te.TensorSlice:
-        image, group, block, line, row, lane = index
-        return total[image, group, line, row, block * out + lane]
+        return total[(*index[:at], *index[at + 1 : -1], index[at] * out + index[-1])]
 
     return [with_epilogue(shape, blocked, conv.epilogue)]
 
 
 def _schedule(sch: s_tir.Schedule, workload: Workload, tiling: CubeTiling) -> None:
-    image, group, blocks, line, rows, lanes = sch.get_loops(sch.get_sblock("output"))
-    schedule_product(sch, tiling, (image, group, line), rows, blocks, lanes)
+    *batch, rows, lanes = sch.get_loops(sch.get_sblock("output"))
+    blocks = batch.pop(-2 if _conv(workload).patches.lines > 1 else -1)
+    schedule_product(sch, tiling, batch, rows, blocks, lanes)
 
 
 def _tilings(workload: Workload) -> Iterator[CubeTiling]:

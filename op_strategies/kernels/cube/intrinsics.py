@@ -24,9 +24,9 @@ from op_strategies.prototype import TensorDesc
 def load_operand(k: KernelBuilder, leaf: Leaf) -> Staged | StagedPatches:
     rows, cols = _matrix_axes(leaf.block, leaf.axes)
     if patches := leaf.block.annotations.get(PATCHES):
-        tensor, (image, group, line) = leaf.reads[0].tensor, (a.start for a in leaf.axes[:3])
-        blocks, groups = tensor.desc.storage_shape[1], leaf.block.write.shape[1]
-        first_block = image * blocks + group * (blocks // groups)
+        image, group, line = patches.batch.place(axis.start for axis in leaf.axes)
+        blocks = (tensor := leaf.reads[0].tensor).desc.storage_shape[1]
+        first_block = image * blocks + group * (blocks // patches.groups)
         return patches.load(k, tensor, first_block, line, rows, cols, leaf.slots)
     source = _copied(leaf)
     down, across = (axis.counter for axis in leaf.block.axes[-2:])
@@ -56,8 +56,10 @@ def extract_operand(k: KernelBuilder, leaf: Leaf) -> Tile:
 def multiply(k: KernelBuilder, leaf: Leaf) -> None:
     left, right = _factors(leaf)
     epilogue, cols = _epilogue(k, _only_user(leaf.block)), leaf.axes[-2]
-    # Of a convolution's batch axes (image, group, line), the group moves the channel.
-    skipped = leaf.axes[1].start * leaf.block.axes[-2].counter.extent if epilogue.is_blocked else 0
+    skipped = 0
+    if patches := leaf.block.annotations.get(PATCHES):  # a convolution's group moves the channel
+        _, group, _ = patches.batch.place(axis.start for axis in leaf.axes)
+        skipped = group * leaf.block.axes[-2].counter.extent
     total, bias = epilogue.filled(leaf.tile(k)), epilogue.bias(k, skipped + cols.start, cols.size)
     accumulate(k, total, left.held, right.held, leaf.progress, bias)
 

@@ -1,7 +1,9 @@
 """The patches of a convolution as a matrix: L1 holds a window of the feature map for it."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.index import Index, maximum
@@ -43,6 +45,23 @@ class Sweep:
         return low + before, length - before - after, before, after
 
 
+class Batch(NamedTuple):
+    """The products of a convolution. A size of one gets no axis, since each axis slows TVM."""
+
+    images: int
+    groups: int
+    lines: int
+
+    def axes(self, *values: int) -> list[int]:
+        """Of one value for each size, those that have an axis."""
+        return [value for value, size in zip(values, self, strict=True) if size > 1]
+
+    def place(self, indices: Iterable[Index]) -> list[Index]:
+        """The image, group and line, from indices that begin with the batch's axes."""
+        given = iter(indices)
+        return [next(given) if size > 1 else 0 for size in self]
+
+
 @dataclass(frozen=True)
 class Patches:
     """A matrix with a row for each output pixel, and columns in the order (C1, kh, kw, C0).
@@ -50,6 +69,8 @@ class Patches:
     There is one for each image and group; `by_lines`, one for each line of the output as well.
     """
 
+    images: int
+    groups: int
     down: Sweep
     across: Sweep
     line_pitch: int  # in pixels
@@ -60,6 +81,10 @@ class Patches:
     @property
     def lines(self) -> int:
         return self.down.outputs if self.by_lines else 1
+
+    @property
+    def batch(self) -> Batch:
+        return Batch(self.images, self.groups, self.lines)
 
     @property
     def rows(self) -> int:

@@ -1,6 +1,7 @@
 """The compute definition and the schedule that matrix products and convolutions share."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from tvm import s_tir, te, tirx
 from tvm.s_tir.schedule import LoopRV
@@ -33,7 +34,9 @@ def missing_dtype(workload: Workload) -> str | None:
     return f"the cube of {soc.name} does not multiply {dtype}"
 
 
-def product(shape: Sequence[int], k: int, left: te.Tensor, right: te.Tensor) -> te.Tensor:
+def product(
+    shape: Sequence[int], k: int, left: te.Tensor, right: te.Tensor, **annotations: Any
+) -> te.Tensor:
     """left[…, M, K] × right[…, N, K]ᵀ. The two are blocks named "left" and "right"."""
     step = te.reduce_axis((0, k), "k")
     wide = accumulator_dtype(str(left.dtype))
@@ -46,7 +49,7 @@ def product(shape: Sequence[int], k: int, left: te.Tensor, right: te.Tensor) -> 
         *where, row, col = index
         return te.sum(element(left, where, row) * element(right, where, col), axis=step)
 
-    return on_chip(shape, total, "total")
+    return on_chip(shape, total, "total", **annotations)
 
 
 def with_epilogue(
