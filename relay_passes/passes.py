@@ -1,13 +1,53 @@
-"""The built-in passes. Each works alone, on any Relax module and for any target.
+"""The built-in passes, and the one list of rules, from which `relay.transform` takes its own too.
+
+Each pass works alone, on any Relax module and for any target:
+
+    mod = FuseGemm()(SimplifyExpr(precision="fp16")(mod))
 
 `precision` tells a pass in which dtype its constants will end up: "fp16" if `ToFloat16` follows.
 """
 
+from collections.abc import Mapping, Sequence
+
 from relay_passes.fuse import activations, gemm, norms, residual_norm, softmax
 from relay_passes.ir.passes import GraphPass
-from relay_passes.rewrite.rules import flow_pass, rule_pass
-from relay_passes.simplify import constants, duplicates, inference, layout, mul_add, scale_axis
-from relay_passes.simplify.product_dtypes import explicit_casts
+from relay_passes.rewrite.rules import Rule, flow_pass, rule_pass
+from relay_passes.simplify import (
+    algebra,
+    casts,
+    constants,
+    duplicates,
+    fills,
+    inference,
+    layout,
+    mul_add,
+    named_layouts,
+    padding,
+    product_dtypes,
+    scale_axis,
+    scale_operands,
+)
+
+# By pass. At each call, the first rule that applies wins.
+RULES: Mapping[str, Sequence[Rule]] = {
+    "SimplifyInference": (*inference.RULES, product_dtypes.explicit_casts),
+    "FuseNorm": norms.RULES,
+    "FuseActivation": (*activations.RULES, *softmax.RULES),
+    "SimplifyExpr": [
+        rule
+        for family in (layout, named_layouts, casts, mul_add, fills, algebra)
+        for rule in family.RULES
+    ],
+    "FoldExplicitPadding": padding.RULES,
+    "BackwardFoldScaleAxis": (scale_axis.backward, scale_operands.backward),
+    "ForwardFoldScaleAxis": (scale_axis.forward, scale_operands.forward),
+    "FuseGemm": gemm.RULES,
+    "FuseResidualNorm": residual_norm.RULES,
+}
+
+
+def _listed(name: str, opt_level: int, precision: str = "origin") -> GraphPass:
+    return rule_pass(name, opt_level, RULES[name], precision)
 
 
 def DeadCodeElimination() -> GraphPass:
@@ -16,46 +56,63 @@ def DeadCodeElimination() -> GraphPass:
 
 
 def EliminateCommonSubexpr() -> GraphPass:
-    """Merge calls that compute the same from the same."""
+    """Merge calls that compute the same from the same: exp(x) * exp(x)  →  y = exp(x); y * y"""
     return flow_pass("EliminateCommonSubexpr", 2, duplicates.merge_duplicates)
 
 
 def FoldConstant() -> GraphPass:
-    """Compute at compile time what depends on constants alone."""
+    """Compute at compile time what depends on constants alone: x + sqrt(4)  →  x + 2"""
     return flow_pass("FoldConstant", 2, constants.fold_constants)
 
 
 def SimplifyInference(*, precision: str = "origin") -> GraphPass:
-    """Turn batch norm into a multiplication and an addition, `out_dtype` into casts, and remove
-    dropout."""
-    return rule_pass("SimplifyInference", 0, (*inference.RULES, explicit_casts), precision)
+    """Remove dropout, turn `out_dtype` into casts, and batch_norm(x)  →  x * scale + shift
+
+    `precision` is "fp16" if `ToFloat16` follows.
+    """
+    return _listed("SimplifyInference", 0, precision)
 
 
 def FuseNorm() -> GraphPass:
-    """Recognise layer norm and RMS norm that are spelled out."""
-    return rule_pass("FuseNorm", 1, norms.RULES)
+    """Recognise decomposed layer and RMS norms: x / sqrt(mean(x²) + eps)  →  rms_norm(x)"""
+    return _listed("FuseNorm", 1)
 
 
 def FuseActivation() -> GraphPass:
-    """Recognise GELU, SiLU and softmax that are spelled out."""
-    return rule_pass("FuseActivation", 1, (*activations.RULES, *softmax.RULES))
+    """Recognise decomposed GELU, SiLU and softmax: x * sigmoid(x)  →  silu(x)"""
+    return _listed("FuseActivation", 1)
 
 
 def SimplifyExpr(*, precision: str = "origin") -> GraphPass:
-    """Merge chains of arithmetic with constants, and chains of reshapes, transposes and casts."""
-    return rule_pass("SimplifyExpr", 1, (*layout.RULES, *mul_add.RULES), precision)
+    """Merge reshapes, transposes, casts, and arithmetic with constants: x * 2 * 3  →  x * 6
+
+    `precision` is "fp16" if `ToFloat16` follows.
+    """
+    return _listed("SimplifyExpr", 1, precision)
+
+
+def FoldExplicitPadding() -> GraphPass:
+    """Let a convolution or a pooling pad by itself: conv(pad(x, 1))  →  conv(x, padding=1)"""
+    return _listed("FoldExplicitPadding", 1)
 
 
 def FoldScaleAxis(*, precision: str = "origin") -> GraphPass:
-    """Move per-channel scales into the weights of the convolution or product before or after."""
-    return rule_pass("FoldScaleAxis", 2, (layout.view_of_constant, *scale_axis.RULES), precision)
+    """Move per-channel scales into the weights before or after: conv(x, w) * s  →  conv(x, w * s)
+
+    `precision` is "fp16" if `ToFloat16` follows.
+    """
+    both = (*RULES["BackwardFoldScaleAxis"], *RULES["ForwardFoldScaleAxis"])
+    return rule_pass("FoldScaleAxis", 2, (layout.view_of_constant, *both), precision)
 
 
 def FuseGemm(*, precision: str = "origin") -> GraphPass:
-    """Make one Gemm of a matrix product, its transposes, its scalar factors and its bias."""
-    return rule_pass("FuseGemm", 1, gemm.RULES, precision)
+    """Take a product's transposes, factors and bias into one call: a @ b + c  →  Gemm(a, b, c)
+
+    `precision` is "fp16" if `ToFloat16` follows.
+    """
+    return _listed("FuseGemm", 1, precision)
 
 
 def FuseResidualNorm() -> GraphPass:
-    """Make one operator of a residual addition and the layer norm behind it."""
-    return rule_pass("FuseResidualNorm", 1, residual_norm.RULES)
+    """layer_norm(x + residual)  →  AddLayerNorm(x, residual)"""
+    return _listed("FuseResidualNorm", 1)

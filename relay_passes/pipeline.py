@@ -15,6 +15,7 @@ from relay_passes.passes import (
     DeadCodeElimination,
     EliminateCommonSubexpr,
     FoldConstant,
+    FoldExplicitPadding,
     FoldScaleAxis,
     FuseActivation,
     FuseGemm,
@@ -69,6 +70,7 @@ def _built_in(precision: str) -> list[Pass]:
         FuseNorm(),
         FuseActivation(),
         SimplifyExpr(precision=precision),
+        FoldExplicitPadding(),
         FoldScaleAxis(precision=precision),
         FuseGemm(precision=precision),
     ]

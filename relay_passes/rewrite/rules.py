@@ -1,5 +1,6 @@
 """Rules, the loop that applies them to a fixed point, and their wrapping as TVM passes."""
 
+import functools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -24,6 +25,8 @@ class Match:
     root: Term
     bindings: Bindings
     precision: str
+    # A pass of `relay.transform` sees a program whose parameters may yet be bound to constants.
+    as_relay: bool
 
     def __getitem__(self, pattern: Pattern) -> Term:
         return self.bindings[pattern]
@@ -92,9 +95,12 @@ def _labels(terms: Iterable[Term]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(term.label for term in terms))
 
 
-def apply_rules(flow: Flow, rules: Sequence[Rule], log: Log, precision: str = "origin") -> None:
+def apply_rules(
+    flow: Flow, rules: Sequence[Rule], log: Log, precision: str = "origin", as_relay: bool = False
+) -> None:
     """Sweep until no rule applies. New terms are tried at once, so a chain takes one sweep."""
     declined_before = len(log.declined)
+    match = functools.partial(Match, precision=precision, as_relay=as_relay)
     while True:
         del log.declined[declined_before:]
         rewritten_before = len(log.rewrites)
@@ -102,18 +108,20 @@ def apply_rules(flow: Flow, rules: Sequence[Rule], log: Log, precision: str = "o
         while pending:
             term = pending.pop()
             if term.scope is not None and not term.pinned:
-                pending += reversed(_rewrite(flow, term, rules, log, precision))
+                pending += reversed(_rewrite(flow, term, rules, log, match))
         if len(log.rewrites) == rewritten_before:
             return
 
 
-def _rewrite(flow: Flow, root: Term, rules: Sequence[Rule], log: Log, precision: str) -> list[Term]:
+def _rewrite(
+    flow: Flow, root: Term, rules: Sequence[Rule], log: Log, new_match: Callable[..., Match]
+) -> list[Term]:
     for rule in rules:
         if rule.pattern.ops is not None and root.op not in rule.pattern.ops:
             continue
         refusal = None
         for bindings in rule.pattern.matches(root, {}):
-            match = Match(root, bindings, precision)
+            match = new_match(root, bindings)
             try:
                 replacements = _replacements(rule, match)
             except Declined as declined:
@@ -170,7 +178,13 @@ def flow_pass(
 
 
 def rule_pass(
-    name: str, opt_level: int, rules: Sequence[Rule], precision: str = "origin"
+    name: str,
+    opt_level: int,
+    rules: Sequence[Rule],
+    precision: str = "origin",
+    as_relay: bool = False,
 ) -> GraphPass:
     check_precision(precision)
-    return flow_pass(name, opt_level, lambda flow, log, _: apply_rules(flow, rules, log, precision))
+    return flow_pass(
+        name, opt_level, lambda flow, log, _: apply_rules(flow, rules, log, precision, as_relay)
+    )

@@ -6,6 +6,7 @@ from op_strategies.platform.dtypes import numpy_dtype
 from relay_passes.ir.terms import Term, call, const
 from relay_passes.rewrite.patterns import add, anything, constant, divide, number, op, scalar
 from relay_passes.rewrite.rules import Match, rule
+from relay_passes.simplify.mul_add import check_not_rounded
 
 x, c = anything(), constant()
 
@@ -13,6 +14,7 @@ x, c = anything(), constant()
 @rule(divide(c, op("sqrt", x)))
 def over_root(match: Match) -> Term:
     """c / sqrt(x)  →  c * rsqrt(x)"""
+    check_not_rounded(match.root)
     return match[c] * call(relax.op.rsqrt, match[x])
 
 

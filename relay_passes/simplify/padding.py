@@ -15,7 +15,7 @@ from relay_passes.simplify.rounding import is_float, is_integer, limits
 _KINDS = ("conv", "max_pool", "avg_pool")
 _WINDOWS = [f"{p}nn.{kind}{n}d" for p in ("", "relay.") for kind in _KINDS for n in (1, 2, 3)]
 _STOCK_ATTRS = {
-    "conv": "strides padding dilation groups data_layout kernel_layout out_layout",
+    "conv": "strides padding dilation groups data_layout kernel_layout out_layout out_dtype",
     "pool": "pool_size strides padding dilation ceil_mode count_include_pad layout out_layout",
 }
 
@@ -27,8 +27,7 @@ def _attributes(window: Term) -> dict[str, Any]:
     if window.op.startswith("relay."):
         return dict(window.attrs.items())
     names = _STOCK_ATTRS["conv" if "conv" in window.op else "pool"].split()
-    more = {"out_dtype": window.dtype} if "conv" in window.op else {}
-    return {name: getattr(window.attrs, name) for name in names} | more
+    return {name: getattr(window.attrs, name) for name in names}
 
 
 def _pads_with(window: Term, value: float) -> bool:
@@ -53,6 +52,8 @@ def pad_window(match: Match) -> Term:
     widths = [int(width) for width in match[pad].attrs.pad_width]
     sides = [axes.index(side) for side in "DHW" if side in axes]
     added = [widths[2 * axis + end] for end in (0, 1) for axis in sides]
+    if min(widths) < 0:
+        raise Declined("it crops")
     if sum(added) != sum(widths):
         raise Declined("the batch or the channels are padded too")
     own = np.resize(np.array(attrs["padding"], int), len(added))
@@ -60,6 +61,13 @@ def pad_window(match: Match) -> Term:
         if own.any():
             raise Declined("its own padding does not count towards the average")
         attrs["count_include_pad"] = True
+    # ONNX forbids this, and runtimes differ on a window that holds nothing but padding.
+    if (
+        "pool" in window.op
+        and not match.as_relay
+        and any(own + added >= np.resize(attrs["pool_size"], len(added)))
+    ):
+        raise Declined("the padding would be as wide as the window")
     attrs["padding"] = (own + added).tolist()
     operands = (match[x], *window.args[1:])
     if not window.op.startswith("relay."):

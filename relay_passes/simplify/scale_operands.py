@@ -1,7 +1,8 @@
 """Moving a per-channel scale onto weights that `scale_axis` cannot multiply at compile time.
 
 They may be parameters, or in a blocked layout such as OIHW4i4o. The product is left as calls, for
-`FoldConstant` to compute once the parameters are bound.
+`FoldConstant` to compute once the parameters are bound. In a compilation they no longer can be, and
+scaling weights at run time would cost a launch, where a kernel scales its result for nothing.
 """
 
 import re
@@ -181,6 +182,8 @@ s = Pattern(where=lambda term: is_float(term.dtype) and _constant_behind(term).i
 def backward(match: Match) -> Term | None:
     """relu(conv(x, w) + b) * s  →  relu(conv(x, w * s) + b * s)"""
     mover = _Mover(match.root, match[s])
+    if not match.as_relay:
+        return None
     try:
         result = mover.backward(match[x])
     except _Blocked:
@@ -192,7 +195,7 @@ def backward(match: Match) -> Term | None:
 def forward(match: Match) -> dict[Term, Term] | None:
     """conv(relu(x * s) + b, w)  →  conv(relu(x) + b / s, w * s)"""
     mover = _Mover(match.root, match[s])
-    if match[x].shape != match.root.shape:
+    if not match.as_relay or match[x].shape != match.root.shape:
         return None
     try:
         mover.settle(mover.channels_ahead(match.root))

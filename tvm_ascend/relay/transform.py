@@ -12,20 +12,9 @@ from op_strategies.base.errors import AscendError
 from relay_passes.ir.flow import Flow
 from relay_passes.ir.module import open_functions
 from relay_passes.ir.terms import Term
-from relay_passes.rewrite.rules import Log, Rule, flow_pass, rule_pass
-from relay_passes.simplify import (
-    algebra,
-    casts,
-    constants,
-    duplicates,
-    fills,
-    layout,
-    mul_add,
-    named_layouts,
-    padding,
-    scale_axis,
-    scale_operands,
-)
+from relay_passes.passes import RULES
+from relay_passes.rewrite.rules import Log, flow_pass, rule_pass
+from relay_passes.simplify import constants, duplicates
 from tvm_ascend.prepare.relay_calls import PREFIX, inline_relay_calls
 from tvm_ascend.relay.expr import as_expr
 from tvm_ascend.relay.missing import explaining
@@ -69,8 +58,8 @@ def _relay_pass(name: str, opt_level: int, *steps: Step) -> Pass:
     return module_pass(run, opt_level, name)
 
 
-def _by_rules(name: str, opt_level: int, rules: Sequence[Rule], *before: Step) -> Pass:
-    return _relay_pass(name, opt_level, *before, rule_pass(name, 0, rules))
+def _by_rules(name: str, opt_level: int, *before: Step) -> Pass:
+    return _relay_pass(name, opt_level, *before, rule_pass(name, 0, RULES[name], as_relay=True))
 
 
 def _sparing(name: str, edit: Callable[..., None], spared: Callable[[Term], bool]) -> Pass:
@@ -106,8 +95,7 @@ def SimplifyExpr() -> Pass:
     """Merge arithmetic with constants, reshapes, layout changes and casts; resolve `*_like`."""
     likes = "zeros ones full reshape cast broadcast_to collapse_sum"
     concrete = _spelling_out("reverse_reshape", *(f"{name}_like" for name in likes.split()))
-    families = (layout, named_layouts, casts, mul_add, fills, algebra)
-    return _by_rules("SimplifyExpr", 0, [r for family in families for r in family.RULES], concrete)
+    return _by_rules("SimplifyExpr", 0, concrete)
 
 
 def FoldConstant(fold_qnn: bool = False) -> Pass:
@@ -123,12 +111,12 @@ def FoldConstant(fold_qnn: bool = False) -> Pass:
 
 def BackwardFoldScaleAxis() -> Pass:
     """Move a per-channel scale into the weights of the convolution or product before it."""
-    return _by_rules("BackwardFoldScaleAxis", 3, [scale_axis.backward, scale_operands.backward])
+    return _by_rules("BackwardFoldScaleAxis", 3)
 
 
 def ForwardFoldScaleAxis() -> Pass:
     """Move a per-channel scale into the weights of the convolution or product after it."""
-    return _by_rules("ForwardFoldScaleAxis", 3, [scale_axis.forward, scale_operands.forward])
+    return _by_rules("ForwardFoldScaleAxis", 3)
 
 
 def FoldScaleAxis() -> Pass:
@@ -139,7 +127,7 @@ def FoldScaleAxis() -> Pass:
 
 def FoldExplicitPadding() -> Pass:
     """Let a convolution or a pooling do the padding of the `nn.pad` in front of it."""
-    return _by_rules("FoldExplicitPadding", 0, padding.RULES)
+    return _by_rules("FoldExplicitPadding", 0)
 
 
 def EliminateCommonSubexpr(fskip: Callable[[Any], bool] | None = None) -> Pass:
