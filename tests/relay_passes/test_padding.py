@@ -32,7 +32,7 @@ def launches(compiled):
         ("Conv <{}> ({}, w, b)", 0),
         ("Conv <{}, group = 16, strides = [2, 2]> ({}, depthwise)", 0),
         ("AveragePool <{}, kernel_shape = [3, 3], count_include_pad = 1> ({})", 0),
-        ("MaxPool <{}, kernel_shape = [3, 3]> ({})", -np.inf),
+        ("MaxPool <{}, kernel_shape = [3, 3]> ({})", np.finfo("float32").min),
     ],
 )
 def test_a_pad_and_a_window_launch_what_a_padded_window_does(window, value, soc, precision):

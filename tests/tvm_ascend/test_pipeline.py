@@ -65,7 +65,9 @@ def test_each_debug_level_adds_to_the_one_before(level, monkeypatch, capsys):
     monkeypatch.setenv("TVM_ASCEND_DEBUG", str(level))
     tvm_ascend.compile(dense())
     out, err = capsys.readouterr()
-    shown = [bool(re.search(text, err)) for text in (r"\d ms  FuseGemm", "@R.function", "(?i)tmatmul")]
+    shown = [
+        bool(re.search(text, err)) for text in (r"\d ms  FuseGemm", "@R.function", "(?i)tmatmul")
+    ]
     assert (out, shown) == ("", [level >= least for least in (1, 2, 3)])
 
 
