@@ -11,23 +11,11 @@ from op_strategies.base.errors import AscendError
 from op_strategies.kernels.vector.declare import declare, evaluator
 from op_strategies.kernels.vector.scalars import in_float32, leaky, like, normal_cdf
 from op_strategies.platform.dtypes import FLOATS, numpy_dtype
-from op_strategies.prototype import (
-    Attr,
-    Attrs,
-    Defined,
-    OpDef,
-    Port,
-    Stock,
-    TensorDesc,
-    Trait,
-    Workload,
-    array_of,
-    constant,
-    register,
-)
+from op_strategies.prototype import Attr, Attrs, Defined, Port, Stock, Trait, Workload
 from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.opdef import Operands
-from op_strategies.prototype.tensors import broadcast_shapes
+from op_strategies.prototype.registry import builtin
+from op_strategies.prototype.tensors import TensorDesc, array_of, broadcast_shapes, constant
 
 _nn = relax.op.nn
 _erf, _erfc = (np.vectorize(f, otypes=["float64"]) for f in (math.erf, math.erfc))
@@ -203,16 +191,14 @@ def _expand_axis_prelu(bb: relax.BlockBuilder, work: Workload, operands: Operand
 
 
 # Relax's own form of PRelu: a vector of slopes along one axis.
-register(
-    OpDef(
-        "AxisPRelu",
-        inputs=[Port("X", FLOATS), Port("slope", follow="X")],
-        outputs=[Port("Y", follow="X")],
-        attrs=[Attr("axis", "int", 1)],
-        binding=Stock("relax.nn.prelu", _nn.prelu, lambda call: {"axis": call.attrs.axis}),
-        evaluate=evaluator(lambda x, s, axis: _prelu(x, s.reshape(_along(axis, x.ndim, s.size)))),
-        expand=_expand_axis_prelu,
-        traits=Trait.GROWS,
-        onnx_form=lambda out, x, s: out.op("PRelu", x, out.per_channel(s, out.attrs["axis"])),
-    )
+builtin(
+    "AxisPRelu",
+    inputs=[Port("X", FLOATS), Port("slope", follow="X")],
+    outputs=[Port("Y", follow="X")],
+    attrs=[Attr("axis", "int", 1)],
+    binding=Stock("relax.nn.prelu", _nn.prelu, lambda call: {"axis": call.attrs.axis}),
+    evaluate=evaluator(lambda x, s, axis: _prelu(x, s.reshape(_along(axis, x.ndim, s.size)))),
+    expand=_expand_axis_prelu,
+    traits=Trait.GROWS,
+    onnx_form=lambda out, x, s: out.op("PRelu", x, out.per_channel(s, out.attrs["axis"])),
 )

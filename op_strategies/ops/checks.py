@@ -8,15 +8,8 @@ from tvm import tirx
 
 from op_strategies.base.errors import AscendError
 from op_strategies.kernels.ai_cpu import Body, grid, index, require, serial, store
-from op_strategies.prototype import (
-    Attr,
-    Attrs,
-    Node,
-    OpDef,
-    Port,
-    TensorDesc,
-    register,
-)
+from op_strategies.prototype import Attr, Attrs, Node, Port, TensorDesc
+from op_strategies.prototype.registry import builtin
 
 
 def _like_first(inputs: Sequence[TensorDesc], attrs: Attrs) -> TensorDesc:
@@ -37,16 +30,14 @@ def _evaluate_require(node: Node, arrays: Sequence[np.ndarray]) -> np.ndarray:
 
 
 # The result is `value`, provided that every element of `condition` is true.
-register(
-    OpDef(
-        "Require",
-        [Port("value"), Port("condition")],
-        [Port("result", follow="value")],
-        serial(_like_first, _require),
-        [Attr("message", "string", required=True)],
-        evaluate=_evaluate_require,
-        onnx_form=lambda out, value, _condition: value,  # the next runtime has its own checks
-    )
+builtin(
+    "Require",
+    [Port("value"), Port("condition")],
+    [Port("result", follow="value")],
+    serial(_like_first, _require),
+    [Attr("message", "string", required=True)],
+    evaluate=_evaluate_require,
+    onnx_form=lambda out, value, _condition: value,  # the next runtime has its own checks
 )
 
 
@@ -68,12 +59,10 @@ def _count_trip(attrs: Attrs, done: Any, result: Any) -> Body:
 
 
 # Adds one to a loop's count of trips.
-register(
-    OpDef(
-        "CountTrip",
-        [Port("done")],
-        [Port("result", follow="done")],
-        serial(_like_first, _count_trip),
-        [Attr("limit", "int", required=True), Attr("name", "string", "")],
-    )
+builtin(
+    "CountTrip",
+    [Port("done")],
+    [Port("result", follow="done")],
+    serial(_like_first, _count_trip),
+    [Attr("limit", "int", required=True), Attr("name", "string", "")],
 )

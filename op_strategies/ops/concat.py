@@ -12,21 +12,10 @@ from tvm import relax
 from op_strategies.kernels.copy.blocked import CHANNELS, has_zeros, keep_blocked
 from op_strategies.kernels.copy.copying import LIMITS, add_copy
 from op_strategies.kernels.copy.regions import Copy, Region
-from op_strategies.prototype import (
-    Attr,
-    Cann,
-    Node,
-    OpDef,
-    OpStrategy,
-    ParamType,
-    Port,
-    Stock,
-    TensorDesc,
-    Trait,
-    Workload,
-    register,
-)
-from op_strategies.prototype.tensors import describe_type
+from op_strategies.prototype import Attr, Node, OpStrategy, ParamType, Port, Stock, Workload
+from op_strategies.prototype.registry import builtin
+from op_strategies.prototype.tensors import TensorDesc, describe_type
+from op_strategies.prototype.traits import Cann, Trait
 
 
 def _read_concat(call: relax.Call) -> Mapping[str, Any] | None:
@@ -102,37 +91,31 @@ def _split_strategy(workload: Workload) -> OpStrategy:
     return add_copy(OpStrategy(), "split", _split_moves, formats=_split_formats)
 
 
-register(
-    OpDef(
-        "Concat",
-        [Port("inputs", param_type=ParamType.DYNAMIC)],
-        [Port("concat_result", follow="inputs")],
-        Stock(
-            "relax.concat", lambda *inputs, axis: relax.op.concat(list(inputs), axis), _read_concat
-        ),
-        [Attr("axis", "int", required=True)],
-        evaluate=lambda node, arrays: np.concatenate(arrays, node.attrs["axis"]),
-        strategy=_concat_strategy,
-        limits=LIMITS,
-        traits=Trait.MOVES | Trait.JOIN,
-        cann=Cann(["ConcatD", "ConcatV2D"], {"concat_dim": "axis"}),
-    )
+builtin(
+    "Concat",
+    [Port("inputs", param_type=ParamType.DYNAMIC)],
+    [Port("concat_result", follow="inputs")],
+    Stock("relax.concat", lambda *inputs, axis: relax.op.concat(list(inputs), axis), _read_concat),
+    [Attr("axis", "int", required=True)],
+    evaluate=lambda node, arrays: np.concatenate(arrays, node.attrs["axis"]),
+    strategy=_concat_strategy,
+    limits=LIMITS,
+    traits=Trait.MOVES | Trait.JOIN,
+    cann=Cann(["ConcatD", "ConcatV2D"], {"concat_dim": "axis"}),
 )
 
-register(
-    OpDef(
-        "Split",
-        [Port("input")],
-        [Port("outputs", param_type=ParamType.DYNAMIC, follow="input")],
-        Stock(
-            "relax.split",
-            lambda data, axis, split: relax.op.split(data, _cuts(split), axis),
-            _read_split,
-        ),
-        [Attr("axis", "int", 0), Attr("split", "list_int", required=True)],
-        evaluate=_evaluate_split,
-        strategy=_split_strategy,
-        limits=LIMITS,
-        traits=Trait.MOVES,
-    )
+builtin(
+    "Split",
+    [Port("input")],
+    [Port("outputs", param_type=ParamType.DYNAMIC, follow="input")],
+    Stock(
+        "relax.split",
+        lambda data, axis, split: relax.op.split(data, _cuts(split), axis),
+        _read_split,
+    ),
+    [Attr("axis", "int", 0), Attr("split", "list_int", required=True)],
+    evaluate=_evaluate_split,
+    strategy=_split_strategy,
+    limits=LIMITS,
+    traits=Trait.MOVES,
 )

@@ -11,19 +11,9 @@ from op_strategies.kernels.cube.conv_forms import SIDES, expand_conv
 from op_strategies.kernels.cube.conv_transpose import expand_transposed
 from op_strategies.kernels.window.depthwise import add_depthwise
 from op_strategies.platform.dtypes import FACTORS, PRODUCTS
-from op_strategies.prototype import (
-    Attr,
-    Cann,
-    Node,
-    OpDef,
-    OpStrategy,
-    Port,
-    Stock,
-    Trait,
-    Workload,
-    register,
-)
+from op_strategies.prototype import Attr, Cann, Node, OpStrategy, Port, Stock, Trait, Workload
 from op_strategies.prototype.onnx_form import OnnxWriter
+from op_strategies.prototype.registry import builtin
 
 WINDOW_ATTRS = (
     Attr("strides", "list_int"),
@@ -111,26 +101,24 @@ def _conv_form(out: OnnxWriter, x: str, w: str, *_bias: str) -> str | None:
     return reordered(out.op("Conv", x, w, **attrs), "NC" + sides, layouts[2])
 
 
-CONV = register(
-    OpDef(
-        "Conv",
-        inputs=[Port("X", FACTORS), Port("W", follow="X")],
-        outputs=[Port("Y", PRODUCTS)],
-        # Relax's three layouts, as in "NHWC HWIO NHWC", unless they are ONNX's.
-        attrs=[*WINDOW_ATTRS, Attr("layouts", "string", "")],
-        binding=Stock(tuple(f"relax.nn.conv{rank}d" for rank in SIDES), convolve, _read),
-        strategy=_strategy,
-        expand=expand_conv,
-        flops=conv_flops,
-        limits=f"Each side of a kernel, over its stride, up to {MAX_KERNEL}; in 2-D and 3-D "
-        "dilation too. "
-        "What 16 output pixels read of 16 channels must fit in half of L1.",
-        traits=Trait.CONVOLUTION | Trait.LAYER | Trait.ACCUMULATES,
-        cann=Cann(
-            ["Conv2D"], inputs={"Conv2D": ("x", "filter")}, becomes=["Conv3D", "DepthwiseConv2D"]
-        ),
-        onnx_form=_conv_form,
-    )
+CONV = builtin(
+    "Conv",
+    inputs=[Port("X", FACTORS), Port("W", follow="X")],
+    outputs=[Port("Y", PRODUCTS)],
+    # Relax's three layouts, as in "NHWC HWIO NHWC", unless they are ONNX's.
+    attrs=[*WINDOW_ATTRS, Attr("layouts", "string", "")],
+    binding=Stock(tuple(f"relax.nn.conv{rank}d" for rank in SIDES), convolve, _read),
+    strategy=_strategy,
+    expand=expand_conv,
+    flops=conv_flops,
+    limits=f"Each side of a kernel, over its stride, up to {MAX_KERNEL}; in 2-D and 3-D "
+    "dilation too. "
+    "What 16 output pixels read of 16 channels must fit in half of L1.",
+    traits=Trait.CONVOLUTION | Trait.LAYER | Trait.ACCUMULATES,
+    cann=Cann(
+        ["Conv2D"], inputs={"Conv2D": ("x", "filter")}, becomes=["Conv3D", "DepthwiseConv2D"]
+    ),
+    onnx_form=_conv_form,
 )
 
 
@@ -171,22 +159,20 @@ def _legalize_transposed(builder: relax.BlockBuilder, call: relax.Call) -> relax
     return builder.call_te(conv_transpose, *call.args, *call.ty.shape.values)
 
 
-register(
-    OpDef(
-        "ConvTranspose",
-        inputs=[Port("X", FACTORS), Port("W", follow="X")],
-        outputs=[Port("Y", PRODUCTS)],
-        attrs=[*WINDOW_ATTRS, Attr("output_padding", "list_int")],
-        binding=Stock(
-            tuple(f"relax.nn.conv{rank}d_transpose" for rank in SIDES),
-            _convolve_transposed,
-            _read_transposed,
-            legalize=_legalize_transposed,
-        ),
-        expand=expand_transposed,
-        flops=_transposed_flops,
-        limits="As Conv.",
-        traits=Trait.CONVOLUTION | Trait.LAYER | Trait.ACCUMULATES,
-        cann=Cann(becomes=["Conv2DTranspose", "Deconvolution"]),
-    )
+builtin(
+    "ConvTranspose",
+    inputs=[Port("X", FACTORS), Port("W", follow="X")],
+    outputs=[Port("Y", PRODUCTS)],
+    attrs=[*WINDOW_ATTRS, Attr("output_padding", "list_int")],
+    binding=Stock(
+        tuple(f"relax.nn.conv{rank}d_transpose" for rank in SIDES),
+        _convolve_transposed,
+        _read_transposed,
+        legalize=_legalize_transposed,
+    ),
+    expand=expand_transposed,
+    flops=_transposed_flops,
+    limits="As Conv.",
+    traits=Trait.CONVOLUTION | Trait.LAYER | Trait.ACCUMULATES,
+    cann=Cann(becomes=["Conv2DTranspose", "Deconvolution"]),
 )

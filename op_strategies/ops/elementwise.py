@@ -12,8 +12,9 @@ from op_strategies.kernels.vector.declare import declare, evaluator
 from op_strategies.kernels.vector.pointwise import pointwise_strategy
 from op_strategies.kernels.vector.scalars import cast, like
 from op_strategies.platform.dtypes import FLOATS
-from op_strategies.prototype import Attr, Attrs, Cann, OpDef, Port, Stock, Trait, register
+from op_strategies.prototype import Attr, Attrs, Cann, Port, Stock, Trait
 from op_strategies.prototype.onnx_form import OnnxWriter, renamed
+from op_strategies.prototype.registry import builtin
 
 SIGNED = (*FLOATS, "int8", "int16", "int32")
 NUMBERS = (*SIGNED, "uint8")
@@ -292,40 +293,36 @@ def _cast(attrs: Attrs, x: tirx.Expr) -> tirx.Expr:
     return cast(x, attrs["to"])
 
 
-register(
-    OpDef(
-        "Cast",
-        inputs=[Port("input")],
-        outputs=[Port("output")],
-        attrs=[Attr("to", "string", required=True)],
-        binding=Stock(
-            "relax.astype",
-            lambda x, to: _op.astype(x, to),
-            lambda call: {"to": str(tvm.DataType(call.attrs.dtype))},
-        ),
-        evaluate=evaluator(lambda x, to: x),
-        formula=_cast,
-        strategy=pointwise_strategy,
-        limits="among float16, bfloat16, float32, int8, uint8, int16, int32, int64 and bool, "
-        "except from an integer type to one that cannot hold it",
-        traits=Trait.ARITHMETIC,
-        onnx_form=lambda out, x: out.cast(x, out.attrs["to"]),
-    )
+builtin(
+    "Cast",
+    inputs=[Port("input")],
+    outputs=[Port("output")],
+    attrs=[Attr("to", "string", required=True)],
+    binding=Stock(
+        "relax.astype",
+        lambda x, to: _op.astype(x, to),
+        lambda call: {"to": str(tvm.DataType(call.attrs.dtype))},
+    ),
+    evaluate=evaluator(lambda x, to: x),
+    formula=_cast,
+    strategy=pointwise_strategy,
+    limits="among float16, bfloat16, float32, int8, uint8, int16, int32, int64 and bool, "
+    "except from an integer type to one that cannot hold it",
+    traits=Trait.ARITHMETIC,
+    onnx_form=lambda out, x: out.cast(x, out.attrs["to"]),
 )
 
-register(
-    OpDef(
-        "Where",
-        inputs=[
-            Port("condition", BOOL * (len(NUMBERS) + 1)),
-            Port("X", (*NUMBERS, "bool")),
-            Port("Y", follow="X"),
-        ],
-        outputs=[Port("output", follow="X")],
-        binding=Stock("relax.where", _op.where),
-        evaluate=evaluator(np.where),
-        formula=lambda attrs, *scalars: tirx.Select(*scalars),
-        strategy=pointwise_strategy,
-        traits=Trait.ARITHMETIC,
-    )
+builtin(
+    "Where",
+    inputs=[
+        Port("condition", BOOL * (len(NUMBERS) + 1)),
+        Port("X", (*NUMBERS, "bool")),
+        Port("Y", follow="X"),
+    ],
+    outputs=[Port("output", follow="X")],
+    binding=Stock("relax.where", _op.where),
+    evaluate=evaluator(np.where),
+    formula=lambda attrs, *scalars: tirx.Select(*scalars),
+    strategy=pointwise_strategy,
+    traits=Trait.ARITHMETIC,
 )

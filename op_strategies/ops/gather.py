@@ -17,21 +17,10 @@ from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.index import plain
 from op_strategies.platform.formats import NC1HWC0
-from op_strategies.prototype import (
-    Attr,
-    Attrs,
-    Defined,
-    Node,
-    OpDef,
-    OpStrategy,
-    Port,
-    TensorDesc,
-    Trait,
-    Workload,
-    register,
-)
+from op_strategies.prototype import Attr, Attrs, Defined, Node, Port, TensorDesc, Trait
 from op_strategies.prototype.declaration import Operands, Prototype
-from op_strategies.prototype.strategy import row_major
+from op_strategies.prototype.registry import builtin
+from op_strategies.prototype.strategy import OpStrategy, Workload, row_major
 
 
 class _AlsoTake(Defined):
@@ -137,17 +126,15 @@ def _strategy(workload: Workload) -> OpStrategy:
     )
 
 
-GATHER = register(
-    OpDef(
-        "Gather",
-        [Port("data"), Port("indices")],
-        [Port("output", follow="data")],
-        _AlsoTake(_infer, _legalize),
-        [Attr("axis", "int", 0)],
-        evaluate=_evaluate,
-        strategy=_strategy,
-        limits=LIMITS,
-        flops=lambda node: node.output.size,
-        traits=Trait.MOVES,
-    )
+GATHER = builtin(
+    "Gather",
+    [Port("data"), Port("indices")],
+    [Port("output", follow="data")],
+    _AlsoTake(_infer, _legalize),
+    [Attr("axis", "int", 0)],
+    evaluate=_evaluate,
+    strategy=_strategy,
+    limits=LIMITS,
+    flops=lambda node: node.output.size,
+    traits=Trait.MOVES,
 )

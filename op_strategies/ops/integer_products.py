@@ -13,23 +13,15 @@ from op_strategies.kernels.cube.expansion import Expansion, shape_of
 from op_strategies.kernels.cube.matmul import matmul_strategy
 from op_strategies.ops.conv import WINDOW_ATTRS, conv_flops, convolve
 from op_strategies.ops.matmul import MATMUL
-from op_strategies.prototype import (
-    Attr,
-    Attrs,
-    Defined,
-    OpDef,
-    OpStrategy,
-    ParamType,
-    Port,
+from op_strategies.prototype import Attr, Attrs, Defined, OpStrategy, ParamType, Port, Workload
+from op_strategies.prototype.registry import builtin, get_op
+from op_strategies.prototype.tensors import (
     TensorDesc,
-    Workload,
     array_of,
+    broadcast_shapes,
     constant,
     describe,
-    get_op,
-    register,
 )
-from op_strategies.prototype.tensors import broadcast_shapes
 
 _Definition = Callable[[relax.BlockBuilder, Sequence[Any], Attrs], relax.Expr]
 
@@ -202,31 +194,27 @@ def _ports(first: str, second: str) -> list[Port]:
     return [Port(first, ["int8"]), Port(second, ["int8"]), *optional]
 
 
-register(
-    OpDef(
-        "MatMulInteger",
-        inputs=_ports("A", "B"),
-        outputs=[Port("Y", ["int32"])],
-        binding=_binding("MatMulInteger", _define_matmul),
-        evaluate=_evaluate_matmul,
-        strategy=lambda w: matmul_strategy(w) if _is_plain(w) else OpStrategy(),
-        expand=_expand_matmul,
-        flops=MATMUL.flops,
-        limits="uint8 too.",
-    )
+builtin(
+    "MatMulInteger",
+    inputs=_ports("A", "B"),
+    outputs=[Port("Y", ["int32"])],
+    binding=_binding("MatMulInteger", _define_matmul),
+    evaluate=_evaluate_matmul,
+    strategy=lambda w: matmul_strategy(w) if _is_plain(w) else OpStrategy(),
+    expand=_expand_matmul,
+    flops=MATMUL.flops,
+    limits="uint8 too.",
 )
 
-register(
-    OpDef(
-        "ConvInteger",
-        inputs=_ports("x", "w"),
-        outputs=[Port("y", ["int32"])],
-        # `pad_value` is what the padding holds once the zero point has been taken away.
-        attrs=[*WINDOW_ATTRS, Attr("pad_value", "int", 0)],
-        binding=_binding("ConvInteger", _define_conv),
-        strategy=lambda w: _CONV_STRATEGY if _is_plain(w) else OpStrategy(),
-        expand=_expand_conv,
-        flops=conv_flops,
-        limits="uint8 too; otherwise as Conv.",
-    )
+builtin(
+    "ConvInteger",
+    inputs=_ports("x", "w"),
+    outputs=[Port("y", ["int32"])],
+    # `pad_value` is what the padding holds once the zero point has been taken away.
+    attrs=[*WINDOW_ATTRS, Attr("pad_value", "int", 0)],
+    binding=_binding("ConvInteger", _define_conv),
+    strategy=lambda w: _CONV_STRATEGY if _is_plain(w) else OpStrategy(),
+    expand=_expand_conv,
+    flops=conv_flops,
+    limits="uint8 too; otherwise as Conv.",
 )

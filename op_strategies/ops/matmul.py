@@ -11,23 +11,10 @@ from op_strategies.kernels.cube.matmul import matmul_strategy
 from op_strategies.kernels.cube.split_k import expand_split
 from op_strategies.platform.dtypes import FACTORS, FLOATS, PRODUCTS, numpy_dtype
 from op_strategies.platform.units import FRACTAL_ROWS
-from op_strategies.prototype import (
-    Attr,
-    Attrs,
-    Cann,
-    Defined,
-    Node,
-    OpDef,
-    ParamType,
-    Port,
-    Stock,
-    TensorDesc,
-    Trait,
-    constant,
-    register,
-)
+from op_strategies.prototype import Attr, Attrs, Cann, Defined, Node, ParamType, Port, Stock, Trait
 from op_strategies.prototype.onnx_form import OnnxWriter
-from op_strategies.prototype.tensors import broadcast_shapes
+from op_strategies.prototype.registry import builtin
+from op_strategies.prototype.tensors import TensorDesc, broadcast_shapes, constant
 
 
 def _infer_gemm(inputs: Sequence[Any], attrs: Attrs) -> TensorDesc:
@@ -123,19 +110,17 @@ _CANN_ATTRS = {
     **dict.fromkeys(("transpose_b", "transpose_x2", "adj_x2"), "transB"),
 }
 
-MATMUL = register(
-    OpDef(
-        "MatMul",
-        inputs=[Port("A", FACTORS), Port("B", follow="A")],
-        outputs=[Port("Y", PRODUCTS)],
-        binding=Stock("relax.matmul", relax.op.matmul),
-        evaluate=_evaluate,
-        strategy=matmul_strategy,
-        expand=expand_split,
-        flops=_flops,
-        traits=Trait.MATMUL | Trait.LAYER | Trait.ACCUMULATES,
-        cann=Cann(_CANN_TYPES, _CANN_ATTRS),
-    )
+MATMUL = builtin(
+    "MatMul",
+    inputs=[Port("A", FACTORS), Port("B", follow="A")],
+    outputs=[Port("Y", PRODUCTS)],
+    binding=Stock("relax.matmul", relax.op.matmul),
+    evaluate=_evaluate,
+    strategy=matmul_strategy,
+    expand=expand_split,
+    flops=_flops,
+    traits=Trait.MATMUL | Trait.LAYER | Trait.ACCUMULATES,
+    cann=Cann(_CANN_TYPES, _CANN_ATTRS),
 )
 
 
@@ -171,44 +156,36 @@ def _gemm_form(out: OnnxWriter, a: str, b: str, c: str = "") -> str | None:
     return out.op("Add", product, out.scaled(c, out.attrs["beta"]))
 
 
-register(
-    OpDef(
-        "Gemm",
-        inputs=[
-            Port("A", FLOATS),
-            Port("B", follow="A"),
-            Port("C", param_type=ParamType.OPTIONAL, follow="A"),
-        ],
-        outputs=[Port("Y", follow="A")],
-        attrs=[
-            Attr("alpha", "float", 1.0),
-            Attr("beta", "float", 1.0),
-            Attr("transA", "int", 0),
-            Attr("transB", "int", 0),
-        ],
-        binding=Defined(_infer_gemm, _legalize_gemm),
-        evaluate=_evaluate,
-        strategy=matmul_strategy,
-        expand=expand_split,
-        flops=_flops,
-        traits=Trait.MATMUL | Trait.LAYER | Trait.ACCUMULATES,
-        cann=Cann(["GEMM"], _CANN_ATTRS, {"GEMM": ("a", "b", "c", "alpha", "beta")}, _CANN_TYPES),
-        onnx_form=_gemm_form,
-    )
+builtin(
+    "Gemm",
+    inputs=[
+        Port("A", FLOATS),
+        Port("B", follow="A"),
+        Port("C", param_type=ParamType.OPTIONAL, follow="A"),
+    ],
+    outputs=[Port("Y", follow="A")],
+    attrs=[
+        Attr("alpha", "float", 1.0),
+        Attr("beta", "float", 1.0),
+        Attr("transA", "int", 0),
+        Attr("transB", "int", 0),
+    ],
+    binding=Defined(_infer_gemm, _legalize_gemm),
+    evaluate=_evaluate,
+    strategy=matmul_strategy,
+    expand=expand_split,
+    flops=_flops,
+    traits=Trait.MATMUL | Trait.LAYER | Trait.ACCUMULATES,
+    cann=Cann(["GEMM"], _CANN_ATTRS, {"GEMM": ("a", "b", "c", "alpha", "beta")}, _CANN_TYPES),
+    onnx_form=_gemm_form,
 )
 
-register(
-    OpDef(
-        "PartialMatMul",
-        inputs=[Port("A", FLOATS), Port("B", follow="A")],
-        outputs=[Port("Y", ["float32"] * len(FLOATS))],
-        attrs=[
-            Attr("parts", "int", required=True),
-            Attr("transA", "int", 0),
-            Attr("transB", "int", 0),
-        ],
-        binding=Defined(_infer_partial, _legalize_partial),
-        strategy=matmul_strategy,
-        flops=_flops,
-    )
+builtin(
+    "PartialMatMul",
+    inputs=[Port("A", FLOATS), Port("B", follow="A")],
+    outputs=[Port("Y", ["float32"] * len(FLOATS))],
+    attrs=[Attr("parts", "int", required=True), Attr("transA", "int", 0), Attr("transB", "int", 0)],
+    binding=Defined(_infer_partial, _legalize_partial),
+    strategy=matmul_strategy,
+    flops=_flops,
 )

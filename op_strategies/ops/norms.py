@@ -14,25 +14,12 @@ from op_strategies.kernels.vector.lines import Recipe, Statistic, variance
 from op_strategies.kernels.vector.scalars import like
 from op_strategies.kernels.vector.sweep import sweep_strategy
 from op_strategies.platform.dtypes import FLOATS, numpy_dtype
-from op_strategies.prototype import (
-    Attr,
-    Attrs,
-    Cann,
-    Defined,
-    Node,
-    OpDef,
-    Port,
-    Stock,
-    TensorDesc,
-    Trait,
-    Workload,
-    array_of,
-    constant,
-    register,
-)
-from op_strategies.prototype.binding import Binding
+from op_strategies.prototype import Attr, Attrs, Cann, Node, OpDef, Port, Trait, Workload
+from op_strategies.prototype.binding import Binding, Defined, Stock
 from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.opdef import Operands
+from op_strategies.prototype.registry import builtin
+from op_strategies.prototype.tensors import TensorDesc, array_of, constant
 
 _nn = relax.op.nn
 _AXIS, _EPSILON = Attr("axis", "int", -1), Attr("epsilon", "float", 1e-5)
@@ -149,7 +136,7 @@ def _norm(
     ports = [Port("X", FLOATS), *(Port(name, follow="X") for name in inputs)]
     outputs, evaluate = [Port("Y", follow="X")], evaluator(function)
     traits = Trait.LAYER | Trait.ACCUMULATES
-    return register(OpDef(op_type, ports, outputs, binding, attrs, evaluate, traits=traits, **more))
+    return builtin(op_type, ports, outputs, binding, attrs, evaluate, traits=traits, **more)
 
 
 def _layer_norm_form(out: OnnxWriter, x: str, *affine: str) -> str:

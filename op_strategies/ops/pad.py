@@ -13,17 +13,8 @@ from op_strategies.kernels.copy.blocked import CHANNELS, has_zeros, keep_blocked
 from op_strategies.kernels.copy.copying import LIMITS, add_copy, movable
 from op_strategies.kernels.copy.regions import Copy, Fill, Region
 from op_strategies.platform.formats import NC1HWC0
-from op_strategies.prototype import (
-    Attr,
-    Node,
-    OpDef,
-    OpStrategy,
-    Port,
-    Stock,
-    Trait,
-    Workload,
-    register,
-)
+from op_strategies.prototype import Attr, Node, OpStrategy, Port, Stock, Trait, Workload
+from op_strategies.prototype.registry import builtin
 from op_strategies.prototype.strategy import row_major
 
 _TVM_MODES = {"constant": "constant", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
@@ -139,20 +130,18 @@ def _strategy(workload: Workload) -> OpStrategy:
     return add_copy(OpStrategy(), "pad", _moves, condition=_condition, formats=_formats)
 
 
-register(
-    OpDef(
-        "Pad",
-        [Port("data")],
-        [Port("output", follow="data")],
-        Stock("relax.nn.pad", _make, _read),
-        [
-            Attr("pads", "list_int", required=True),
-            Attr("mode", "string", "constant"),
-            Attr("constant_value", "float", 0.0),
-        ],
-        evaluate=_evaluate,
-        strategy=_strategy,
-        limits=f"{LIMITS} Constant amounts. At most {_MAX_PIECES} mirrored or repeated pieces.",
-        traits=Trait.MOVES,
-    )
+builtin(
+    "Pad",
+    [Port("data")],
+    [Port("output", follow="data")],
+    Stock("relax.nn.pad", _make, _read),
+    [
+        Attr("pads", "list_int", required=True),
+        Attr("mode", "string", "constant"),
+        Attr("constant_value", "float", 0.0),
+    ],
+    evaluate=_evaluate,
+    strategy=_strategy,
+    limits=f"{LIMITS} Constant amounts. At most {_MAX_PIECES} mirrored or repeated pieces.",
+    traits=Trait.MOVES,
 )

@@ -17,17 +17,8 @@ from op_strategies.lang.operands import Tile
 from op_strategies.platform.dtypes import FLOATS, itemsize
 from op_strategies.platform.formats import NC1HWC0
 from op_strategies.platform.units import BLOCK_BYTES, Memory
-from op_strategies.prototype import (
-    Attr,
-    Node,
-    OpDef,
-    OpStrategy,
-    Port,
-    Stock,
-    Trait,
-    Workload,
-    register,
-)
+from op_strategies.prototype import Attr, Node, OpDef, OpStrategy, Port, Stock, Trait, Workload
+from op_strategies.prototype.registry import builtin
 
 _LAYOUTS = {1: "NCW", 2: "NCHW", 3: "NCDHW"}
 _SPARSE_STRIDE = 4  # from here on, short rows cost less than results that are dropped
@@ -177,23 +168,21 @@ def _flops(node: Node) -> int:
 def _pooling(
     op_type: str, kind: str, dtypes: tuple[str, ...], traits: Trait, *attrs: Attr
 ) -> OpDef:
-    return register(
-        OpDef(
-            op_type,
-            [Port("X", dtypes)],
-            [Port("Y", follow="X")],
-            _binding(kind),
-            [
-                Attr("kernel_shape", "list_int", required=True),
-                *(Attr(name, "list_int") for name in ("strides", "pads", "dilations")),
-                Attr("ceil_mode", "int", 0),
-                *attrs,
-            ],
-            strategy=_strategy,
-            flops=_flops,
-            traits=Trait.POOL | Trait.MIXES | traits,
-            limits="One or two axes. A window up to 160 wide, dilation included, always fits.",
-        )
+    return builtin(
+        op_type,
+        [Port("X", dtypes)],
+        [Port("Y", follow="X")],
+        _binding(kind),
+        [
+            Attr("kernel_shape", "list_int", required=True),
+            *(Attr(name, "list_int") for name in ("strides", "pads", "dilations")),
+            Attr("ceil_mode", "int", 0),
+            *attrs,
+        ],
+        strategy=_strategy,
+        flops=_flops,
+        traits=Trait.POOL | Trait.MIXES | traits,
+        limits="One or two axes. A window up to 160 wide, dilation included, always fits.",
     )
 
 

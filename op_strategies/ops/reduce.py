@@ -11,19 +11,10 @@ from op_strategies.kernels.vector.declare import evaluator
 from op_strategies.kernels.vector.lines import Recipe, Statistic, mean, runs, variance
 from op_strategies.kernels.vector.sweep import sweep_strategy
 from op_strategies.platform.dtypes import FLOATS
-from op_strategies.prototype import (
-    Attr,
-    Cann,
-    OpDef,
-    Port,
-    Stock,
-    Trait,
-    Workload,
-    constant,
-    register,
-)
+from op_strategies.prototype import Attr, Cann, Port, Stock, Trait, Workload, constant
 from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.opdef import Operands
+from op_strategies.prototype.registry import builtin
 
 _ORDERED = (*FLOATS, "int8", "uint8", "int32")
 _EXACT_POSITIONS = 2**24  # in float32
@@ -61,25 +52,21 @@ def _reduction(
         value = bb.emit(relax.op.astype(value, data.dtype)) if widens else value
         return relax.op.reshape(value, workload.output.shape)
 
-    register(
-        OpDef(
-            op_type,
-            inputs=[Port("data", dtypes)],
-            outputs=[Port("reduced", follow="data")],
-            attrs=[Attr("axes", "list_int"), Attr("keepdims", "int", 1)],
-            binding=Stock(
-                make(relax.Var("x")).op.name,
-                lambda x, axes, keepdims: make(x, axes and list(axes), bool(keepdims)),
-                _read_axes,
-            ),
-            evaluate=evaluator(
-                lambda x, axes, keepdims: function(x, axes, keepdims=bool(keepdims))
-            ),
-            strategy=sweep_strategy(recipe),
-            expand=expand if in_turn else None,
-            limits="" if in_turn else "adjacent axes",
-            **fields,
-        )
+    builtin(
+        op_type,
+        inputs=[Port("data", dtypes)],
+        outputs=[Port("reduced", follow="data")],
+        attrs=[Attr("axes", "list_int"), Attr("keepdims", "int", 1)],
+        binding=Stock(
+            make(relax.Var("x")).op.name,
+            lambda x, axes, keepdims: make(x, axes and list(axes), bool(keepdims)),
+            _read_axes,
+        ),
+        evaluate=evaluator(lambda x, axes, keepdims: function(x, axes, keepdims=bool(keepdims))),
+        strategy=sweep_strategy(recipe),
+        expand=expand if in_turn else None,
+        limits="" if in_turn else "adjacent axes",
+        **fields,
     )
 
 
@@ -180,20 +167,18 @@ def _pixels(rank: int) -> list[int]:
     return list(range(2, rank))
 
 
-register(
-    OpDef(
-        "GlobalAveragePool",
-        inputs=[Port("X", FLOATS)],
-        outputs=[Port("Y", follow="X")],
-        binding=Stock(
-            tuple(f"relax.nn.adaptive_avg_pool{rank}d" for rank in (1, 2, 3)),
-            lambda x: _op.mean(x, _pixels(x.ty.ndim), keepdims=True),
-            _read_global_pool,
-        ),
-        evaluate=evaluator(lambda x: x.mean(tuple(_pixels(x.ndim)), keepdims=True)),
-        expand=lambda bb, workload, inputs: workload.op(*inputs),
-        traits=Trait.POOL | Trait.MIXES | Trait.ACCUMULATES,
-    )
+builtin(
+    "GlobalAveragePool",
+    inputs=[Port("X", FLOATS)],
+    outputs=[Port("Y", follow="X")],
+    binding=Stock(
+        tuple(f"relax.nn.adaptive_avg_pool{rank}d" for rank in (1, 2, 3)),
+        lambda x: _op.mean(x, _pixels(x.ty.ndim), keepdims=True),
+        _read_global_pool,
+    ),
+    evaluate=evaluator(lambda x: x.mean(tuple(_pixels(x.ndim)), keepdims=True)),
+    expand=lambda bb, workload, inputs: workload.op(*inputs),
+    traits=Trait.POOL | Trait.MIXES | Trait.ACCUMULATES,
 )
 
 
@@ -224,24 +209,20 @@ def _position(
         first = bb.emit(_op.astype(bb.emit(_op.min(marked, [axis])), workload.output.dtype))
         return _op.reshape(first, workload.output.shape)
 
-    register(
-        OpDef(
-            op_type,
-            inputs=[Port("data", _ORDERED)],
-            outputs=[Port("reduced")],
-            attrs=[Attr("axis", "int", 0), Attr("keepdims", "int", 1)],
-            binding=Stock(
-                make(relax.Var("x")).op.name,
-                lambda x, axis, keepdims: make(x, axis, bool(keepdims)),
-                lambda call: {"axis": call.attrs.axis, "keepdims": int(call.attrs.keepdims)},
-            ),
-            evaluate=evaluator(
-                lambda x, axis, keepdims: function(x, axis, keepdims=bool(keepdims))
-            ),
-            expand=expand,
-            traits=Trait.RANKS,
-            limits="at most 2^24 elements along the axis",
-        )
+    builtin(
+        op_type,
+        inputs=[Port("data", _ORDERED)],
+        outputs=[Port("reduced")],
+        attrs=[Attr("axis", "int", 0), Attr("keepdims", "int", 1)],
+        binding=Stock(
+            make(relax.Var("x")).op.name,
+            lambda x, axis, keepdims: make(x, axis, bool(keepdims)),
+            lambda call: {"axis": call.attrs.axis, "keepdims": int(call.attrs.keepdims)},
+        ),
+        evaluate=evaluator(lambda x, axis, keepdims: function(x, axis, keepdims=bool(keepdims))),
+        expand=expand,
+        traits=Trait.RANKS,
+        limits="at most 2^24 elements along the axis",
     )
 
 

@@ -6,18 +6,8 @@ from tvm import relax
 from op_strategies.kernels.copy.copying import LIMITS, add_copy
 from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.ops.views import result_shape
-from op_strategies.prototype import (
-    Attr,
-    Cann,
-    OpDef,
-    OpStrategy,
-    Port,
-    Stock,
-    Trait,
-    Workload,
-    describe,
-    register,
-)
+from op_strategies.prototype import Attr, Cann, OpStrategy, Port, Stock, Trait, Workload, describe
+from op_strategies.prototype.registry import builtin
 
 
 def _expand(data: relax.Expr, shape: tuple[int, ...]) -> relax.Expr:
@@ -41,35 +31,31 @@ def _strategy(workload: Workload) -> OpStrategy:
     return add_copy(OpStrategy(), workload.op.kernel_name, _moves)
 
 
-register(
-    OpDef(
-        "Expand",
-        [Port("input")],
-        [Port("output", follow="input")],
-        Stock("relax.broadcast_to", _expand, result_shape),
-        [Attr("shape", "list_int", required=True)],
-        evaluate=lambda node, arrays: np.broadcast_to(arrays[0], node.output.shape),
-        strategy=_strategy,
-        limits=LIMITS,
-        traits=Trait.MOVES,
-    )
+builtin(
+    "Expand",
+    [Port("input")],
+    [Port("output", follow="input")],
+    Stock("relax.broadcast_to", _expand, result_shape),
+    [Attr("shape", "list_int", required=True)],
+    evaluate=lambda node, arrays: np.broadcast_to(arrays[0], node.output.shape),
+    strategy=_strategy,
+    limits=LIMITS,
+    traits=Trait.MOVES,
 )
 
-TILE = register(
-    OpDef(
-        "Tile",
-        [Port("input")],
-        [Port("output", follow="input")],
-        Stock(
-            "relax.tile",
-            lambda data, repeats: relax.op.tile(data, list(repeats)),
-            lambda call: {"repeats": call.attrs.repeats},
-        ),
-        [Attr("repeats", "list_int", required=True)],
-        evaluate=lambda node, arrays: np.tile(arrays[0], node.attrs["repeats"]),
-        strategy=_strategy,
-        limits=LIMITS,
-        traits=Trait.MOVES,
-        cann=Cann(["TileD"], {"multiples": "repeats"}),
-    )
+TILE = builtin(
+    "Tile",
+    [Port("input")],
+    [Port("output", follow="input")],
+    Stock(
+        "relax.tile",
+        lambda data, repeats: relax.op.tile(data, list(repeats)),
+        lambda call: {"repeats": call.attrs.repeats},
+    ),
+    [Attr("repeats", "list_int", required=True)],
+    evaluate=lambda node, arrays: np.tile(arrays[0], node.attrs["repeats"]),
+    strategy=_strategy,
+    limits=LIMITS,
+    traits=Trait.MOVES,
+    cann=Cann(["TileD"], {"multiples": "repeats"}),
 )

@@ -14,20 +14,10 @@ from tvm import relax
 from op_strategies.base.errors import AscendError
 from op_strategies.ops.gather import GATHER
 from op_strategies.platform.dtypes import numpy_dtype
-from op_strategies.prototype import (
-    Attr,
-    Attrs,
-    Defined,
-    Node,
-    OpDef,
-    Port,
-    TensorDesc,
-    Trait,
-    constant,
-    describe,
-    register,
-)
+from op_strategies.prototype import Attr, Attrs, Defined, Node, Port, Trait
 from op_strategies.prototype.onnx_form import NoForm, OnnxWriter
+from op_strategies.prototype.registry import builtin
+from op_strategies.prototype.tensors import TensorDesc, constant, describe
 
 # Each gives the input's coordinate for the output's, x, when n positions become m.
 _COORDINATES: dict[str, Callable[..., np.ndarray]] = {
@@ -130,21 +120,19 @@ def _resize_form(out: OnnxWriter, x: str) -> str:
     return out.op("Resize", x, "", out.constant(scales, "float32"), **attrs)
 
 
-register(
-    OpDef(
-        "Resize",
-        [Port("X")],
-        [Port("Y", follow="X")],
-        Defined(_infer, lambda builder, inputs, attrs: _compose(builder, inputs[0], attrs)),
-        [
-            Attr("sizes", "list_int", required=True),
-            Attr("scales", "list_float"),
-            *(Attr(name, "string", choices[0]) for name, choices in _CHOICES.items()),
-        ],
-        evaluate=_evaluate,
-        expand=lambda builder, workload, inputs: _compose(builder, inputs[0], workload.attrs),
-        limits="Nearest and linear, without antialiasing or cropping.",
-        traits=Trait.MIXES,
-        onnx_form=_resize_form,
-    )
+builtin(
+    "Resize",
+    [Port("X")],
+    [Port("Y", follow="X")],
+    Defined(_infer, lambda builder, inputs, attrs: _compose(builder, inputs[0], attrs)),
+    [
+        Attr("sizes", "list_int", required=True),
+        Attr("scales", "list_float"),
+        *(Attr(name, "string", choices[0]) for name, choices in _CHOICES.items()),
+    ],
+    evaluate=_evaluate,
+    expand=lambda builder, workload, inputs: _compose(builder, inputs[0], workload.attrs),
+    limits="Nearest and linear, without antialiasing or cropping.",
+    traits=Trait.MIXES,
+    onnx_form=_resize_form,
 )

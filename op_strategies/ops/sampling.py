@@ -21,7 +21,8 @@ from op_strategies.kernels.ai_cpu import (
     store,
     when,
 )
-from op_strategies.prototype import Attr, Attrs, OpDef, Port, TensorDesc, register
+from op_strategies.prototype import Attr, Attrs, Port, TensorDesc
+from op_strategies.prototype.registry import builtin
 
 _TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
 _CUBIC = -0.75
@@ -128,19 +129,17 @@ def _tap_tables(inputs: Sequence[TensorDesc], attrs: Attrs) -> list[TensorDesc]:
     return [TensorDesc(shape, "int64"), TensorDesc(shape, max(_wide(x.dtype) for x in inputs))]
 
 
-register(
-    OpDef(
-        "GridSample",
-        [Port("X"), Port("grid")],
-        [Port("Y", follow="X")],
-        serial(_infer_grid_sample, _grid_sample, _tap_tables),
-        [
-            Attr("mode", "string", "linear"),
-            Attr("padding_mode", "string", "zeros"),
-            Attr("align_corners", "int", 0),
-        ],
-        coordinates=1,
-    )
+builtin(
+    "GridSample",
+    [Port("X"), Port("grid")],
+    [Port("Y", follow="X")],
+    serial(_infer_grid_sample, _grid_sample, _tap_tables),
+    [
+        Attr("mode", "string", "linear"),
+        Attr("padding_mode", "string", "zeros"),
+        Attr("align_corners", "int", 0),
+    ],
+    coordinates=1,
 )
 
 
@@ -223,22 +222,18 @@ def _roi_align(attrs: Attrs, x: Any, boxes: Any, images: Any, y: Any, held: Any)
     ]
 
 
-register(
-    OpDef(
-        "RoiAlign",
-        [Port("X"), Port("rois"), Port("batch_indices")],
-        [Port("Y", follow="X")],
-        serial(
-            _infer_roi_align, _roi_align, lambda xs, attrs: [TensorDesc((1,), _wide(xs[0].dtype))]
-        ),
-        [
-            Attr("mode", "string", "avg"),
-            Attr("coordinate_transformation_mode", "string", "half_pixel"),
-            Attr("output_height", "int", 1),
-            Attr("output_width", "int", 1),
-            Attr("sampling_ratio", "int", 0),
-            Attr("spatial_scale", "float", 1.0),
-        ],
-        coordinates=1,
-    )
+builtin(
+    "RoiAlign",
+    [Port("X"), Port("rois"), Port("batch_indices")],
+    [Port("Y", follow="X")],
+    serial(_infer_roi_align, _roi_align, lambda xs, attrs: [TensorDesc((1,), _wide(xs[0].dtype))]),
+    [
+        Attr("mode", "string", "avg"),
+        Attr("coordinate_transformation_mode", "string", "half_pixel"),
+        Attr("output_height", "int", 1),
+        Attr("output_width", "int", 1),
+        Attr("sampling_ratio", "int", 0),
+        Attr("spatial_scale", "float", 1.0),
+    ],
+    coordinates=1,
 )

@@ -24,7 +24,8 @@ from op_strategies.kernels.ai_cpu import (
     store,
     when,
 )
-from op_strategies.prototype import Attr, Attrs, OpDef, Port, TensorDesc, Trait, register
+from op_strategies.prototype import Attr, Attrs, Port, TensorDesc, Trait
+from op_strategies.prototype.registry import builtin
 
 _COUNT = TensorDesc((1,), "int64")
 _MAX_MERGES = 40  # each doubles the length of the sorted runs
@@ -104,15 +105,13 @@ def _top_k(attrs: Attrs, x: Any, values: Any, indices: Any, *space: Any) -> Body
 
 
 # Without `k` it sorts the whole axis.
-register(
-    OpDef(
-        "TopK",
-        [Port("X")],
-        [Port("Values", follow="X"), Port("Indices")],
-        serial(_infer_top_k, _top_k, lambda xs, attrs: _sorting_space(xs[0].shape[attrs["axis"]])),
-        [Attr("k", "int"), Attr("axis", "int", -1), Attr("largest", "int", 1)],
-        traits=Trait.RANKS,
-    )
+builtin(
+    "TopK",
+    [Port("X")],
+    [Port("Values", follow="X"), Port("Indices")],
+    serial(_infer_top_k, _top_k, lambda xs, attrs: _sorting_space(xs[0].shape[attrs["axis"]])),
+    [Attr("k", "int"), Attr("axis", "int", -1), Attr("largest", "int", 1)],
+    traits=Trait.RANKS,
 )
 
 
@@ -131,10 +130,8 @@ def _non_zero(attrs: Attrs, x: Any, places: Any, count: Any) -> Body:
     return [clear, store(count, [0], 0), grid(x.shape, visit)]
 
 
-register(
-    OpDef(
-        "PaddedNonZero", [Port("X")], [Port("Y"), Port("count")], serial(_infer_non_zero, _non_zero)
-    )
+builtin(
+    "PaddedNonZero", [Port("X")], [Port("Y"), Port("count")], serial(_infer_non_zero, _non_zero)
 )
 
 
@@ -176,13 +173,11 @@ def _unique(
 
 
 # The distinct rows in ascending order, as ONNX's Unique describes them.
-register(
-    OpDef(
-        "PaddedUnique",
-        [Port("X")],
-        [Port("indices"), Port("inverse_indices"), Port("counts"), Port("count")],
-        serial(_infer_unique, _unique, lambda inputs, attrs: _sorting_space(inputs[0].shape[0])),
-    )
+builtin(
+    "PaddedUnique",
+    [Port("X")],
+    [Port("indices"), Port("inverse_indices"), Port("counts"), Port("count")],
+    serial(_infer_unique, _unique, lambda inputs, attrs: _sorting_space(inputs[0].shape[0])),
 )
 
 
@@ -258,23 +253,21 @@ def _suppress(attrs: Attrs, *buffers: Any) -> Body:
     ]
 
 
-register(
-    OpDef(
-        "PaddedNonMaxSuppression",
-        [
-            Port("boxes"),
-            Port("scores"),
-            Port("max_output_boxes_per_class"),
-            Port("iou_threshold"),
-            Port("score_threshold"),
-        ],
-        [Port("selected_indices"), Port("count")],
-        serial(
-            _infer_suppression,
-            _suppress,
-            lambda inputs, attrs: [TensorDesc((3,), "int64"), *_sorting_space(inputs[1].shape[2])],
-        ),
-        [Attr("center_point_box", "int", 0)],
-        coordinates=0,
-    )
+builtin(
+    "PaddedNonMaxSuppression",
+    [
+        Port("boxes"),
+        Port("scores"),
+        Port("max_output_boxes_per_class"),
+        Port("iou_threshold"),
+        Port("score_threshold"),
+    ],
+    [Port("selected_indices"), Port("count")],
+    serial(
+        _infer_suppression,
+        _suppress,
+        lambda inputs, attrs: [TensorDesc((3,), "int64"), *_sorting_space(inputs[1].shape[2])],
+    ),
+    [Attr("center_point_box", "int", 0)],
+    coordinates=0,
 )

@@ -11,18 +11,9 @@ from op_strategies.base.errors import AscendError
 from op_strategies.kernels.ai_cpu import Body, grid, index, loop, opaque, serial, store, when
 from op_strategies.lang.index import plain
 from op_strategies.platform.dtypes import itemsize, numpy_dtype
-from op_strategies.prototype import (
-    Attr,
-    Attrs,
-    Defined,
-    Node,
-    OpDef,
-    Port,
-    TensorDesc,
-    Trait,
-    register,
-)
+from op_strategies.prototype import Attr, Attrs, Defined, Node, Port, TensorDesc, Trait
 from op_strategies.prototype.onnx_form import renamed
+from op_strategies.prototype.registry import builtin
 from op_strategies.prototype.tensors import broadcast_shapes
 
 
@@ -51,18 +42,14 @@ def _running(op_type: str, combine: Callable[[Any, Any], Any], neutral: int) -> 
             lambda *at: [store(so_far, [0], neutral), loop(x.shape[axis], lambda i: step(at, i))],
         )
 
-    register(
-        OpDef(
-            op_type,
-            [Port("x")],
-            [Port("y", follow="x")],
-            serial(
-                _infer_along_axis, code, lambda xs, attrs: [TensorDesc((1,), _wide(xs[0].dtype))]
-            ),
-            [Attr(name, "int", 0) for name in ("axis", "exclusive", "reverse")],
-            traits=Trait.GROWS,
-            needs_fp32="a running total drifts in float16",
-        )
+    builtin(
+        op_type,
+        [Port("x")],
+        [Port("y", follow="x")],
+        serial(_infer_along_axis, code, lambda xs, attrs: [TensorDesc((1,), _wide(xs[0].dtype))]),
+        [Attr(name, "int", 0) for name in ("axis", "exclusive", "reverse")],
+        traits=Trait.GROWS,
+        needs_fp32="a running total drifts in float16",
     )
 
 
@@ -97,18 +84,16 @@ def _log_softmax(attrs: Attrs, x: Any, y: Any, winner: Any, rest: Any) -> Body:
 
 
 # LogSoftmax in float64. TVM's own adds the largest term, 1, to the others, and loses tiny ones.
-register(
-    OpDef(
-        "DoubleLogSoftmax",
-        [Port("input")],
-        [Port("output", follow="input")],
-        serial(
-            _infer_along_axis,
-            _log_softmax,
-            lambda xs, attrs: [TensorDesc((1,), "int64"), TensorDesc((1,), "float64")],
-        ),
-        [Attr("axis", "int", -1)],
-    )
+builtin(
+    "DoubleLogSoftmax",
+    [Port("input")],
+    [Port("output", follow="input")],
+    serial(
+        _infer_along_axis,
+        _log_softmax,
+        lambda xs, attrs: [TensorDesc((1,), "int64"), TensorDesc((1,), "float64")],
+    ),
+    [Attr("axis", "int", -1)],
 )
 
 
@@ -153,21 +138,16 @@ def _determinant(attrs: Attrs, x: Any, y: Any, matrix: Any, held: Any) -> Body:
     return grid(batch, one)
 
 
-register(
-    OpDef(
-        "Det",
-        [Port("X")],
-        [Port("Y", follow="X")],
-        serial(
-            _infer_determinant,
-            _determinant,
-            lambda xs, attrs: [
-                TensorDesc(xs[0].shape[-2:], "float64"),
-                TensorDesc((2,), "float64"),
-            ],
-        ),
-        traits=Trait.GROWS,
-    )
+builtin(
+    "Det",
+    [Port("X")],
+    [Port("Y", follow="X")],
+    serial(
+        _infer_determinant,
+        _determinant,
+        lambda xs, attrs: [TensorDesc(xs[0].shape[-2:], "float64"), TensorDesc((2,), "float64")],
+    ),
+    traits=Trait.GROWS,
 )
 
 
@@ -211,7 +191,7 @@ for _type, _code, _form in (
     ("IntegerPow", _integer_power, renamed("Pow")),
 ):
     _inputs, _outputs = [Port("A"), Port("B", follow="A")], [Port("C", follow="A")]
-    register(OpDef(_type, _inputs, _outputs, serial(_infer_pair, _code), onnx_form=_form))
+    builtin(_type, _inputs, _outputs, serial(_infer_pair, _code), onnx_form=_form)
 
 
 def _infer_bit_cast(inputs: Sequence[TensorDesc], attrs: Attrs) -> TensorDesc:
@@ -234,13 +214,11 @@ def _evaluate_bit_cast(node: Node, arrays: Sequence[np.ndarray]) -> np.ndarray:
     return arrays[0].view(numpy_dtype(node.output.dtype))
 
 
-register(
-    OpDef(
-        "BitCast",
-        [Port("input")],
-        [Port("output")],
-        Defined(_infer_bit_cast, _legalize_bit_cast),
-        [Attr("to", "string", required=True)],
-        evaluate=_evaluate_bit_cast,
-    )
+builtin(
+    "BitCast",
+    [Port("input")],
+    [Port("output")],
+    Defined(_infer_bit_cast, _legalize_bit_cast),
+    [Attr("to", "string", required=True)],
+    evaluate=_evaluate_bit_cast,
 )

@@ -10,17 +10,8 @@ from op_strategies.kernels.copy.blocked import CHANNELS, has_zeros, keep_blocked
 from op_strategies.kernels.copy.copying import LIMITS, add_copy
 from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.platform.formats import NC1HWC0
-from op_strategies.prototype import (
-    Attr,
-    Node,
-    OpDef,
-    OpStrategy,
-    Port,
-    Stock,
-    Trait,
-    Workload,
-    register,
-)
+from op_strategies.prototype import Attr, Node, OpStrategy, Port, Stock, Trait, Workload
+from op_strategies.prototype.registry import builtin
 from op_strategies.prototype.strategy import row_major
 
 _BEFORE_FIRST = -(2**63) + 1  # as an end with a negative step: through the first element
@@ -89,21 +80,19 @@ def _moves(workload: Workload) -> list[Copy]:
     return [Copy(target, source)]
 
 
-register(
-    OpDef(
-        "Slice",
-        [Port("data")],
-        [Port("output", follow="data")],
-        Stock(("relax.strided_slice", "relax.flip"), _make, _read, lambda call: call.args[:1]),
-        [
-            Attr("starts", "list_int", required=True),
-            Attr("ends", "list_int", required=True),
-            Attr("axes", "list_int"),
-            Attr("steps", "list_int"),
-        ],
-        evaluate=_evaluate,
-        strategy=lambda workload: add_copy(OpStrategy(), "slice", _moves, formats=_formats),
-        limits=f"{LIMITS} Constant bounds and steps.",
-        traits=Trait.MOVES,
-    )
+builtin(
+    "Slice",
+    [Port("data")],
+    [Port("output", follow="data")],
+    Stock(("relax.strided_slice", "relax.flip"), _make, _read, lambda call: call.args[:1]),
+    [
+        Attr("starts", "list_int", required=True),
+        Attr("ends", "list_int", required=True),
+        Attr("axes", "list_int"),
+        Attr("steps", "list_int"),
+    ],
+    evaluate=_evaluate,
+    strategy=lambda workload: add_copy(OpStrategy(), "slice", _moves, formats=_formats),
+    limits=f"{LIMITS} Constant bounds and steps.",
+    traits=Trait.MOVES,
 )

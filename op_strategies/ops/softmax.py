@@ -11,7 +11,8 @@ from op_strategies.kernels.vector.lines import Recipe, Statistic
 from op_strategies.kernels.vector.scalars import like
 from op_strategies.kernels.vector.sweep import sweep_strategy
 from op_strategies.platform.dtypes import FLOATS
-from op_strategies.prototype import Attr, Cann, OpDef, Port, Trait, Workload, register
+from op_strategies.prototype import Attr, Cann, Port, Trait, Workload
+from op_strategies.prototype.registry import builtin
 
 _AXIS = [Attr("axis", "int", -1)]
 
@@ -44,17 +45,15 @@ def _declare(
     def recipe(workload: Workload) -> Recipe:
         return Recipe((workload.attrs["axis"] % len(workload.input(0).shape),), statistics)
 
-    register(
-        OpDef(
-            op_type,
-            inputs=[Port("input", FLOATS)],
-            outputs=[Port("output", follow="input")],
-            attrs=_AXIS,
-            binding=stock(make, 1, _AXIS),
-            evaluate=evaluator(function),
-            strategy=sweep_strategy(recipe),
-            **fields,
-        )
+    builtin(
+        op_type,
+        inputs=[Port("input", FLOATS)],
+        outputs=[Port("output", follow="input")],
+        attrs=_AXIS,
+        binding=stock(make, 1, _AXIS),
+        evaluate=evaluator(function),
+        strategy=sweep_strategy(recipe),
+        **fields,
     )
 
 

@@ -14,16 +14,8 @@ from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.platform.dtypes import FLOATS, c0
 from op_strategies.platform.formats import NC1HWC0, ND
 from op_strategies.platform.units import round_up
-from op_strategies.prototype import (
-    Attrs,
-    Defined,
-    OpDef,
-    OpStrategy,
-    Port,
-    TensorDesc,
-    Workload,
-)
-from op_strategies.prototype.registry import register
+from op_strategies.prototype import Attrs, Defined, OpStrategy, Port, TensorDesc, Workload
+from op_strategies.prototype.registry import builtin
 
 
 def _condition(workload: Workload) -> str | None:
@@ -95,13 +87,11 @@ def _unchanged(builder: relax.BlockBuilder, inputs: Sequence[Any], attrs: Attrs)
     return inputs[0]
 
 
-register(
-    OpDef(
-        "TransData",
-        [Port("src")],
-        [Port("dst")],
-        Defined(lambda inputs, attrs: inputs[0], _unchanged),
-        strategy=_strategy,
-        limits=f"{LIMITS} ND and NC1HWC0; the dtype may change between float types.",
-    )
+builtin(
+    "TransData",
+    [Port("src")],
+    [Port("dst")],
+    Defined(lambda inputs, attrs: inputs[0], _unchanged),
+    strategy=_strategy,
+    limits=f"{LIMITS} ND and NC1HWC0; the dtype may change between float types.",
 )

@@ -10,17 +10,8 @@ from op_strategies.kernels.copy.copying import LIMITS, add_copy
 from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.platform.dtypes import c0
 from op_strategies.platform.formats import NC1HWC0
-from op_strategies.prototype import (
-    Attr,
-    Cann,
-    OpDef,
-    OpStrategy,
-    Port,
-    Stock,
-    Trait,
-    Workload,
-    register,
-)
+from op_strategies.prototype import Attr, Cann, OpStrategy, Port, Stock, Trait, Workload
+from op_strategies.prototype.registry import builtin
 from op_strategies.prototype.strategy import row_major
 
 
@@ -47,17 +38,15 @@ def _moves(workload: Workload) -> list[Copy]:
     return [Copy(target, Region.of(data).transposed(perm))]
 
 
-TRANSPOSE = register(
-    OpDef(
-        "Transpose",
-        [Port("data")],
-        [Port("transposed", follow="data")],
-        Stock("relax.permute_dims", lambda data, perm: relax.op.permute_dims(data, perm), _read),
-        [Attr("perm", "list_int")],
-        evaluate=lambda node, arrays: arrays[0].transpose(node.attrs["perm"]),
-        strategy=lambda workload: add_copy(OpStrategy(), "transpose", _moves, formats=_formats),
-        limits=LIMITS,
-        traits=Trait.MOVES,
-        cann=Cann(["TransposeD"]),
-    )
+TRANSPOSE = builtin(
+    "Transpose",
+    [Port("data")],
+    [Port("transposed", follow="data")],
+    Stock("relax.permute_dims", lambda data, perm: relax.op.permute_dims(data, perm), _read),
+    [Attr("perm", "list_int")],
+    evaluate=lambda node, arrays: arrays[0].transpose(node.attrs["perm"]),
+    strategy=lambda workload: add_copy(OpStrategy(), "transpose", _moves, formats=_formats),
+    limits=LIMITS,
+    traits=Trait.MOVES,
+    cann=Cann(["TransposeD"]),
 )

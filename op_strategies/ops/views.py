@@ -11,8 +11,9 @@ import numpy as np
 from tvm import relax
 
 from op_strategies.base.errors import AscendError
-from op_strategies.prototype import Attr, Node, OpDef, Port, Stock, Trait, describe, register
+from op_strategies.prototype import Attr, Node, OpDef, Port, Stock, Trait, describe
 from op_strategies.prototype.onnx_form import OnnxWriter
+from op_strategies.prototype.registry import builtin
 from op_strategies.prototype.tensors import describe_type
 
 
@@ -27,19 +28,17 @@ def _evaluate(node: Node, arrays: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _view(op_type: str, binding: Stock, attr: Attr, **fields: Any) -> OpDef:
-    return register(
-        OpDef(
-            op_type,
-            [Port("data")],
-            [Port("output", follow="data")],
-            binding,
-            [attr],
-            evaluate=_evaluate,
-            is_view=True,
-            flops=lambda node: 0,
-            traits=Trait.RESHAPE | Trait.MOVES,
-            **fields,
-        )
+    return builtin(
+        op_type,
+        [Port("data")],
+        [Port("output", follow="data")],
+        binding,
+        [attr],
+        evaluate=_evaluate,
+        is_view=True,
+        flops=lambda node: 0,
+        traits=Trait.RESHAPE | Trait.MOVES,
+        **fields,
     )
 
 

@@ -103,11 +103,7 @@ class OpStrategy:
         return self
 
     def add_kernel(
-        self,
-        kernel: Kernel,
-        name: str = "default",
-        plevel: int = 10,
-        **options: Any,
+        self, kernel: Kernel, name: str = "default", plevel: int = 10, **options: Any
     ) -> "OpStrategy":
         """Add an implementation that is written directly in tile instructions."""
         self.implementations.append(

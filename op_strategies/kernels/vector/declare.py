@@ -8,8 +8,9 @@ from tvm import relax, tirx
 
 from op_strategies.kernels.vector.pointwise import pointwise_strategy
 from op_strategies.platform.dtypes import numpy_dtype
-from op_strategies.prototype import Attr, Node, OpDef, Port, Stock, register
+from op_strategies.prototype import Attr, Node, OpDef, Port, Stock
 from op_strategies.prototype.binding import Binding
+from op_strategies.prototype.registry import builtin
 
 
 def evaluator(function: Callable[..., Any]) -> Callable[[Node, Sequence[Any]], np.ndarray]:
@@ -47,16 +48,14 @@ def declare(
     An operator without a formula stays on the AI CPU. `fields` are those of `OpDef`.
     """
     first, *others = inputs
-    return register(
-        OpDef(
-            op_type,
-            inputs=[Port(first, dtypes), *(Port(name, follow=first) for name in others)],
-            outputs=[Port("Y", (result,) * len(dtypes)) if result else Port("Y", follow=first)],
-            attrs=attrs,
-            binding=binding if isinstance(binding, Binding) else stock(binding, len(inputs), attrs),
-            evaluate=evaluator(function),
-            formula=formula and (lambda attrs, *scalars: formula(*scalars, **attrs)),
-            strategy=pointwise_strategy if formula else None,
-            **fields,
-        )
+    return builtin(
+        op_type,
+        inputs=[Port(first, dtypes), *(Port(name, follow=first) for name in others)],
+        outputs=[Port("Y", (result,) * len(dtypes)) if result else Port("Y", follow=first)],
+        attrs=attrs,
+        binding=binding if isinstance(binding, Binding) else stock(binding, len(inputs), attrs),
+        evaluate=evaluator(function),
+        formula=formula and (lambda attrs, *scalars: formula(*scalars, **attrs)),
+        strategy=pointwise_strategy if formula else None,
+        **fields,
     )
