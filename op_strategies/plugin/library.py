@@ -99,9 +99,9 @@ class Library:
 def _check(image: bytes) -> None:
     if not (versions := header_versions(image)):
         raise AscendError("it was not built against tvm-ascend's headers for passes or kernels.")
-    if other := versions - {HEADER_VERSION}:
+    if max(versions) > HEADER_VERSION:
         raise AscendError(
-            f"it was built for header version {max(other)}, and this tvm-ascend has version "
+            f"it was built for header version {max(versions)}, and this tvm-ascend has version "
             f"{HEADER_VERSION}. Build it again with `tvm-ascend --cflags`."
         )
     # Loading a library that is cut short kills the process. ELF's table of sections comes last.

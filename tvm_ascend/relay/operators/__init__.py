@@ -1,6 +1,6 @@
 """Relay's operators, one file for each family. Importing a file adds its rows to the table."""
 
-from tvm_ascend.relay.operators import (
+from tvm_ascend.relay.operators import (  # noqa: F401
     convolutions,
     creation,
     elementwise,
@@ -13,17 +13,3 @@ from tvm_ascend.relay.operators import (
     reductions,
     shapes,
 )
-
-__all__ = [
-    "convolutions",
-    "creation",
-    "elementwise",
-    "image",
-    "indexing",
-    "norms",
-    "pooling",
-    "products",
-    "quantized",
-    "reductions",
-    "shapes",
-]

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import onnx
 
-from relay_passes.onnx import forms as onnx_forms
 from tests.small_models import dense, normal, parse
 from tests.tvm_ascend.emit.onnx.models import (
     assert_same,
@@ -32,10 +31,10 @@ def test_external_data_never_replaces_the_models_own(monkeypatch, capsys):
 
 
 def test_an_invalid_file_of_our_making_is_our_fault(monkeypatch, capsys):
-    def wrong(out, node, x):
-        return out.op("Transpose", x)
+    def wrong(out, node, inputs):
+        return out.op("Transpose", *inputs) if node.op_type == "Relu" else None
 
-    monkeypatch.setitem(onnx_forms.FORMS, "Relu", wrong)
+    monkeypatch.setattr("relay_passes.onnx.export.write_form", wrong)
     assert status_of(dense()) == 70
     errors = capsys.readouterr().err
     assert "ShapeInferenceError" in errors and "opset" not in errors
