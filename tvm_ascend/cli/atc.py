@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from op_strategies.base.errors import AscendError
+from tvm_ascend.cli.compile import ENDINGS, Emit
 from tvm_ascend.cli.options import AtcOptions
 
 _SHARED = {field.name for field in dataclasses.fields(AtcOptions)}
@@ -166,9 +167,7 @@ def _output(
         notes.append(f"No .om file is written, and only `compile` saves the model as {path!r}.")
         return []
     words = " ".join(rest).replace("--emit=", "--emit ")
-    suffix = (
-        ".emitted.onnx" if "--emit onnx" in words else "-pto" if "--emit pto" in words else ".so"
-    )
+    suffix = ENDINGS[next((e for e in Emit if f"--emit {e.value}" in words), Emit.LIBRARY)]
     path = (path[: -len(".om")] if suffix_given == ".om" else path) + suffix
     notes.append(f"No .om file is written: only ATC can make one. The output is {path!r}.")
     return [f"--output={path}"]

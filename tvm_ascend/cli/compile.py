@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from op_strategies.base.atomic import require_writable
+from op_strategies.base.atomic import replacing, require_writable
 from op_strategies.base.errors import AscendError
 from tvm_ascend.build import plan_model
 from tvm_ascend.cli.models import (
@@ -22,6 +22,7 @@ from tvm_ascend.cli.options import Json, ModelOptions
 from tvm_ascend.cli.terminal import print_json, remark, say
 from tvm_ascend.emit import pto
 from tvm_ascend.emit.onnx.export import ATC_OPSET, write_onnx
+from tvm_ascend.emit.tiles import format_model
 from tvm_ascend.es.graph_file import is_graph_file
 from tvm_ascend.model import MAX_VARIANTS
 from tvm_ascend.runtime.signature import require_sizes
@@ -32,26 +33,38 @@ class Emit(enum.Enum):
     LIBRARY = "library"
     ONNX = "onnx"
     PTO = "pto"
+    TILES = "tiles"
+
+
+# What follows the model's name in the default output.
+ENDINGS = {
+    Emit.LIBRARY: ".so",
+    Emit.ONNX: ".emitted.onnx",
+    Emit.PTO: "-pto",
+    Emit.TILES: ".tiles.txt",
+}
 
 
 def command(
     options: ModelOptions,
     output: Annotated[
         Path | None,
-        Option("-o", "--output", metavar="PATH", help="Default: NAME.so, .emitted.onnx or -pto."),
+        Option(
+            "-o", "--output", metavar="PATH", help=f"Default: NAME{', '.join(ENDINGS.values())}."
+        ),
     ] = None,
     inputs: Annotated[
         list[Path] | None,
         Option(metavar="FILE", help="Compile for the shapes of these inputs. Repeatable."),
     ] = None,
     emit: Annotated[
-        Emit, Option(help="A saved model; or for the vendor's tools, ONNX or a folder of PTO C++.")
+        Emit, Option(help="A saved model, ONNX, a folder of PTO C++, or the kernels as text.")
     ] = Emit.LIBRARY,
     as_json: Json = False,
 ) -> None:
     """Compile a model and save it as one shared library."""
+    output = output or Path(options.path.stem + ENDINGS[emit])
     if emit is Emit.LIBRARY:
-        output = output or Path(f"{options.path.stem}.so")
         if output.suffix.lower() == ".om":
             raise AscendError("Only ATC writes .om files. Give it the file of --emit onnx.")
         soc, precision = _save_library(options, inputs or (), output)
@@ -59,12 +72,9 @@ def command(
         raise AscendError(f"--emit {emit.value} takes --shape, and not --inputs.")
     elif len(options.listed_shapes) > 1:
         raise AscendError(f"--emit {emit.value} is for one set of shapes, and several are listed.")
-    elif emit is Emit.ONNX:
-        output = output or Path(f"{options.path.stem}.emitted.onnx")
-        soc, precision = _write_onnx(options, output)
     else:
-        output = output or Path(f"{options.path.stem}-pto")
-        soc, precision = _write_pto(options, output)
+        write = {Emit.ONNX: _write_onnx, Emit.PTO: _write_pto, Emit.TILES: _write_tiles}[emit]
+        soc, precision = write(options, output)
     if as_json:
         print_json({"output": str(output), "soc": soc, "precision": precision})
     else:
@@ -122,4 +132,14 @@ def _write_pto(options: ModelOptions, folder: Path) -> tuple[str, str]:
             )
         bar.show(f"Writing {folder}")
         pto.write_folder(folder, plans, outline.launches)
+    return chosen.soc.name, chosen.precision
+
+
+def _write_tiles(options: ModelOptions, output: Path) -> tuple[str, str]:
+    require_writable(output)
+    with compiling(options):
+        chosen = chosen_options(options)
+        text = format_model(*plan_model(open_module(options), chosen))
+        with replacing(output) as draft:
+            draft.write_text(text, "utf-8")
     return chosen.soc.name, chosen.precision
