@@ -78,3 +78,59 @@ def every_tiling():
         pads=[2, 2, 2, 2],
         table=(50, 256),
     )
+
+
+def network():
+    """The cube, the vector unit, copies and the AI CPU, with comparisons and roundings."""
+    return _model(
+        """network (float[1, 3, 8, 8] image, int64[3] ids) => (
+            float[1, 10] scores, float[3, 16] rows, int32[3, 16] whole, double[1, 10] cosines
+        ) {
+            [conv] filtered = Conv <pads = [1, 1, 1, 1]> (image, filters, bias)
+            [relu] positive = Relu (filtered)
+            [pool] pooled = MaxPool <kernel_shape = [4, 4], strides = [4, 4]> (positive)
+            [flatten] flat = Flatten (pooled)
+            [dense] logits = Gemm (flat, weights, offsets)
+            [softmax] scores = Softmax (logits)
+            [embed] found = Gather (table, ids)
+            [less] negative = Less (found, zero)
+            [tanh] squashed = Tanh (found)
+            [where] rows = Where (negative, found, squashed)
+            [scale] large = Mul (found, four)
+            [floor] floor = Floor (large)
+            [cast] whole = Cast <to = 6> (floor)
+            [widen] wide = Cast <to = 11> (scores)
+            [cos] cosines = Cos (wide)
+        }""",
+        filters=(8, 3, 3, 3),
+        bias=(8,),
+        weights=(32, 10),
+        offsets=(10,),
+        table=(5, 16),
+        zero=np.float32(0),
+        four=np.float32(4),
+    )
+
+
+def with_own_operators():
+    """The operators of the generated projects: each adds its inputs."""
+    return _model(
+        """own (float[4, 40] x, float[4, 40] y) => (float[4, 40] z) {
+            [core] sum = my.CoreAdd <scale = 2.0> (x, y)
+            [cpu] z = my.CpuAdd (sum, y)
+        }"""
+    )
+
+
+def for_the_plugin():
+    """What the C++ tutorial's pass and its blending kernel work on."""
+    return _model(
+        """plugin (float[4, 32] x, float16[7, 143] a) => (float[4, 16] y, float16[7, 143] z) {
+            [product] product = MatMul (x, w)
+            [bias] y = Add (c, product)
+            [negate] b = Neg (a)
+            [blend] z = my.BlendBlocks <weight = 0.25> (a, b)
+        }""",
+        w=(32, 16),
+        c=(16,),
+    )

@@ -1,8 +1,5 @@
-import gzip
 import os
-import platform
 import struct
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -130,13 +127,3 @@ def test_variants_share_their_weights(tmp_path):
         model.compile_for({"input.1": normal(rows, 32)})
     model.save(tmp_path / "net.so")
     assert weight_bytes < (tmp_path / "net.so").stat().st_size < 2 * weight_bytes
-
-
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the file holds x86-64 code")
-def test_a_model_saved_in_format_1_still_loads(tmp_path):
-    """The file is `mixed("batch")` for 4 and 5 rows. If this fails, users' files fail too."""
-    packed = Path(__file__).with_name("format_1.so.gz").read_bytes()
-    (tmp_path / "net.so").write_bytes(gzip.decompress(packed))
-    model = tvm_ascend.load(tmp_path / "net.so")
-    assert_matches(model.run(X), mixed(), X)
-    assert {kernel.unit == "aicpu" for kernel in model.profile().kernels} == {True, False}

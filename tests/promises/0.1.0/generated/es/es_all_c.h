@@ -1,0 +1,4 @@
+/* Written by `tvm-ascend es generate`; do not edit. */
+#pragma once
+
+#include "es_CoreAdd_c.h"
