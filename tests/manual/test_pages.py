@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import shutil
 
 import pytest
 
@@ -10,6 +11,10 @@ from op_strategies.base.errors import KernelError
 from op_strategies.platform import isa
 from tests.custom_ops import own_registry  # noqa: F401
 from tests.manual import listings, reference
+from tvm_ascend.cli import main
+
+TUTORIALS = listings.ROOT / "tutorials" / "custom_ops"
+GUIDE = (listings.ROOT / "docs" / "kernels.md").read_text(encoding="utf-8")
 
 
 def test_the_reference_is_current():
@@ -42,8 +47,21 @@ def test_the_manual_names_all_that_a_kernel_can_call_and_nothing_else():
     assert methods <= named <= methods | mnemonics | {"soc", "inputs", "outputs"}
 
 
+def test_the_program_that_the_manual_shows_is_what_its_command_writes(tmp_path, monkeypatch):
+    section = GUIDE.partition("## Seeing the program")[2]
+    script, command, excerpt, *_ = re.findall(r"```\w+\n(.*?)```", section, re.S)
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(TUTORIALS / "add_rms_norm.py", tmp_path)
+    exec(script, {})
+    with pytest.raises(SystemExit, match="0"):
+        main(command.split()[1:])
+    written = (tmp_path / "model.txt").read_text(encoding="utf-8")
+    for part in re.split(r" *\.\.\.\n", excerpt):
+        assert part in written
+
+
 def error_of(tutorial, without, folder):
-    source = (listings.ROOT / "tutorials" / "custom_ops" / tutorial).read_text(encoding="utf-8")
+    source = (TUTORIALS / tutorial).read_text(encoding="utf-8")
     assert source.count(without) == 1
     (folder / tutorial).write_text(source.replace(without, ""), encoding="utf-8")
     with pytest.raises(KernelError) as caught:
@@ -53,7 +71,7 @@ def error_of(tutorial, without, folder):
 
 def test_the_error_that_the_manual_shows_is_the_real_one(tmp_path):
     message = error_of("add_rms_norm.py", ", scratch", tmp_path)
-    assert message in (listings.ROOT / "docs" / "kernels.md").read_text(encoding="utf-8")
+    assert message in GUIDE
 
 
 @pytest.mark.parametrize(
