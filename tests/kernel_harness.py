@@ -9,6 +9,8 @@ from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.platform.soc import get_soc
 from op_strategies.prototype import constant, describe
 from relay_passes import FoldConstant
+from relay_passes.ir.module import ModuleGraph
+from tvm_ascend.aicpu.lowering import is_operator
 from tvm_ascend.codegen.image import encode
 from tvm_ascend.codegen.lower import lower
 from tvm_ascend.codegen.plan import Space
@@ -54,7 +56,7 @@ class Offloaded:
             for binding in block.bindings
             if isinstance(binding.value, relax.Call)
         ]
-        left = [why_on_ai_cpu(c, chip) for c in calls if not isinstance(c.op, relax.GlobalVar)]
+        left = [why_on_ai_cpu(t, chip) for t in ModuleGraph(mod).terms() if is_operator(t)]
         if left or len(calls) != 1:
             raise NotOffloaded("; ".join(left))
         region = mod[calls[0].op]

@@ -37,13 +37,13 @@ def committed(model: Model, removal: str) -> ModuleGraph:
     for graph in (root, *model.functions.values()):
         _arrange(graph)
     module = model.module.copy()
-    for flow in module.flows.values():
+    for flow in module.open_flows.values():
         for term in flow.terms():
             if term.op == terms.DRAFT:
                 _build(flow, term)
         flow.remove_dead()
         flow.changed = True
-    flow = next(copy for name, copy in module.flows.items() if name not in model.functions)
+    flow = next(copy for name, copy in module.open_flows.items() if name not in model.functions)
     removed = (n for n in model.names.values() if n.is_removed and n._first_inputs is not None)
     flow.lost.append((tuple(node.source_nodes for node in removed), removal))
     if root._result._first_types is None or any(node.op_type == DATA for node in model.edited):
@@ -53,7 +53,7 @@ def committed(model: Model, removal: str) -> ModuleGraph:
         ]
         function = relax.Function(params, old.body, old.ret_ty, old.is_pure, old.attrs, old.span)
         flow.function = with_names(function, inputs, root.output_names)
-    for flow in module.flows.values():
+    for flow in module.open_flows.values():
         flow.record_folded()
     return module
 

@@ -1,6 +1,7 @@
 """The one reader from Relax into terms, and the one writer back."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import tvm
@@ -13,7 +14,6 @@ from relay_passes.ir.terms import (
     Bound,
     Scope,
     Term,
-    flatten,
     infer,
     leaf,
     leaves,
@@ -29,7 +29,7 @@ def read(function: relax.Function) -> Flow:
 def write(flow: Flow) -> relax.Function:
     """The function as it now is. Each call is stamped once, here."""
     flow.record_folded()
-    return with_folded(_Writer().function(flow.function, flow.body), flow.folded)
+    return with_folded(_Writer({}).function(flow.function, flow.body), flow.folded)
 
 
 def emitted(
@@ -73,6 +73,25 @@ def decompose(
     return added
 
 
+def inputs_of(body: Sequence[Term]) -> list[Term]:
+    """What the terms read from outside. Constants are not among that: they stay where they are."""
+    inside = set(body)
+    read = (arg for term in body for arg in term.args if isinstance(arg.expr, relax.Var))
+    return [arg for arg in dict.fromkeys(read) if arg not in inside]
+
+
+def function_of(
+    body: Sequence[Term], inputs: Sequence[Term], outputs: Sequence[Term], attrs: Mapping[str, Any]
+) -> relax.Function:
+    writer = _Writer({term: relax.Var(term.expr.name, term.ty) for term in inputs})
+    params, inner = list(writer.variables.values()), set(body).difference(outputs)
+    block = relax.DataflowBlock([writer.binding(term, term in inner) for term in body])
+    results = [writer.variables[term] for term in outputs]
+    result = infer(relax.Tuple(results)) if results[1:] else results[0]
+    value = typed(relax.SeqExpr([block], result), result.ty)
+    return relax.Function(params, value, result.ty, True, tvm.ir.DictAttrs(attrs))
+
+
 def outline(
     flow: Flow,
     body: Sequence[Term],
@@ -85,7 +104,7 @@ def outline(
 
     `name` adds the function to a module. Without it, the function is a local one.
     """
-    function, last = _Writer().closed(body, inputs, outputs, attrs), body[-1]
+    function, last = function_of(body, inputs, outputs, attrs), body[-1]
     var = relax.Var("kernel", function.ty)
     callee = leaf(name(function)) if name else Term(terms.FUNCTION, var, function)
     value = relax.Call(callee.expr, [], None, None, None, function.ret_ty)
@@ -206,29 +225,14 @@ def _shape_variables(ty: tvm.ir.Type) -> list[relax.Var]:
     return [ty.shape] if isinstance(getattr(ty, "shape", None), relax.Var) else []
 
 
+@dataclass
 class _Writer:
-    def __init__(self) -> None:
-        self._variables: dict[Term, relax.Var] = {}
+    variables: dict[Term, relax.Var]
 
     def function(self, source: relax.Function, scope: Scope) -> relax.Function:
         params, body = [param.expr for param in scope.params], self.scope(scope)
         ret_ty = source.ret_ty if same_type(scope.ty, source.body.ty) else scope.ty
         return relax.Function(params, body, ret_ty, source.is_pure, source.attrs, source.span)
-
-    def closed(
-        self,
-        body: Sequence[Term],
-        inputs: Sequence[Term],
-        outputs: Sequence[Term],
-        attrs: Mapping[str, Any],
-    ) -> relax.Function:
-        self._variables = {term: relax.Var(term.expr.name, term.ty) for term in inputs}
-        params, inner = list(self._variables.values()), set(body).difference(outputs)
-        block = relax.DataflowBlock([self._binding(term, term in inner) for term in body])
-        results = [self._variables[term] for term in outputs]
-        result = infer(relax.Tuple(results)) if results[1:] else results[0]
-        value = typed(relax.SeqExpr([block], result), result.ty)
-        return relax.Function(params, value, result.ty, True, tvm.ir.DictAttrs(attrs))
 
     def scope(self, scope: Scope) -> relax.SeqExpr:
         blocks = []
@@ -236,19 +240,19 @@ class _Writer:
             within: Collection[Term] = set(block) if block[0].is_dataflow else ()
             kind = relax.DataflowBlock if within else relax.BindingBlock
             local = (bool(within) and all(r in within for r in term.readers) for term in block)
-            blocks.append(kind(list(map(self._binding, block, local))))
+            blocks.append(kind(list(map(self.binding, block, local))))
         (result,) = scope.result.operands(self._arguments(scope.result))
         return typed(relax.SeqExpr(blocks, result), scope.ty)
 
     def _arguments(self, term: Term) -> list[relax.Expr]:
-        return [self._variables.get(arg, arg.expr) for arg in term.args]
+        return [self.variables.get(arg, arg.expr) for arg in term.args]
 
-    def _binding(self, term: Term, is_local: bool) -> relax.Binding:
+    def binding(self, term: Term, is_local: bool) -> relax.Binding:
         var = term.expr
         if is_local != isinstance(var, relax.DataflowVar) and _is_data(term.ty):
             var = (relax.DataflowVar if is_local else relax.Var)(var.name, term.ty)
-        self._variables[term] = var
-        arguments, nodes = self._arguments(term), flatten(term.names)
+        self.variables[term] = var
+        arguments, nodes = self._arguments(term), term.nodes
         named = nodes or any(term.tensors)
         span = span_of(Origin(nodes, term.tensors)) if named else term.value.span
         if term.op == terms.MATCH_CAST:

@@ -125,7 +125,7 @@ class Flow:
         for term in self.terms():
             for arg in term.args:
                 arg.readers.clear()
-            term.args, term.value = [], None
+            term.args, term.value, term._state, term._read = [], None, (), None
 
     def _place(self, root: Term, anchor: Term) -> Iterator[Term]:
         pending = [(root, anchor)]

@@ -8,14 +8,10 @@ from relay_passes.ir.flow import Flow
 from relay_passes.ir.terms import Term, same_type
 
 
-def open_functions(mod: tvm.IRModule) -> dict[str, relax.Function]:
-    """The Relax functions, but for those that are already fused or handed to a code generator."""
-    return {
-        name.name_hint: function
-        for name, function in mod.functions_items()
-        if isinstance(function, relax.Function)
-        and not any(mark in function.attrs for mark in ("Codegen", "Primitive"))
-    }
+def is_open(function: tvm.ir.BaseFunc) -> bool:
+    """Whether it is Relax that is neither fused already nor handed to a code generator."""
+    marks = ("Codegen", "Primitive")
+    return isinstance(function, relax.Function) and not any(m in function.attrs for m in marks)
 
 
 class ModuleGraph:
@@ -27,10 +23,19 @@ class ModuleGraph:
 
     @property
     def flows(self) -> dict[str, Flow]:
-        """By the function's name."""
+        """By name, each Relax function that no code generator owns."""
         if self._flows is None:
-            self._flows = {name: read(f) for name, f in open_functions(self.source).items()}
+            self._flows = {
+                name.name_hint: read(function)
+                for name, function in self.source.functions_items()
+                if isinstance(function, relax.Function) and "Codegen" not in function.attrs
+            }
         return self._flows
+
+    @property
+    def open_flows(self) -> dict[str, Flow]:
+        """Those that rules and users' passes may rewrite."""
+        return {name: flow for name, flow in self.flows.items() if is_open(flow.function)}
 
     def terms(self) -> list[Term]:
         return [term for flow in self.flows.values() for term in flow.terms()]

@@ -48,10 +48,6 @@ def stamp(call: relax.Call, origin: Origin) -> relax.Call:
     return relax.Call(call.op, call.args, call.attrs, call.ty_args, span_of(origin), call.ty)
 
 
-def merged_nodes(origins: Iterable[Origin]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(node for origin in origins for node in origin.nodes))
-
-
 @contextlib.contextmanager
 def blaming(nodes: Sequence[str]) -> Iterator[None]:
     """Begin the message of an error from inside with the first of the user's nodes."""

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterable
 
 import tvm
+from tvm import relax
 from tvm.ir import _ffi_transform_api
 from tvm.ir.transform import ModulePass, Pass, PassContext, PassInfo, module_pass
 
 from op_strategies.base import debug
+from relay_passes.ir.flow import Flow
 from relay_passes.ir.module import ModuleGraph
+from relay_passes.ir.terms import Term
 
 Edit = Callable[[ModuleGraph], None]
 
@@ -31,6 +34,18 @@ class GraphPass(ModulePass):
 def graph_pass(edit: Edit) -> GraphPass:
     """Decorates a function as a pass of the same name, which runs at every `opt_level`."""
     return GraphPass(edit.__name__, 0, edit)
+
+
+def term_pass(name: str, edit: Callable[[Flow, Term], object]) -> GraphPass:
+    """A pass that calls `edit(flow, term)` once for each call that the graph has at its start."""
+
+    def run(graph: ModuleGraph) -> None:
+        for flow in graph.flows.values():
+            for term in flow.terms():
+                if isinstance(term.value, relax.Call):
+                    edit(flow, term)
+
+    return GraphPass(name, 0, run)
 
 
 def sequence(passes: Iterable[Pass], name: str = "sequential") -> GraphPass:

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -69,6 +70,8 @@ class Term:
         self.source: Term | None = None  # the term that a rule rebuilt to make this one
         self.scope: Scope | None = None
         self.is_dataflow = False
+        self._state: tuple[relax.Expr, ...] = ()  # from which `_read` was made
+        self._read: Any = None
         self.before = self.after = self if op == RETURN else _UNLINKED
 
     @functools.cached_property
@@ -117,6 +120,11 @@ class Term:
         return self.facts.traits._value_ & traits._value_ != 0  # faster than Flag's own &
 
     @property
+    def nodes(self) -> tuple[str, ...]:
+        """The user's nodes that it stands for."""
+        return flatten(self.names)
+
+    @property
     def is_constant(self) -> bool:
         return self.op == CONSTANT
 
@@ -156,11 +164,18 @@ class Term:
 
     def described(self) -> tuple[Node, list["Term | None"]] | None:
         """The call as its prototype sees it, with the term for each input."""
-        if self.op.startswith("#") or (found := read_call(self.current())) is None:
+        if self.op.startswith("#"):
             return None
-        node, operands = found
-        terms = {arg.expr: arg for arg in self.args}
-        return node, [None if e is None else terms.get(e) or leaf(e) for e in operands]
+        exprs = [arg.expr for arg in self.args]
+        state = (self.value, self.expr, *exprs)
+        if len(state) != len(self._state) or not all(map(operator.is_, state, self._state)):
+            self._state, self._read = state, read_call(self.current(exprs))
+        if self._read is None:
+            return None
+        terms = dict(zip(exprs, self.args, strict=True))
+        return self._read[0], [
+            None if e is None else terms.get(e) or leaf(e) for e in self._read[1]
+        ]
 
     def rebuilt(self, *args: "Term") -> "Term":
         """The same operator on other arguments, standing for the same nodes."""

@@ -250,13 +250,13 @@ class GraphView(abc.ABC):
     @classmethod
     def _of(cls, module: ModuleGraph, entry: str | None = None) -> Self:
         """`entry` is by default "main", or else the first public function."""
-        flows = module.flows
+        flows = module.open_flows
         public = sorted(name for name, f in flows.items() if "global_symbol" in f.function.attrs)
         entry = entry or ("main" if "main" in flows else next(iter(public or flows), "main"))
         if entry not in flows:
             raise AscendError(f"The module has no Relax function named {entry!r}.")
         model = Model(module, None)
-        bearers = Counter(name for term in module.terms() for name in flatten(term.names))
+        bearers = Counter(name for term in module.terms() for name in term.nodes)
         for name in sorted(flows, key=lambda name: name != entry):
             graph = model.functions[name] = cls._over(name, model, flows[name].body, None)
             graph._show(bearers, input_names(flows[name].function))
@@ -334,7 +334,7 @@ class GraphView(abc.ABC):
         self._output_names = [f"output{index}" for index in range(len(self.outputs))]
 
     def _show_term(self, term: Term, bearers: Counter[str], name: str = "") -> None:
-        identity, origin, model = identify(term), flatten(term.names), self._model
+        identity, origin, model = identify(term), term.nodes, self._model
         # The name that the fewest calls stand for says most about this one.
         free = (each for each in origin if each not in model.names)
         name = min(free, key=bearers.__getitem__, default=(*origin, name)[0]) or identity.op_type

@@ -81,7 +81,7 @@ class _Conversion:
 
     def _nodes(self, term: Term, keep: Collection[str]) -> tuple[str, ...]:
         """An `If` does not stay in float32 because one node in it does."""
-        nodes = flatten(term.names)
+        nodes = term.nodes
         own = tuple(node for node in nodes if node in keep or node not in self._enclosing)
         return own or nodes or (term.label,)
 

@@ -6,7 +6,7 @@ import numpy as np
 import tvm
 
 from op_strategies.prototype import Trait
-from relay_passes.ir.terms import ITEM, PARAMETER, RETURN, Term, flatten
+from relay_passes.ir.terms import ITEM, PARAMETER, RETURN, Term
 from relay_passes.precision.coordinates import coordinates, fractions
 from relay_passes.precision.excursions import excursions
 from relay_passes.precision.kinds import (
@@ -88,7 +88,7 @@ def _from_inputs_alone(terms: Sequence[Term]) -> set[Term]:
 
 
 def _standing_for(calls: Iterable[Term], nodes: Collection[str]) -> list[Term]:
-    return [t for t in calls if any(name in nodes for name in flatten(t.names))] if nodes else []
+    return [t for t in calls if any(name in nodes for name in t.nodes)] if nodes else []
 
 
 def _own_reason(term: Term) -> str | None:

@@ -164,7 +164,7 @@ def flow_pass(
     def run(graph: ModuleGraph) -> None:
         check(graph)
         log = Log()
-        for flow in graph.flows.values():
+        for flow in graph.open_flows.values():
             for term in flow.remove_dead():
                 if term.names:
                     log.rewrote("unused", term)

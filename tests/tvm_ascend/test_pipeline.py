@@ -3,11 +3,18 @@ from collections import Counter
 
 import pytest
 import tvm
+from tvm import relax
 
 import tvm_ascend
+from op_strategies.platform.soc import get_soc
 from relay_passes import Stage, custom_pass, unregister_pass
 from relay_passes.ir import module
+from relay_passes.ir.passes import sequence
 from tests.small_models import dense, normal
+from tvm_ascend.codegen.byoc import Codegen
+from tvm_ascend.frontend import from_onnx
+from tvm_ascend.options import Options
+from tvm_ascend.pipeline import ai_core_passes
 
 
 @pytest.fixture
@@ -25,14 +32,24 @@ def kept():
     unregister_pass("AbsBeforeRelu")
 
 
-def test_a_compilation_reads_relax_once_and_writes_it_once(kept, monkeypatch):
+def test_the_passes_and_the_partition_read_relax_once_and_write_it_once(kept, monkeypatch):
     counts = Counter()
     for name in ("read", "write"):
         real = getattr(module, name)
         monkeypatch.setattr(module, name, lambda x, n=name, f=real: counts.update([n]) or f(x))
-    model = tvm_ascend.compile(dense(), precision="fp16")
+    options = Options(get_soc("910b2"), "fp16")
+    text = sequence(ai_core_passes(options, Codegen(options.soc)))(from_onnx(dense())).script()
     assert counts == {"read": 1, "write": 1}
-    assert any("Abs" in kernel.nodes for kernel in model.profile().kernels)
+    assert text.count("call_dps_packed") == 1
+
+
+def test_a_function_that_tvm_has_fused_still_reaches_the_ai_core():
+    pattern = relax.dpl.is_op("relax.nn.relu")(relax.dpl.wildcard())
+    mod = relax.transform.FuseOpsByPattern([("mine.relu", pattern)])(from_onnx(dense()))
+    assert any("Primitive" in function.attrs for function in mod.functions.values())
+    model = tvm_ascend.compile(mod)
+    model.run({"input.1": normal(4, 32)})
+    assert "aicpu" not in {kernel.unit for kernel in model.profile().kernels}
 
 
 def test_a_graph_that_a_pass_kept_is_whole_after_the_compilation(kept):

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
 
 import ml_dtypes
 import tvm
@@ -10,36 +9,22 @@ import tvm_ffi
 from tvm import relax, s_tir, tirx
 
 from op_strategies.platform.dtypes import numpy_dtype
-from op_strategies.prototype import Trait, facts_of, read_call
-from relay_passes.ir.blocks import rewrite_blocks
+from op_strategies.prototype import Trait, facts_of
+from relay_passes.ir.conversion import decompose
+from relay_passes.ir.flow import Flow
+from relay_passes.ir.terms import BIND, CALL, Term
 
 _HALVES = ("float16", "bfloat16")
 _POSITIONS = {"relax.argmax": relax.op.max, "relax.argmin": relax.op.min}
 
 
-@tvm.transform.module_pass(opt_level=0, name="LegalizeReductions")
-def LegalizeReductions(mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tvm.IRModule:
+def legalize_reduction(flow: Flow, term: Term) -> None:
     """As on the AI Core, sums are kept in float32, and the first NaN is the extreme value."""
-
-    def legalized(binding: relax.Binding, dataflow: bool) -> Sequence[relax.Binding]:
-        if (value := _reduction(binding.value)) is None:
-            return [binding]
-        builder = relax.BlockBuilder()
-        builder._begin_dataflow_block() if dataflow else builder._begin_binding_block()
-        last = relax.VarBinding(binding.var, builder.normalize(value))
-        return [*builder._end_block().bindings, last]
-
-    def rewrite(
-        bindings: Sequence[relax.Binding], dataflow: bool, _: object
-    ) -> list[relax.Binding]:
-        return [new for binding in bindings for new in legalized(binding, dataflow)]
-
-    return rewrite_blocks(mod, rewrite)
+    if term.op != CALL and (value := _reduction(term.current())) is not None:
+        decompose(flow, term, lambda _: value)
 
 
-def _reduction(call: relax.Expr) -> relax.Expr | None:
-    if not (isinstance(call, relax.Call) and isinstance(call.op, tvm.ir.Op)):
-        return None
+def _reduction(call: relax.Call) -> relax.Expr | None:
     if (extreme := _POSITIONS.get(call.op.name)) and "float" in str(call.args[0].ty.dtype):
         x = widened(call.args[0])
         at_extreme = relax.op.equal(x, extreme(x, call.attrs.axis, keepdims=True))
@@ -63,36 +48,19 @@ def widened(value: relax.Expr) -> relax.Expr:
     return relax.op.astype(value, "float32") if _is_half(value) else value
 
 
-@tvm.transform.module_pass(opt_level=0, name="HideOperands")
-def HideOperands(mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tvm.IRModule:
+def hide_operands(flow: Flow, term: Term) -> None:
     """Gives a constant or repeated operand a variable of its own.
 
     Where TVM sees them, it takes x - x and x * 0 for 0 and x == x for true, and refuses x / 0.
     """
-
-    def hidden(binding: relax.Binding, dataflow: bool) -> Iterator[relax.Binding]:
-        call = binding.value
-        read = read_call(call)
-        if read is None or len(call.args) < 2 or "float" not in read[0].input(0).dtype:
-            yield binding
-            return
-        arguments: list[relax.Expr] = []
-        for argument in call.args:
-            is_seen = isinstance(argument, tvm.ir.GenericConst) or argument in set(arguments)
-            if is_seen and read[0].op.evaluate and isinstance(argument.ty, relax.TensorType):
-                alias = (relax.DataflowVar if dataflow else relax.Var)("operand", argument.ty)
-                yield relax.VarBinding(alias, argument)
-                argument = alias
-            arguments.append(argument)
-        call = relax.Call(call.op, arguments, call.attrs, call.ty_args, call.span, call.ty)
-        yield relax.VarBinding(binding.var, call)
-
-    def rewrite(
-        bindings: Sequence[relax.Binding], dataflow: bool, _: object
-    ) -> list[relax.Binding]:
-        return [new for binding in bindings for new in hidden(binding, dataflow)]
-
-    return rewrite_blocks(mod, rewrite)
+    read = term.described() if term.nesting is None and term.args[1:] else None
+    if read is None or not read[0].op.evaluate or "float" not in read[0].input(0).dtype:
+        return
+    for position, arg in enumerate(term.args):
+        if arg.dtype and (arg.is_constant or arg in term.args[:position]):
+            alias = Term(BIND, relax.Var("operand", arg.ty), arg.expr, [arg])
+            flow.insert(alias, term, term.is_dataflow)
+            flow.set_arg(term, position, alias)
 
 
 @tvm.transform.module_pass(opt_level=0, name="LegalizeFloatCode")

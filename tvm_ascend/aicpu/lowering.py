@@ -1,7 +1,7 @@
 """What is left outside the regions: TVM lowers it for its virtual machine and for LLVM."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import tvm
 import tvm_ffi
@@ -9,12 +9,15 @@ from tvm import relax, te
 from tvm.ir.transform import Sequential
 
 from op_strategies.base.errors import AscendError, internal_error
-from op_strategies.prototype import Trait, facts_of, read_call
+from op_strategies.prototype import Trait, facts_of
 from op_strategies.prototype.registry import legalizations
 from op_strategies.prototype.spellings import RUNNABLE_DTYPES
-from relay_passes.ir.blocks import reads, rewrite_blocks, substitute
-from relay_passes.ir.names import origin_of
-from tvm_ascend.aicpu.ieee import HideOperands, LegalizeFloatCode, LegalizeReductions
+from relay_passes.ir.conversion import decompose, function_of, inputs_of
+from relay_passes.ir.flow import Flow
+from relay_passes.ir.module import ModuleGraph
+from relay_passes.ir.passes import sequence, term_pass
+from relay_passes.ir.terms import CALL, Term
+from tvm_ascend.aicpu.ieee import LegalizeFloatCode, hide_operands, legalize_reduction
 from tvm_ascend.aicpu.serial import SerialiseLoops
 from tvm_ascend.runtime.regions import name_nodes
 from tvm_ascend.tags import LLVM_OPT_LEVEL
@@ -22,25 +25,24 @@ from tvm_ascend.tags import LLVM_OPT_LEVEL
 _CALLEES = relax.GlobalVar | relax.ExternFunc
 
 
-def is_operator(value: relax.Expr) -> bool:
-    """Whether `value` is a call that does work itself, unlike that of a Relax function."""
-    return isinstance(value, relax.Call) and isinstance(value.op, tvm.ir.Op | relax.ExternFunc)
+def is_operator(term: Term) -> bool:
+    """Whether it is a call that does work itself, unlike that of a Relax function."""
+    if term.op == CALL:
+        return isinstance(term.args[0].expr, relax.ExternFunc)
+    return not term.op.startswith("#")
 
 
-def callee_of(call: relax.Call) -> str:
+def callee_of(term: Term) -> str:
     """The operator's name; for `call_tir` and its kin, that of the function called."""
-    callee = call.args[0] if call.args and isinstance(call.args[0], _CALLEES) else call.op
-    if isinstance(callee, tvm.ir.Op):
-        return str(callee.name.removeprefix("relax.").removeprefix("ascend."))
+    if not isinstance(callee := term.args[0].expr if term.args else None, _CALLEES):
+        return term.op.removeprefix("ascend.")
     return str(callee.name_hint if isinstance(callee, relax.GlobalVar) else callee.global_symbol)
 
 
-def static_view(value: relax.Expr) -> relax.ShapeExpr | None:
-    """The new shape, if `value` does no more than give one to its first operand."""
-    read = read_call(value)
-    if read is None or not read[0].op.is_view or not all(d.is_static for d in read[0].tensors):
-        return None
-    return relax.ShapeExpr(read[0].output.shape)
+def is_static_view(term: Term) -> bool:
+    """Whether it does no more than give a fixed shape to its first operand."""
+    read = term.described()
+    return read is not None and read[0].op.is_view and all(d.is_static for d in read[0].tensors)
 
 
 def LowerForAiCpu(prefix: str = "") -> tvm.transform.Pass:
@@ -54,8 +56,9 @@ def LowerForAiCpu(prefix: str = "") -> tvm.transform.Pass:
 
 
 def _lower(mod: tvm.IRModule, prefix: str) -> tvm.IRModule:
-    mod = rewrite_blocks(mod, lambda bindings, *_: list(map(_sharing_memory, bindings)))
-    mod = relax.transform.LambdaLift()(HideOperands(LegalizeReductions(mod)))
+    edits = (_share_memory, legalize_reduction, hide_operands)
+    mod = sequence(term_pass(edit.__name__.strip("_"), edit) for edit in edits)(mod)
+    mod = relax.transform.LambdaLift()(mod)
     mod = _prefixed(Sequential(_vm_passes(mod))(mod), prefix)
     return SerialiseLoops(LegalizeFloatCode(mod))
 
@@ -113,13 +116,12 @@ def _has_branches(mod: tvm.IRModule) -> bool:
     return any(isinstance(binding.value, relax.If) for binding in bindings)
 
 
-def _sharing_memory(binding: relax.Binding) -> relax.Binding:
-    if (shape := static_view(binding.value)) is None:
-        return binding
-    ty = binding.value.ty
-    arguments = [relax.ExternFunc("vm.builtin.reshape"), binding.value.args[0], shape]
-    call = relax.Call("relax.call_pure_packed", arguments, None, [ty], None, ty)
-    return relax.VarBinding(binding.var, call)
+def _share_memory(flow: Flow, term: Term) -> None:
+    if is_static_view(term):
+        arguments = [relax.ExternFunc("vm.builtin.reshape"), term.args[0].expr, term.ty.shape]
+        decompose(
+            flow, term, lambda _: relax.Call("relax.call_pure_packed", arguments, None, [term.ty])
+        )
 
 
 @tvm.transform.module_pass(opt_level=0, name="KeepLlvmModule")
@@ -157,8 +159,8 @@ def naming_the_node(mod: tvm.IRModule) -> Iterator[None]:
             alone = _alone(call, mod)
             if alone is None or (cause := _failure(alone)) is None:
                 continue
-            nodes = name_nodes(origin_of(call).nodes)
-            types = ", ".join(str(var.ty) for var in reads(call))
+            nodes = name_nodes(call.nodes)
+            types = ", ".join(str(term.ty) for term in inputs_of([call]))
             work = f"{callee_of(call)} on {types or 'constants'}"
             if reason := _why_unsupported(call, alone, cause):
                 message = f"{nodes}: neither the AI Core nor the AI CPU can run {work}: {reason}"
@@ -167,45 +169,36 @@ def naming_the_node(mod: tvm.IRModule) -> Iterator[None]:
         raise internal_error("Building the code for the AI CPU", error) from error
 
 
-def _why_unsupported(call: relax.Call, alone: tvm.IRModule, cause: Exception) -> str | None:
+def _why_unsupported(call: Term, alone: tvm.IRModule, cause: Exception) -> str | None:
     """None if the call should have built."""
-    if isinstance(call.args[0] if call.args else None, relax.GlobalVar):
+    if call.args and isinstance(call.args[0].expr, relax.GlobalVar):
         return f"its TIR does not build for the host: {_gist(cause)}"
     tensors = (v.ty for v in (*call.args, call) if isinstance(v.ty, relax.TensorType))
     dtypes = {str(ty.dtype) for ty in tensors}
     if foreign := sorted(dtypes - {"None", *RUNNABLE_DTYPES}):
         return f"the element type {foreign[0]} is not supported."
-    if Trait.NO_FLOATS in facts_of(call.op.name).traits and any(
+    if Trait.NO_FLOATS in facts_of(call.value.op.name).traits and any(
         "float" in dtype for dtype in dtypes
     ):
         return "it takes no floats."
     with contextlib.suppress(Exception):  # then it has code, which is at fault
         left = _operator_calls(relax.transform.LegalizeOps(legalizations())(alone))
-        if any(other.op.same_as(call.op) for other in left):
+        if any(other.op == call.op for other in left):
             return "TVM has no code for it with these shapes and attributes."
     return None
 
 
-def _operator_calls(mod: tvm.IRModule) -> list[relax.Call]:
-    calls: list[relax.Call] = []
-
-    def collect(bindings: Sequence[relax.Binding], *_: object) -> Sequence[relax.Binding]:
-        operators = (binding.value for binding in bindings if is_operator(binding.value))
-        calls.extend(call for call in operators if isinstance(call.op, tvm.ir.Op))
-        return bindings
-
-    rewrite_blocks(mod, collect)
-    return [call for call in calls if call.op.name != "relax.call_dps_packed"]
+def _operator_calls(mod: tvm.IRModule) -> list[Term]:
+    terms = ModuleGraph(mod).terms()
+    return [term for term in terms if not term.op.startswith("#") and term.op != "call_dps_packed"]
 
 
-def _alone(call: relax.Call, mod: tvm.IRModule) -> tvm.IRModule | None:
+def _alone(call: Term, mod: tvm.IRModule) -> tvm.IRModule | None:
     """A module of this one call; None if it needs sizes that are defined around it."""
-    params = {var: relax.Var(var.name, var.ty) for var in reads(call)}
-    callees = {name: mod[name] for name in call.args[:1] if isinstance(name, relax.GlobalVar)}
-    builder = relax.BlockBuilder(tvm.IRModule(callees))
-    with builder.function("main", list(params.values()), pure=False):
-        builder.emit_func_output(builder.emit(substitute(call, params)))
-    return builder.get() if relax.analysis.check_well_formed(builder.get()) else None
+    callees = {a.expr: mod[a.expr] for a in call.args[:1] if isinstance(a.expr, relax.GlobalVar)}
+    main = function_of([call], inputs_of([call]), [call], {"global_symbol": "main"})
+    alone = tvm.IRModule({**callees, "main": main})
+    return alone if relax.analysis.check_well_formed(alone) else None
 
 
 def _failure(mod: tvm.IRModule) -> Exception | None:

@@ -12,7 +12,11 @@ from op_strategies.base import debug
 from op_strategies.base.errors import AscendError
 from op_strategies.lang.printer import format_kernel
 from op_strategies.platform.soc import DEFAULT_SOC, Soc, get_soc
-from relay_passes.ir.blocks import rewrite_blocks
+from relay_passes.ir.conversion import decompose
+from relay_passes.ir.flow import Flow
+from relay_passes.ir.module import ModuleGraph
+from relay_passes.ir.passes import GraphPass
+from relay_passes.ir.terms import CALL, Term
 from tvm_ascend.codegen.module import regions_module
 from tvm_ascend.codegen.plan import RegionPlan
 from tvm_ascend.codegen.records import Records
@@ -76,30 +80,34 @@ def RefuseFloat32Regions(precision: str) -> tvm.transform.Pass:
     return tvm.transform.module_pass(run, opt_level=0, name="RefuseFloat32Regions")
 
 
-def RunCodegen(codegen: Codegen) -> tvm.transform.Pass:
+def RunCodegen(codegen: Codegen) -> GraphPass:
     """As TVM's pass, which never ends on a recursive function and stores each weight twice."""
 
-    def run(mod: tvm.IRModule, _context: tvm.transform.PassContext) -> tvm.IRModule:
-        regions = {name: f for name, f in mod.functions_items() if _is_region(f)}
+    def call_packed(flow: Flow, term: Term, region: relax.Function) -> None:
+        symbol = relax.ExternFunc(region.attrs["global_symbol"])
+        arguments = [symbol, relax.Tuple(term.operands()[1:])]
+        decompose(
+            flow, term, lambda _: relax.Call("relax.call_dps_packed", arguments, None, [term.ty])
+        )
+
+    def run(graph: ModuleGraph) -> None:
+        regions = {name: f for name, f in graph.source.functions_items() if _is_region(f)}
         if not regions:
-            return mod
+            return
         generated = codegen.generate(list(regions.values()))
-
-        def rebind(binding: relax.Binding) -> relax.Binding:
-            call = binding.value
-            if not (isinstance(call, relax.Call) and call.op in regions):
-                return binding
-            symbol = relax.ExternFunc(regions[call.op].attrs["global_symbol"])
-            arguments = [symbol, relax.Tuple(list(call.args))]
-            call = relax.Call("relax.call_dps_packed", arguments, None, [call.ty], None, call.ty)
-            return relax.VarBinding(binding.var, call)
-
-        mod = rewrite_blocks(mod, lambda bindings, *_: list(map(rebind, bindings)))
+        for flow in graph.flows.values():
+            for term in flow.terms():
+                if term.op == CALL and (region := regions.get(term.args[0].expr)) is not None:
+                    call_packed(flow, term, region)
+        graph.source = with_external(graph.source, generated)
         for name in regions:
-            del mod[name]
-        return mod.with_attr("external_mods", [*mod.attrs.get("external_mods", ()), generated])
+            del graph.source[name]
 
-    return tvm.transform.module_pass(run, opt_level=0, name="RunCodegen")
+    return GraphPass("RunCodegen", 0, run)
+
+
+def with_external(mod: tvm.IRModule, module: tvm.runtime.Module) -> tvm.IRModule:
+    return mod.clone().with_attr("external_mods", [*mod.attrs.get("external_mods", ()), module])
 
 
 def _is_region(function: tvm.ir.BaseFunc) -> bool:

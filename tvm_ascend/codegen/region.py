@@ -18,7 +18,6 @@ from op_strategies.prototype import (
     describe,
     read_call,
 )
-from relay_passes.ir.blocks import substitute
 from relay_passes.ir.names import blaming, origin_of
 from tvm_ascend.codegen.kernels import compile_workload, implementation_for
 from tvm_ascend.codegen.memory import Storage, lay_out
@@ -65,6 +64,15 @@ def _described(expr: relax.Expr) -> TensorDesc:
     return desc
 
 
+def _substituted(expr: relax.Expr, values: Mapping[relax.Var, relax.Expr]) -> relax.Expr:
+    if isinstance(expr, relax.Call):
+        arguments = [_substituted(argument, values) for argument in expr.args]
+        return relax.Call(expr.op, arguments, expr.attrs, expr.ty_args, expr.span, expr.ty)
+    if isinstance(expr, relax.Tuple):
+        return relax.Tuple([_substituted(field, values) for field in expr.fields])
+    return values.get(expr, expr)
+
+
 class _Planner:
     def __init__(self, soc: Soc, packer: Executor) -> None:
         self.soc = soc
@@ -90,7 +98,7 @@ class _Planner:
             bindings = [inner for block in composite.body.blocks for inner in block.bindings]
             arguments = dict(zip(composite.params, call.args, strict=True))
         for inner in bindings:
-            if (read := read_call(substitute(inner.value, arguments))) is None:
+            if (read := read_call(_substituted(inner.value, arguments))) is None:
                 raise AscendError(f"The AI Core has no kernel for {inner.value}.")
             yield Member(inner.var, origin_of(inner.value).nodes, *read)
 

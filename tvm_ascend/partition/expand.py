@@ -8,7 +8,7 @@ from relay_passes.ir.flow import Flow
 from relay_passes.ir.module import ModuleGraph
 from relay_passes.ir.names import blaming
 from relay_passes.ir.passes import GraphPass
-from relay_passes.ir.terms import Scope, Term, flatten
+from relay_passes.ir.terms import Scope, Term
 
 
 def ExpandForAiCore(soc: Soc) -> GraphPass:
@@ -53,7 +53,7 @@ def _expand(flow: Flow, term: Term, soc: Soc, is_exposed: bool) -> None:
     if not all(desc.is_static and desc.size for desc in workload.tensors):
         return
     operands = [operand and operand.expr for operand in read[1]]
-    with blaming(flatten(term.names)):
+    with blaming(term.nodes):
         if is_exposed and (exact := exact_expansion(workload)):
             expand = exact
         elif not isinstance(select_implementation(workload), str):

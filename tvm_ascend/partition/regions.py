@@ -7,55 +7,49 @@ them. Running the stages in order is then always possible.
 
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import tvm
-from tvm import relax
 
 from op_strategies.platform.soc import Soc
-from op_strategies.prototype import Node, Workload, read_call, select_implementation
-from relay_passes.ir.conversion import outline
+from op_strategies.prototype import Node, Workload, select_implementation
+from relay_passes.ir.conversion import inputs_of, outline
 from relay_passes.ir.flow import Flow, move, unpack, walk
 from relay_passes.ir.module import ModuleGraph
-from relay_passes.ir.names import blaming, origin_of
+from relay_passes.ir.names import blaming
 from relay_passes.ir.passes import GraphPass
-from relay_passes.ir.terms import ITEM, Scope, Term, flatten
+from relay_passes.ir.terms import CALL, ITEM, Scope, Term
 from tvm_ascend.partition.fusion import Group, Member, fuse
 
 CODEGEN = "ascend"
 PARTITIONED_FOR = "ascend.soc"
 
 
-def refusal(call: relax.Call, soc: Soc) -> str | None:
+def refusal(term: Term, soc: Soc) -> str | None:
     """Why the AI Core cannot take the call, if it cannot."""
-    if (read := read_call(call)) is None:
-        name = call.op.name.removeprefix("relax.") if isinstance(call.op, tvm.ir.Op) else "a call"
-        return f"{name} has no AI Core kernel for this case"
-    return _refusal(read[0], origin_of(call).nodes, soc)
-
-
-def why_on_ai_cpu(call: relax.Call, soc: Soc) -> str:
-    """The reason for a call that the partition left outside its regions."""
-    return refusal(call, soc) or "it only reshapes a tensor of the AI CPU"
-
-
-def _refusal(node: Node, names: Sequence[str], soc: Soc) -> str | None:
-    workload = Workload.of(node, soc)
+    if (read := term.described()) is None:
+        return f"{'a call' if term.op == CALL else term.op} has no AI Core kernel for this case"
+    workload = Workload.of(read[0], soc)
     if workload.op.is_view and all(desc.is_static and desc.size for desc in workload.tensors):
         # Should the view need a copy, there must be a kernel for it.
         movable = workload.output.dtype != "bfloat16" or soc.has_bfloat16
         return None if movable else f"{soc.name} has no bfloat16"
-    with blaming(names):
+    with blaming(term.nodes):
         chosen = select_implementation(workload)
     return chosen if isinstance(chosen, str) else None
 
 
-def PartitionForAscend(soc: Soc) -> GraphPass:
+def why_on_ai_cpu(term: Term, soc: Soc) -> str:
+    """The reason for a call that the partition left outside its regions."""
+    return refusal(term, soc) or "it only reshapes a tensor of the AI CPU"
+
+
+def PartitionForAscend(soc: Soc, wanted: Callable[[Node], bool] = lambda node: True) -> GraphPass:
     """Each region is a function with `Codegen="ascend"`, and each kernel a composite within it.
 
-    Under `opt_level=0` each operator is a kernel of its own.
+    Under `opt_level=0` each operator is a kernel of its own. `wanted` may leave calls out.
     """
-    return GraphPass("PartitionForAscend", 0, lambda graph: _Partition(graph, soc).run())
+    return GraphPass("PartitionForAscend", 0, lambda graph: _Partition(graph, soc).run(wanted))
 
 
 class _Partition:
@@ -66,14 +60,13 @@ class _Partition:
         self._symbols = (symbol for symbol in symbols if symbol not in taken)
         self._members: dict[Term, Member] = {}
 
-    def run(self) -> None:
+    def run(self, wanted: Callable[[Node], bool]) -> None:
         for flow in self._graph.flows.values():
             flow.remove_dead()
             flow.record_folded()
             for term in flow.terms():
-                read, names = term.described(), flatten(term.names)
-                if read is not None and _refusal(read[0], names, self._soc) is None:
-                    self._members[term] = Member(term, names, *read)
+                if (read := term.described()) and wanted(read[0]) and not refusal(term, self._soc):
+                    self._members[term] = Member(term, term.nodes, *read)
                     unpack(term)  # a region's results are tensors
             flow.remove_dead()
             for scope in flow.scopes():
@@ -89,8 +82,7 @@ class _Partition:
                 self._region(flow, terms, end)
 
     def _region(self, flow: Flow, terms: Sequence[Term], end: Term) -> None:
-        inside = set(terms)
-        inputs = _read_from_outside(terms, inside)
+        inside, inputs = set(terms), inputs_of(terms)
         outputs = [term for term in terms if not inside.issuperset(term.readers)]
         members = [self._members[term] for term in terms if term in self._members]
         groups: Sequence[Group] = [[member] for member in members]
@@ -103,7 +95,7 @@ class _Partition:
             for term in (*calls, *items):
                 move(term, end)
             name = "_".join(member.node.op.kernel_name for member in group)
-            operands = _read_from_outside(calls, set(calls))
+            operands = inputs_of(calls)
             body += outline(flow, calls, operands, calls[-1:], {"Composite": f"{CODEGEN}.{name}"})
             results[calls[-1]] = body[-1]
             body += items
@@ -111,12 +103,6 @@ class _Partition:
         attrs = {"Codegen": CODEGEN, "global_symbol": symbol, PARTITIONED_FOR: self._soc.name}
         outputs = [results.get(term, term) for term in outputs]
         outline(flow, body, inputs, outputs, attrs, lambda region: self._graph.add(symbol, region))
-
-
-def _read_from_outside(terms: Iterable[Term], inside: Collection[Term]) -> list[Term]:
-    """Constants are not among them: they stay where they are read."""
-    read = (arg for term in terms for arg in term.args if isinstance(arg.expr, relax.Var))
-    return [arg for arg in dict.fromkeys(read) if arg not in inside]
 
 
 def _staged(

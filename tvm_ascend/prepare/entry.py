@@ -7,7 +7,6 @@ from tvm import relax, tirx
 
 from op_strategies.base.errors import AscendError
 from op_strategies.prototype import read_call
-from relay_passes.ir.blocks import reads
 from relay_passes.ir.names import input_names, output_names
 from tvm_ascend.prepare.relay_calls import without_relay
 from tvm_ascend.runtime.signature import Input, Size
@@ -48,8 +47,8 @@ def _indexed_lengths(function: relax.Function) -> dict[relax.Var, int]:
     copies = {param: param for param in function.params if "int" in str(param.ty)}
     lengths: dict[relax.Var, int] = {}
     for binding in (b for block in function.body.blocks if copies for b in block.bindings):
-        read = read_call(binding.value) if copies.keys() & reads(binding.value) else None
-        if read is None:
+        is_reader = not copies.keys().isdisjoint(getattr(binding.value, "args", ()))
+        if not is_reader or (read := read_call(binding.value)) is None:
             continue
         node, operands = read
         if node.op.type == "Gather" and operands[1] in copies and node.input(0).is_static:

@@ -1,13 +1,15 @@
 """Gives inputs of a module their values at compile time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import tvm
-from tvm import relax
 
 from op_strategies.prototype import constant
-from relay_passes.ir.blocks import rewrite_blocks, substitute
+from relay_passes.ir.flow import redirect
+from relay_passes.ir.module import ModuleGraph
+from relay_passes.ir.passes import GraphPass
+from relay_passes.ir.terms import leaf
 from tvm_ascend.prepare.entry import ENTRY, inputs_of
 
 
@@ -24,14 +26,12 @@ def bind_params(mod: tvm.IRModule, params: Mapping[str, Any]) -> tvm.IRModule:
     if not values:
         return mod
 
-    def rebind(bindings: Sequence[relax.Binding], *_: object) -> list[relax.Binding]:
-        return [
-            relax.VarBinding(b.var, substitute(b.value, values))
-            if isinstance(b, relax.VarBinding)
-            else b
-            for b in bindings
-        ]
+    def bind(graph: ModuleGraph) -> None:
+        flow = graph.flows[ENTRY]
+        for param in (param for param in flow.body.params if param.expr in values):
+            redirect(param, leaf(values[param.expr]))
+        flow.changed = True
 
-    mod = rewrite_blocks(mod, rebind)
+    mod = GraphPass("BindParams", 0, bind)(mod)
     mod[ENTRY] = mod[ENTRY].bind_params(values)
     return mod

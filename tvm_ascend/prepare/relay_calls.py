@@ -1,17 +1,20 @@
-"""Spells out the operators that a Relay program has and Relax lacks, such as `nn.bias_add`.
+"""Decomposes the operators that a Relay program has and Relax lacks, such as `nn.bias_add`.
 
 Each is a Relax operator whose legalisation gives other graph operators. Replacing it before the
 graph passes lets these fold and fuse what it stands for.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 
 import tvm
 from tvm import relax
 
-from relay_passes.ir.blocks import rewrite_blocks
-from relay_passes.ir.names import Origin, origin_of, stamp
+from relay_passes.ir.conversion import decompose
+from relay_passes.ir.flow import Flow
+from relay_passes.ir.module import ModuleGraph
+from relay_passes.ir.passes import GraphPass, graph_pass, sequence, term_pass
+from relay_passes.ir.terms import Scope, Term
 
 DIALECT = "relay"  # the attribute of a function that Relay's interface shows in its own terms
 WRITTEN, IMPORTED = "written", "imported"  # its values: where the function came from
@@ -20,59 +23,32 @@ PREFIX = "relay."
 LOWERINGS: list[Callable[[tvm.IRModule], tvm.IRModule]] = []
 
 
-def inline_relay_calls(
-    mod: tvm.IRModule, wanted: Callable[[relax.Call], bool] = lambda call: True
-) -> tvm.IRModule:
-    def rewrite(
-        bindings: Sequence[relax.Binding], dataflow: bool, _: object
-    ) -> list[relax.Binding]:
-        return [new for binding in bindings for new in inlined(binding, dataflow)]
+def DecomposeRelayCalls(wanted: Callable[[relax.Call], bool] = lambda call: True) -> GraphPass:
+    def edit(flow: Flow, term: Term) -> None:
+        if term.op.startswith(PREFIX) and wanted(call := term.current()):
+            decompose(flow, term, lambda builder: call.op.get_attr("FLegalize")(builder, call))
 
-    def inlined(binding: relax.Binding, dataflow: bool) -> Iterator[relax.Binding]:
-        call = binding.value
-        if not (_is_relay_call(call) and wanted(call)):
-            yield binding
-            return
-        builder = relax.BlockBuilder()
-        builder._begin_dataflow_block() if dataflow else builder._begin_binding_block()
-        result = builder.normalize(call.op.get_attr("FLegalize")(builder, call))
-        bindings = list(builder._end_block().bindings)
-        if bindings and bindings[-1].var.same_as(result):
-            result = bindings.pop().value
-        origin = origin_of(call)
-        for new in bindings:
-            yield _named(new.var, new.value, Origin(origin.nodes))
-        yield _named(binding.var, result, origin)
-
-    return rewrite_blocks(mod, rewrite)
+    return term_pass("DecomposeRelayCalls", edit)
 
 
-def _is_relay_call(value: relax.Expr) -> bool:
-    op = value.op if isinstance(value, relax.Call) else None
-    return isinstance(op, tvm.ir.Op) and op.name.startswith(PREFIX)
-
-
-def _named(var: relax.Var, value: relax.Expr, origin: Origin) -> relax.Binding:
-    is_named = isinstance(value, relax.Call) and origin != Origin()
-    return relax.VarBinding(var, stamp(value, origin) if is_named else value)
-
-
-def _with_node_names(mod: tvm.IRModule) -> tvm.IRModule:
+@graph_pass
+def NameRelayCalls(graph: ModuleGraph) -> None:
     """Relay's calls have no names, and a profile needs them: conv2d_0, conv2d_1, bias_add_0."""
     counts: Counter[str] = Counter()
 
-    def named(binding: relax.Binding) -> relax.Binding:
-        call = binding.value
-        if not isinstance(call, relax.Call) or not isinstance(call.op, tvm.ir.Op):
-            return binding
-        if origin_of(call).nodes or not isinstance(binding, relax.VarBinding):
-            return binding
-        kind = call.op.name.rpartition(".")[2]
-        counts[kind] += 1
-        return _named(binding.var, call, Origin((f"{kind}_{counts[kind] - 1}",)))
+    def name(scope: Scope) -> None:
+        for block in reversed(scope.blocks()):  # `keep_fp32` may count on this order
+            for inner in (inner for term in block for inner in term.scopes):
+                name(inner)
+            for term in block:
+                if not (term.op.startswith("#") or term.names):
+                    counts[kind := term.op.rpartition(".")[2]] += 1
+                    term.names, term.tensors = (f"{kind}_{counts[kind] - 1}",), ()
 
-    is_written = any(f.attrs.get(DIALECT) == WRITTEN for f in mod.functions.values())
-    return rewrite_blocks(mod, lambda bindings, *_: [*map(named, bindings)]) if is_written else mod
+    if any(flow.function.attrs.get(DIALECT) == WRITTEN for flow in graph.flows.values()):
+        for flow in graph.flows.values():
+            name(flow.body)
+            flow.changed = True
 
 
 def without_relay(mod: tvm.IRModule) -> tvm.IRModule:
@@ -82,7 +58,7 @@ def without_relay(mod: tvm.IRModule) -> tvm.IRModule:
         return mod
     for lowered in LOWERINGS:
         mod = lowered(mod)
-    mod = inline_relay_calls(_with_node_names(mod.clone()))
+    mod = sequence([NameRelayCalls, DecomposeRelayCalls()])(mod).clone()
     for name in marked:
         mod[name] = mod.functions[name].without_attr(DIALECT)
     return mod

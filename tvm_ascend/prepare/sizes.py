@@ -8,7 +8,7 @@ from op_strategies.prototype.tensors import describe_type
 from relay_passes.ir.module import ModuleGraph
 from relay_passes.ir.names import input_names
 from relay_passes.ir.passes import GraphPass
-from relay_passes.ir.terms import RETURN, flatten
+from relay_passes.ir.terms import RETURN
 from tvm_ascend.runtime.host import host_bytes
 from tvm_ascend.runtime.regions import name_nodes
 
@@ -31,7 +31,7 @@ def RefuseHugeTensors(soc: Soc) -> GraphPass:
                 require_memory(f"Input {name!r}", _nbytes(param.ty), soc)
             for term in flow.terms():
                 if term.op != RETURN and (nbytes := _nbytes(term.ty)) > limit:
-                    require_memory(f"{name_nodes(flatten(term.names))}: its result", nbytes, soc)
+                    require_memory(f"{name_nodes(term.nodes)}: its result", nbytes, soc)
 
     return GraphPass("RefuseHugeTensors", 0, check)
 

@@ -10,12 +10,12 @@ from tvm.ir.transform import ModulePass, Pass, PassContext, PassInfo, Sequential
 import relay_passes
 from op_strategies.base.errors import AscendError
 from relay_passes.ir.flow import Flow
-from relay_passes.ir.module import open_functions
+from relay_passes.ir.module import is_open
 from relay_passes.ir.terms import Term
 from relay_passes.passes import RULES
 from relay_passes.rewrite.rules import Log, flow_pass, rule_pass
 from relay_passes.simplify import constants, duplicates
-from tvm_ascend.prepare.relay_calls import PREFIX, inline_relay_calls
+from tvm_ascend.prepare.relay_calls import PREFIX, DecomposeRelayCalls
 from tvm_ascend.relay.expr import as_expr
 from tvm_ascend.relay.missing import explaining
 from tvm_ascend.relay.modules import canonical, lowered
@@ -44,10 +44,10 @@ __all__ = [
 __getattr__ = explaining("relay.transform", globals())
 
 FunctionPass = ModulePass
-Step = Callable[[tvm.IRModule], tvm.IRModule]
+_Transform = Callable[[tvm.IRModule], tvm.IRModule]
 
 
-def _relay_pass(name: str, opt_level: int, *steps: Step) -> Pass:
+def _relay_pass(name: str, opt_level: int, *steps: _Transform) -> Pass:
     def run(mod: tvm.IRModule, _context: PassContext) -> tvm.IRModule:
         mod = lowered(mod)
         with PassContext():  # instruments are to see this pass, and not its steps as well
@@ -58,7 +58,7 @@ def _relay_pass(name: str, opt_level: int, *steps: Step) -> Pass:
     return module_pass(run, opt_level, name)
 
 
-def _by_rules(name: str, opt_level: int, *before: Step) -> Pass:
+def _by_rules(name: str, opt_level: int, *before: _Transform) -> Pass:
     return _relay_pass(name, opt_level, *before, rule_pass(name, 0, RULES[name], as_relay=True))
 
 
@@ -71,14 +71,14 @@ def _sparing(name: str, edit: Callable[..., None], spared: Callable[[Term], bool
     return flow_pass(name, 0, pinning)
 
 
-def _spelling_out(*names: str) -> Step:
+def _decomposing(*names: str) -> _Transform:
     """Replace these operators by what they compute, wherever that does not hang on a free size."""
 
     def wanted(call: Any) -> bool:
         name = call.op.name.removeprefix(PREFIX)
         return name in names and (name == "cast_like" or all(map(is_static, call.args)))
 
-    return lambda mod: inline_relay_calls(mod, wanted)
+    return DecomposeRelayCalls(wanted)
 
 
 def InferType() -> Pass:
@@ -94,7 +94,7 @@ def SimplifyInference() -> Pass:
 def SimplifyExpr() -> Pass:
     """Merge arithmetic with constants, reshapes, layout changes and casts; resolve `*_like`."""
     likes = "zeros ones full reshape cast broadcast_to collapse_sum"
-    concrete = _spelling_out("reverse_reshape", *(f"{name}_like" for name in likes.split()))
+    concrete = _decomposing("reverse_reshape", *(f"{name}_like" for name in likes.split()))
     return _by_rules("SimplifyExpr", 0, concrete)
 
 
@@ -104,7 +104,7 @@ def FoldConstant(fold_qnn: bool = False) -> Pass:
     def spared(term: Term) -> bool:
         return term.op == "nn.dropout" or (term.op.startswith("relay.qnn.") and not fold_qnn)
 
-    sizes = _spelling_out("shape_of", "ndarray_size")
+    sizes = _decomposing("shape_of", "ndarray_size")
     fold = _sparing("FoldConstant", constants.fold_constants, spared)
     return _relay_pass("FoldConstant", 2, sizes, fold)
 
@@ -149,7 +149,7 @@ def ToMixedPrecision(mixed_precision_type: str = "float16", missing_op_mode: int
     """What `precision="fp16"` does. The function's inputs and results keep their dtypes."""
     if mixed_precision_type != "float16":
         raise AscendError(f"ToMixedPrecision converts to float16, not to {mixed_precision_type}.")
-    return _relay_pass("ToMixedPrecision", 0, inline_relay_calls, relay_passes.ToFloat16())
+    return _relay_pass("ToMixedPrecision", 0, DecomposeRelayCalls(), relay_passes.ToFloat16())
 
 
 def function_pass(
@@ -180,6 +180,7 @@ def function_pass(
 def _each_function(change: Callable[..., Any], mod: tvm.IRModule, context: Any) -> tvm.IRModule:
     mod = lowered(mod)
     result = mod.clone()
-    for name, function in open_functions(mod).items():
-        result[name] = lower_function(as_expr(change(as_expr(function), mod, context)), mod)
+    for name, function in mod.functions_items():
+        if is_open(function):
+            result[name] = lower_function(as_expr(change(as_expr(function), mod, context)), mod)
     return result

@@ -10,15 +10,16 @@ from tvm import relax
 
 from op_strategies.base.errors import AscendError, InternalError
 from op_strategies.platform.soc import Soc
-from op_strategies.prototype import read_call
 from op_strategies.prototype.declared import runs_on_ai_cpu
-from relay_passes.ir.names import folded_nodes, origin_of
+from relay_passes.ir.module import ModuleGraph
+from relay_passes.ir.names import folded_nodes
 from relay_passes.ir.opaque import read_opaque
 from relay_passes.ir.passes import sequence
-from tvm_ascend.aicpu.lowering import is_operator, static_view
+from relay_passes.ir.terms import Term
+from tvm_ascend.aicpu.lowering import is_operator, is_static_view
 from tvm_ascend.options import Options
 from tvm_ascend.partition.regions import refusal, why_on_ai_cpu
-from tvm_ascend.stages import passes_before, values_in
+from tvm_ascend.stages import passes_before
 
 
 class Place(enum.Enum):
@@ -74,36 +75,34 @@ def can_run(placements: Mapping[str, Placement]) -> bool:
 
 
 def _placements(mod: tvm.IRModule, soc: Soc) -> Iterator[tuple[str, Placement]]:
-    for value in values_in(mod):
-        if isinstance(value, relax.Call | relax.If) and (nodes := origin_of(value).nodes):
-            placement = _place(value, soc)
-            yield from ((node, placement) for node in nodes)
+    for term in ModuleGraph(mod).terms():
+        yield from dict.fromkeys(term.nodes, _place(term, soc)).items() if term.nodes else ()
     for function in mod.functions.values():
         if isinstance(function, relax.Function):
             for node, reason in folded_nodes(function).items():
                 yield node, Placement(Place.FOLDED, reason)
 
 
-def _place(value: relax.Expr, soc: Soc) -> Placement:
-    if not is_operator(value):
+def _place(term: Term, soc: Soc) -> Placement:
+    if not is_operator(term):
         return Placement(Place.FOLDED, "it only steers the model's control flow")
-    if (opaque := read_opaque(value)) is not None:
+    if (opaque := read_opaque(term.value)) is not None:
         if opaque[0].cause:
             return Placement(Place.REFUSED, opaque[0].cause, _REPLACE)
         return Placement(Place.UNKNOWN, "It reads the result of a node that cannot run.")
-    if not isinstance(value.ty, relax.TensorType | tvm.ir.TupleType):
+    if not isinstance(term.ty, relax.TensorType | tvm.ir.TupleType):
         return Placement(Place.FOLDED, "it computes no tensor")
-    if static_view(value) is not None:
+    if is_static_view(term):
         return Placement(Place.FOLDED, "it only changes a shape")
     try:
-        if refusal(value, soc) is None:
+        if refusal(term, soc) is None:
             return Placement(Place.AI_CORE)
     except InternalError:
         raise
     except AscendError as error:
         reason, _, remedy = str(error).partition("\n")
         return Placement(Place.REFUSED, reason, remedy or _REPLACE)
-    reason, read = why_on_ai_cpu(value, soc), read_call(value)
+    reason, read = why_on_ai_cpu(term, soc), term.described()
     if read is not None and read[0].op.is_custom and not runs_on_ai_cpu(read[0]):
         return Placement(Place.REFUSED, f"It has no AI CPU kernel, and {reason}.", "Give it one.")
     cause = reason.partition(" none of ")[0]  # what follows lists the dtypes that would do

@@ -1,7 +1,6 @@
 """Running a model before and after each graph pass, to name the pass that changes its values."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,9 +12,9 @@ from tvm.ir.transform import PassContext, PassInfo
 
 from op_strategies.base.errors import AscendError, InternalError, reworded
 from op_strategies.platform.soc import DEFAULT_SOC, Soc, get_soc
-from op_strategies.prototype import Workload, read_call, select_implementation
+from op_strategies.prototype import Node, Workload, select_implementation
 from op_strategies.prototype.declared import runs_on_ai_cpu
-from relay_passes.ir.blocks import reads, rewrite_blocks, substitute
+from relay_passes.ir.module import ModuleGraph
 from relay_passes.pipeline import optional_pass_names
 from relay_passes.report import Decline, PassReport, publish, recording
 from tvm_ascend import frontend
@@ -134,22 +133,18 @@ def _run(mod: tvm.IRModule, examples: Sequence[_Arrays]) -> list[_Arrays]:
 def _with_ai_core_kernels(mod: tvm.IRModule, soc: Soc) -> tvm.IRModule:
     """Each call that the host has no code for moves into a function that the simulator runs."""
     soc = dataclasses.replace(soc, saturates=False)  # as the host does not
-    builder, numbers = relax.BlockBuilder(), itertools.count()
 
-    def outlined(binding: relax.Binding) -> relax.Binding:
-        read = read_call(call := binding.value)
-        if read is None or not read[0].op.is_custom or runs_on_ai_cpu(read[0]):
-            return binding
-        if isinstance(reason := select_implementation(Workload.of(read[0], soc)), str):
-            raise _NoKernel(f"{read[0].op.name} has no AI CPU kernel, and {reason}.")
-        params = {var: relax.Var(var.name, var.ty) for var in reads(call)}
-        with builder.function(f"ai_core_only_{next(numbers)}", list(params.values()), private=True):
-            function = builder.emit_func_output(builder.emit(substitute(call, params)))
-        return relax.VarBinding(binding.var, builder.normalize(function(*params)))
+    def lacks_host_code(node: Node) -> bool:
+        if not node.op.is_custom or runs_on_ai_cpu(node):
+            return False
+        if isinstance(reason := select_implementation(Workload.of(node, soc)), str):
+            raise _NoKernel(f"{node.op.name} has no AI CPU kernel, and {reason}.")
+        return True
 
-    mod = rewrite_blocks(mod, lambda bindings, *_: list(map(outlined, bindings)))
-    mod.update(PartitionForAscend(soc)(builder.get()))
-    return RunCodegen(Codegen(soc))(mod)
+    graph = ModuleGraph(mod)  # not through TVM, which would not hand on the error's class
+    PartitionForAscend(soc, lacks_host_code).edit(graph)
+    RunCodegen(Codegen(soc)).edit(graph)
+    return graph.module()
 
 
 def _arrays(result: Any) -> Iterator[np.ndarray]:

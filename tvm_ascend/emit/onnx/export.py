@@ -20,7 +20,8 @@ from op_strategies.base.errors import AscendError, InternalError, internal_error
 from relay_passes import Graph, Node
 from relay_passes.custom.plugins import active_passes
 from relay_passes.custom.stages import Edit, noting_edits
-from relay_passes.ir.names import enclosing_nodes, origin_of
+from relay_passes.ir.module import ModuleGraph
+from relay_passes.ir.names import enclosing_nodes
 from relay_passes.ir.passes import sequence
 from relay_passes.onnx.export import draft_model, no_form
 from relay_passes.onnx.originals import graphs_in
@@ -31,7 +32,7 @@ from tvm_ascend.frontend.keeping import Keeping, KeepingWalk, Protos, Types, Typ
 from tvm_ascend.frontend.onnx_file import OnnxFile
 from tvm_ascend.frontend.walk import NEWEST_OPSET, OLDEST_OPSET, walking_with
 from tvm_ascend.options import Options
-from tvm_ascend.stages import passes_before, values_in
+from tvm_ascend.stages import passes_before
 
 ATC_OPSET = 18  # the newest for which CANN's ONNX plugins register an operator as common as Conv
 _Lacking = Mapping[Node, str]  # the nodes that an opset cannot express, and why
@@ -198,7 +199,7 @@ def _passes(mod: tvm.IRModule, options: Options) -> tvm.IRModule:
 
 
 def _nodes_of(mod: tvm.IRModule) -> set[str]:
-    return {node for value in values_in(mod) for node in origin_of(value).nodes}
+    return {node for term in ModuleGraph(mod).terms() for node in term.nodes}
 
 
 def _usual_opset(file: OnnxFile | None, protos: Protos) -> int:

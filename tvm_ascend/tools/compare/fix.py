@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from relay_passes.ir.names import origin_of
+from relay_passes.ir.module import ModuleGraph
 from relay_passes.ir.passes import sequence
-from tvm_ascend.stages import passes_before, values_in
+from tvm_ascend.stages import passes_before
 from tvm_ascend.tools.compare.comparison import Comparer, Comparison, Outcome
 from tvm_ascend.tools.placement import Place, place_nodes
 
@@ -62,7 +62,7 @@ def holdable(comparer: Comparer) -> tuple[list[_Unit], tuple[str, ...]]:
     placements = place_nodes(comparer.mod, wide)
     barred = tuple(node for node, each in placements.items() if each.place is Place.REFUSED)
     passed = sequence(passes_before("RefuseUnknownNodes", wide))(comparer.mod)
-    calls = dict.fromkeys(frozenset(origin_of(value).nodes) for value in values_in(passed))
+    calls = dict.fromkeys(frozenset(term.nodes) for term in ModuleGraph(passed).terms())
     return [unit for unit in calls if unit and unit.isdisjoint(barred)], barred
 
 

@@ -4,7 +4,6 @@ Only what a kernel writes is read unless more is asked for, so the kernels stay 
 """
 
 import warnings
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -16,16 +15,18 @@ from tvm.ir.transform import PassContext
 
 import tvm_ascend
 from op_strategies.base.errors import OverflowWarning
-from relay_passes.ir.blocks import reads
-from relay_passes.ir.names import OUTPUT_NAMES, merged_nodes, origin_of, output_names
-from relay_passes.ir.passes import sequence
+from relay_passes.ir.conversion import read
+from relay_passes.ir.flow import Flow, connect, unpack
+from relay_passes.ir.names import OUTPUT_NAMES, output_names
+from relay_passes.ir.passes import GraphPass, sequence
+from relay_passes.ir.terms import FUNCTION, Term, flatten, leaves
 from relay_passes.report import KEPT_FP32, kept_fp32, recording
-from tvm_ascend.aicpu.lowering import callee_of, is_operator, static_view
+from tvm_ascend.aicpu.lowering import is_operator, is_static_view
 from tvm_ascend.model import Model
 from tvm_ascend.options import Options
 from tvm_ascend.partition.regions import PartitionForAscend
 from tvm_ascend.prepare.entry import ENTRY
-from tvm_ascend.stages import passes_before, values_in
+from tvm_ascend.stages import passes_before
 
 
 @dataclass(frozen=True)
@@ -53,23 +54,21 @@ class Probed:
         return bool(tvm_ffi.structural_equal(self._mod, other._mod))
 
     def kernels(self) -> list[Kernel]:
-        partitioned = PartitionForAscend(self._options.soc)(self._mod)
-        groups: list[list[relax.Call]] = []
-        fused = 0  # the calls of the last group that the walk has yet to pass
-        for value in values_in(partitioned):
-            if isinstance(value, relax.Function) and "Composite" in value.attrs:
-                groups.append([binding.value for binding in value.body.blocks[0].bindings])
-                fused = len(groups[-1])
-            elif fused:
-                fused -= 1
-            elif is_operator(value):
-                groups.append([value])
+        functions = PartitionForAscend(self._options.soc)(self._mod).functions.values()
+        groups = []
+        for flow in (read(f) for f in functions if isinstance(f, relax.Function)):
+            for term in flow.terms():
+                if term.op == FUNCTION and "Composite" in term.value.attrs:
+                    groups.append(list(term.scopes[0]))
+                elif is_operator(term) and "Codegen" not in flow.function.attrs:
+                    groups.append([term])
         return [_kernel(calls) for calls in groups]
 
     def compile(self, tensors: Collection[str] = ()) -> Model:
         """With these tensors as further outputs, but for those inside control flow."""
-        mod = self._mod.clone()
-        mod[ENTRY] = _returning_also(mod[ENTRY], set(tensors))
+        mod = GraphPass("Probe", 0, lambda graph: _return_also(graph.flows[ENTRY], tensors))(
+            self._mod
+        )
         now, options = PassContext.current(), self._options
         skipped = [*now.disabled_pass, *self._done]
         with PassContext(now.opt_level, [], skipped, list(now.instruments), dict(now.config)):
@@ -87,55 +86,44 @@ def run_quietly(model: Model, inputs: Mapping[str, np.ndarray]) -> dict[str, np.
         return model.run(inputs)
 
 
-def _results(call: relax.Call) -> Iterator[tuple[int, str, str]]:
+def _results(call: Term) -> Iterator[tuple[int, str, str]]:
     """The position, name and dtype of each result that the user's model has too."""
     types = call.ty.fields if isinstance(call.ty, tvm.ir.TupleType) else [call.ty]
-    for position, (name, ty) in enumerate(zip(origin_of(call).tensors, types, strict=False)):
+    for position, (name, ty) in enumerate(zip(call.tensors, types, strict=False)):
         if name and isinstance(ty, relax.TensorType):
             yield position, name, str(ty.dtype)
 
 
-def _is_transparent(value: relax.Expr) -> bool:
+def _is_transparent(term: Term) -> bool:
     """Whether it is a conversion or a view that a pass has added: the user's tensor still."""
-    if not is_operator(value) or any(origin_of(value).tensors):
-        return False
-    return callee_of(value) == "astype" or static_view(value) is not None
+    return not any(term.tensors) and (term.op == "astype" or is_static_view(term))
 
 
-def _kernel(calls: Sequence[relax.Call]) -> Kernel:
+def _kernel(calls: Sequence[Term]) -> Kernel:
     dtypes = {name: dtype for call in calls for _, name, dtype in _results(call)}
     written: tuple[str, ...] = ()
     for call in reversed(calls):
         written = tuple(name for _, name, _ in _results(call))
         if written or not _is_transparent(call):
             break
-    if written and not isinstance(calls[-1].ty, tvm.ir.TupleType):
-        dtypes[written[0]] = str(calls[-1].ty.dtype)
-    return Kernel(merged_nodes(map(origin_of, calls)), dtypes, written)
+    if written and calls[-1].dtype:
+        dtypes[written[0]] = calls[-1].dtype
+    return Kernel(flatten(tuple(call.names for call in calls)), dtypes, written)
 
 
-def _returning_also(function: relax.Function, tensors: set[str]) -> relax.Function:
-    names, found = output_names(function), {}
-    tensors = tensors - set(names)
-    if not tensors:
-        return function
-    blocks = []
-    for block in function.body.blocks:
-        bindings = list(block.bindings)
-        readers = Counter(var for binding in bindings for var in reads(binding.value))
-        # Reading a tensor before its only conversion would round it where the kernel does not.
-        later = {b.value.args[0]: b.var for b in bindings if _is_transparent(b.value)}
-        for binding in (b for b in block.bindings if isinstance(b.value, relax.Call)):
-            for position, name, _ in _results(binding.value):
-                if name in tensors:
-                    is_tuple = isinstance(binding.var.ty, tvm.ir.TupleType)
-                    value = binding.var[position] if is_tuple else binding.var
-                    while value in later and readers[value] == 1:
-                        value = later[value]
-                    found[name] = relax.Var("probe", value.ty)
-                    bindings.append(relax.VarBinding(found[name], value))
-        blocks.append(type(block)(bindings))
-    result = relax.Tuple([function.body.body, *found.values()])  # outputs are read depth first
-    body = relax.BlockBuilder().normalize(relax.SeqExpr(blocks, result))
-    probed = relax.Function(function.params, body, None, function.is_pure, function.attrs)
-    return probed.with_attr(OUTPUT_NAMES, [*names, *found])
+def _return_also(flow: Flow, tensors: Collection[str]) -> None:
+    names, found = output_names(flow.function), {}
+    wanted = set(tensors).difference(names)
+    for call in [term for term in flow.body if isinstance(term.value, relax.Call)]:
+        for position, name, _ in _results(call):
+            if name in wanted:
+                term = leaves(unpack(call))[position]
+                # Reading a tensor before its only conversion would round it where no kernel does.
+                while len(term.readers) == 1 and _is_transparent(later := next(iter(term.readers))):
+                    term = later
+                found[name] = term
+    if found:
+        result = flow.body.result
+        connect(result, [(*result.nested, *found.values())])  # outputs are read depth first
+        flow.body.ty, flow.changed = result.operands()[0].ty, True
+        flow.function = flow.function.with_attr(OUTPUT_NAMES, [*names, *found])
