@@ -61,8 +61,10 @@ class _Printer:
     def __init__(self, kernel: Kernel, sources: bool) -> None:
         self.kernel, self.sources = kernel, sources
         self.names: dict[object, str] = {kernel.core: "core", kernel.subcore: "subcore"}
-        for named in (*kernel.tensors, *kernel.addresses):
-            self.define(named, named.name)
+        for tensor in kernel.tensors:
+            self.define(tensor, tensor.name)
+        for buffer in kernel.addresses:
+            self.define(buffer, buffer.name)
 
     def define(self, thing: object, hint: str) -> str:
         """A name that nothing else in scope has."""
