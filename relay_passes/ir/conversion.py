@@ -38,9 +38,12 @@ def emitted(
     """The bindings that `build` emits or nests in its result, and that result with its type."""
     builder = relax.BlockBuilder()
     builder._begin_binding_block()
-    result = build(builder)
-    result = None if result is None else builder.normalize(result)
-    return builder._end_block().bindings, result
+    try:
+        result = build(builder)
+        result = None if result is None else builder.normalize(result)
+    finally:  # or TVM warns of the open block
+        bindings = builder._end_block().bindings
+    return bindings, result
 
 
 def decompose(
