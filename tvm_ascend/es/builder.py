@@ -1,8 +1,11 @@
 """Builds a graph by calling operators as functions."""
 
+import functools
+import inspect
+import itertools
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -10,19 +13,12 @@ from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import Attrs, TensorDesc, get_op
 from op_strategies.prototype.spellings import RUNNABLE_DTYPES, dtype_named
+from tvm_ascend.es import steps
 from tvm_ascend.es.graph import Graph
-from tvm_ascend.es.steps import (
-    Argument,
-    Call,
-    Constant,
-    Input,
-    Replay,
-    Result,
-    Statement,
-    prototype_of,
-)
+from tvm_ascend.es.steps import Argument, Replay, Result, Statement, prototype_of
 
 TensorLike: TypeAlias = np.ndarray | np.generic | bool | int | float | Sequence[Any]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def _operator(op_type: str, reflected: bool = False) -> Callable[..., "TensorHolder"]:
@@ -86,7 +82,7 @@ class GraphBuilder:
 
     def input(self, name: str, shape: Sequence[int], dtype: Any = "float32") -> TensorHolder:
         """Add an input of fixed sizes. `dtype` is a name or a NumPy type."""
-        if any(isinstance(step, Input) and step.name == name for step in self._steps):
+        if any(isinstance(step, steps.Input) and step.input == name for step in self._steps):
             raise AscendError(f"The graph already has an input named {name!r}.")
         try:
             sizes = tuple(map(operator.index, shape))
@@ -94,12 +90,12 @@ class GraphBuilder:
             sizes = (-1,)
         if not all(0 <= size < 2**63 for size in sizes):
             raise AscendError(f"The shape of input {name!r} must be fixed sizes, not {shape!r}.")
-        return TensorHolder(self, Result(self._add(Input(str(name), sizes, _dtype(dtype))), 0))
+        return TensorHolder(self, self._add(steps.Input(str(name), sizes, _dtype(dtype))))
 
     def constant(self, value: TensorLike, dtype: Any = None, name: str = "") -> TensorHolder:
         """An array keeps its dtype; Python's floats become float32, and its integers int64."""
         array = _array(value) if dtype is None else np.array(value, numpy_dtype(_dtype(dtype)))
-        return TensorHolder(self, Result(self._add(Constant(name, array)), 0))
+        return TensorHolder(self, self._add(steps.Constant(name, array)))
 
     def build(
         self, outputs: TensorHolder | Sequence[TensorHolder] | Mapping[str, TensorHolder]
@@ -113,13 +109,13 @@ class GraphBuilder:
         results = {str(name): self._own(tensor, "An output") for name, tensor in outputs.items()}
         return Graph(self.name, tuple(self._steps), results)
 
-    def _add(self, step: Statement) -> int:
-        if isinstance(step, Call) and prototype_of(step) is None:
+    def _add(self, step: Statement) -> Result:
+        if isinstance(step, steps.Call) and prototype_of(step) is None:
             self._replay = None
         if self._replay is not None:
             self._replay.add(step)
         self._steps.append(step)
-        return len(self._steps) - 1
+        return Result(len(self._steps) - 1, 0)
 
     def _own(self, tensor: TensorHolder, what: str) -> Result:
         if tensor.builder is not self:
@@ -161,7 +157,8 @@ def call(
     `outputs` has an entry for each output: None for one tensor, and for a dynamic output the
     attribute that counts its tensors, or -1 if the operator decides.
     """
-    builder = builder or next((t.builder for t in _holders(inputs)), None)
+    items = (item for given in inputs.values() for item in _items(given))
+    builder = builder or next((t.builder for t in items if isinstance(t, TensorHolder)), None)
     if builder is None:
         raise AscendError(
             f"No input of {op_type} belongs to a graph. Make one with `GraphBuilder.constant`."
@@ -174,7 +171,7 @@ def call(
     values = Attrs({name: _attribute(value) for name, value in (attrs or {}).items()})
     usual = {k: v for k, v in (defaults or {}).items() if Attrs({k: v}) == Attrs({k: values[k]})}
     changed = {name: value for name, value in values.items() if name not in usual}
-    step = builder._add(Call(op_type, arguments, changed, usual))
+    step = builder._add(steps.Call(op_type, arguments, changed, usual)).step
 
     counted = {name: -1 if count is None else count for name, count in values.items()}
     counts = [counted[entry] if isinstance(entry, str) else entry for entry in outputs]
@@ -186,25 +183,24 @@ def call(
                 f"To count the outputs of {op_type}, register the operators before it."
             )
         counts[counts.index(-1)] = len(builder._replay.results[step]) - len(counts) + 1
-    results: list[Any] = []
-    taken = 0
-    for count in counts:
-        tensors = [
-            TensorHolder(builder, Result(step, taken + n))
-            for n in range(1 if count is None else count)
-        ]
-        results.append(tensors[0] if count is None else tensors)
-        taken += len(tensors)
+    tensors = (TensorHolder(builder, Result(step, n)) for n in itertools.count())
+    results = [next(tensors) if n is None else [next(tensors) for _ in range(n)] for n in counts]
     return results[0] if len(results) == 1 else tuple(results)
+
+
+def alike(model: _Function, op_type: str) -> _Function:
+    """The function of an operator that has the inputs of `model`, and likewise no attributes."""
+
+    @functools.wraps(model)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        return call(op_type, inspect.signature(model).bind(*args, **kwargs).arguments)
+
+    function.__name__ = function.__qualname__ = op_type
+    return cast(_Function, function)
 
 
 def _items(given: Any) -> Sequence[Any]:
     return given if isinstance(given, Several) else [given]
-
-
-def _holders(inputs: Mapping[str, Any]) -> Iterator[TensorHolder]:
-    items = (item for given in inputs.values() for item in _items(given))
-    return (item for item in items if isinstance(item, TensorHolder))
 
 
 def _dtype(dtype: Any) -> str:

@@ -12,6 +12,7 @@ operator is "custom.Type". Infinity and NaN are spelled as Python's json module 
 """
 
 import base64
+import dataclasses
 import json
 import math
 import os
@@ -39,28 +40,17 @@ def is_graph_file(path: str | os.PathLike[str]) -> bool:
 
 
 def encode(name: str, steps: Sequence[Statement], outputs: Mapping[str, Result]) -> str:
-    lines = ",\n".join(json.dumps(_encode_step(step)) for step in steps)
-    head = json.dumps({"format": FORMAT, "version": VERSION, "name": name})[:-1]
-    return f'{head}, "steps": [\n{lines}\n], "outputs": {json.dumps(_encode(outputs))}}}\n'
+    as_json = json.JSONEncoder(default=_fields).encode
+    lines = ",\n".join(map(as_json, steps))
+    head = as_json({"format": FORMAT, "version": VERSION, "name": name})[:-1]
+    return f'{head}, "steps": [\n{lines}\n], "outputs": {as_json(outputs)}}}\n'
 
 
-def _encode_step(step: Statement) -> Any:
-    if isinstance(step, Input):
-        return {"input": step.name, "shape": step.shape, "dtype": step.dtype}
-    if isinstance(step, Constant):
-        return {"constant": step.name, "value": _encode(step.value)}
-    return _encode(vars(step))
-
-
-def _encode(value: Any) -> Any:
-    if isinstance(value, Result):
-        return value._asdict()
+def _fields(value: Any) -> dict[str, Any]:
     if isinstance(value, np.ndarray):
         data = base64.b64encode(value.tobytes()).decode()
         return {"dtype": value.dtype.name, "shape": value.shape, "data": data}
-    if isinstance(value, Mapping):
-        return {key: _encode(item) for key, item in value.items()}
-    return [_encode(item) for item in value] if isinstance(value, list | tuple) else value
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
 
 def decode(data: bytes) -> tuple[str, tuple[Statement, ...], dict[str, Result]]:

@@ -18,7 +18,7 @@ from relay_passes.onnx.schemas import schema_of
 
 AGGREGATE = "es_all"
 
-_HEAD = '''"""{title} Written by `tvm-ascend es generate`; do not edit."""
+_HEAD = '''"""{title} Written by `{command}`; do not edit."""
 
 # ruff: noqa
 # fmt: off
@@ -28,6 +28,10 @@ import numpy as np
 
 from tvm_ascend.es.builder import GraphBuilder, Several, TensorHolder, TensorLike, call
 '''
+_BUILTIN_END = """
+if not TYPE_CHECKING:  # a type checker would take a computed list for an empty one
+    __all__ = [name for name, f in globals().items() if getattr(f, '__module__', '') == __name__]
+"""
 _USED = {
     *("Sequence", "np", "GraphBuilder", "Several", "TensorHolder", "TensorLike", "call"),
     *("owner_builder", "int", "float", "bool", "str", "list", "tuple", "__debug__"),
@@ -54,13 +58,13 @@ def python_names(names: Iterable[str]) -> list[str]:
 
 def modules(ops: Sequence[OpDef]) -> dict[str, str]:
     """The text of each file: one for each prototype, and one that gathers them."""
-    functions = python_names(op.name for op in ops)
-    files = {
-        f"es_{op.name}.py": _HEAD.format(title=f"{op.name}, in Eager Style.") + _function(op, name)
-        for op, name in zip(ops, functions, strict=True)
-    }
+    functions, command = python_names(op.name for op in ops), "tvm-ascend es generate"
     pairs = list(zip(ops, functions, strict=True))
-    lines = ['"""Every function of this folder. Written by `tvm-ascend es generate`."""', ""]
+    files = {}
+    for op, name in pairs:
+        head = _HEAD.format(title=f"{op.name}, in Eager Style.", command=command)
+        files[f"es_{op.name}.py"] = head + _function(op, name)
+    lines = [f'"""Every function of this folder. Written by `{command}`."""', ""]
     for condition, dot in (("if __package__:", "."), ("else:", "")):
         lines += [condition, *(f"    from {dot}es_{op.name} import {name}" for op, name in pairs)]
     return files | {f"{AGGREGATE}.py": "\n".join([*lines, "", f"__all__ = {functions}", ""])}
@@ -72,12 +76,21 @@ def builtin_ops() -> list[OpDef]:
 
 
 def builtin_module() -> str:
-    ops = builtin_ops()
-    names = "".join(f"    {op.name!r},\n" for op in ops)
-    head = _HEAD.format(title="The built-in operators.").replace(
-        "tvm-ascend es generate", "python -m tvm_ascend.es"
-    )
-    return f"{head}\n__all__ = [\n{names}]\n" + "".join(_function(op, op.name) for op in ops)
+    """Operators that have only required inputs share one definition for each set of names."""
+    definitions, copies = "", ""
+    models: dict[tuple[str, ...], str] = {}
+    for op in builtin_ops():
+        is_plain = all(port.param_type is ParamType.REQUIRED for port in (*op.inputs, *op.outputs))
+        model = op.name
+        if is_plain and len(op.outputs) == 1 and not op.attrs:
+            model = models.setdefault(tuple(port.name for port in op.inputs), op.name)
+        if model == op.name:
+            definitions += _function(op, op.name)
+        else:
+            copies += f"{op.name} = alike({model}, {op.type!r})\n"
+    head = _HEAD.format(title="The built-in operators.", command="python -m tvm_ascend.es")
+    imports = "from tvm_ascend.es.builder import alike\nfrom typing import TYPE_CHECKING\n"
+    return f"{head}{imports}{definitions}\n\n{copies}{_BUILTIN_END}"
 
 
 def call_attrs(op: OpDef) -> list[Attr]:

@@ -1,12 +1,13 @@
 """What a graph builder records, and how that becomes an editable graph.
 
 A call names its inputs and attributes, and keeps apart those that it left at their defaults. So it
-fits a prototype that has gained some, and one that lacks only what the call did not use.
+fits a prototype that has gained some, and one that lacks only what the call did not use. The
+fields of the dataclasses are the keys of the graph file.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from relay_passes.custom import Graph, Tensor
 from relay_passes.custom.inference import infer_node
 
 
-class Result(NamedTuple):
+@dataclass(frozen=True)
+class Result:
     step: int
     output: int
 
@@ -27,14 +29,14 @@ Argument = Result | np.ndarray | bool | int | float
 
 @dataclass(frozen=True)
 class Input:
-    name: str
+    input: str  # its name
     shape: tuple[int, ...]
     dtype: str
 
 
 @dataclass(frozen=True)
 class Constant:
-    name: str
+    constant: str  # its name
     value: np.ndarray
 
 
@@ -42,8 +44,8 @@ class Constant:
 class Call:
     op: str
     inputs: Mapping[str, Argument | list[Argument] | None]
-    attrs: Mapping[str, Any] = field(default_factory=dict)
-    defaults: Mapping[str, Any] = field(default_factory=dict)
+    attrs: Mapping[str, Any]
+    defaults: Mapping[str, Any]
     name: str = ""
 
 
@@ -63,9 +65,9 @@ class Replay:
 
     def add(self, step: Statement) -> None:
         if isinstance(step, Input):
-            self.results.append([self.graph.add_input(step.name, step.shape, step.dtype)])
+            self.results.append([self.graph.add_input(step.input, step.shape, step.dtype)])
         elif isinstance(step, Constant):
-            self.results.append([self.graph.add_constant(step.value, step.name or None)])
+            self.results.append([self.graph.add_constant(step.value, step.constant or None)])
         else:
             self.results.append(self._call(step))
 

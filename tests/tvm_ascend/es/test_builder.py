@@ -9,7 +9,7 @@ from tests.small_models import assert_matches, normal, parse
 from tutorials import eager_style
 from tvm_ascend import AscendError, es
 from tvm_ascend.cli import main
-from tvm_ascend.es.python_code import builtin_module
+from tvm_ascend.es.python_code import builtin_module, builtin_ops
 
 X = normal(4, 6)
 # As the first version of the format was written.
@@ -104,6 +104,19 @@ def test_a_mistake_is_refused_where_it_is_made_and_leaves_no_trace():
             mistake()
     (result,) = tvm_ascend.compile(first.build(-x)).run({"x": X[:2, :3]}).values()
     np.testing.assert_array_equal(result, -X[:2, :3])
+
+
+def test_functions_that_share_a_definition_keep_their_names_and_keywords():
+    (result,) = evaluate(lambda x: es.Sub(B=x, A=es.Relu(X=x)))
+    np.testing.assert_array_equal(result, np.maximum(X, 0) - X)
+    assert [getattr(es, name).__name__ for name in es.builtin.__all__] == es.builtin.__all__
+    assert sorted(es.builtin.__all__) == sorted(op.name for op in builtin_ops())
+
+
+def test_version_1_is_written_as_it_was_read(tmp_path):
+    (tmp_path / "g.json").write_text(VERSION_1)
+    es.load(tmp_path / "g.json").save(tmp_path / "again.json")
+    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(VERSION_1)
 
 
 def test_version_1_opens(tmp_path):
