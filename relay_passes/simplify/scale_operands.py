@@ -5,26 +5,22 @@ They may be parameters, or in a blocked layout such as OIHW4i4o. The product is 
 scaling weights at run time would cost a launch, where a kernel scales its result for nothing.
 """
 
+import math
 import re
-from dataclasses import dataclass, field
+from contextlib import suppress
+from functools import cached_property
 
 from tvm import relax
 
 from op_strategies.prototype import Trait, facts_of
 from relay_passes.ir.terms import Term, call
 from relay_passes.rewrite.patterns import Pattern, anything, multiply
-from relay_passes.rewrite.rules import Match, rule
+from relay_passes.rewrite.rules import Declined, Match, rule
 from relay_passes.simplify.rounding import is_float
+from relay_passes.simplify.scale_axis import Plan, Scale, plan_backward, plan_forward
 
-_SUMS = ("add", "subtract")
 _BIAS = "relay.nn.bias_add"
-_REACH = 8
-
 Axes = tuple[int, ...]
-
-
-class _Blocked(Exception):
-    """The scale cannot get to the weights along this path."""
 
 
 def _constant_behind(term: Term) -> Term:
@@ -32,146 +28,107 @@ def _constant_behind(term: Term) -> Term:
 
 
 def _axes(layout: str, letter: str) -> Axes:
-    return tuple(
-        at for at, name in enumerate(re.findall("[A-Z]", layout.upper())) if name == letter
-    )
+    letters = re.findall("[A-Z]", layout.upper())
+    return tuple(at for at, name in enumerate(letters) if name == letter)
 
 
-def _channels(term: Term, of_input: bool) -> tuple[Axes, Axes] | None:
+def _channels(term: Term, of_input: bool) -> tuple[Axes, Axes]:
     """The axes of the input or the result that are channels, and those of the weights."""
-    if term.op.startswith("#"):
-        return None
-    attrs = term.attrs
-    if term.op == "ascend.gemm" and len(term.args) == 2 and term.args[1].ndim == 2:
+    attrs, kernel = term.attrs, term.args[1].shape
+    if term.op == "ascend.gemm":
+        if len(term.args) != 2 or len(kernel) != 2 or attrs["transA"]:
+            raise Declined("the product is not that of a dense layer")
         inner = int(attrs["transB"])
-        return None if attrs["transA"] else ((term.ndim - 1,), (inner if of_input else 1 - inner,))
-    traits = facts_of("relax." + term.op.removeprefix("relay.")).traits  # as Relax's namesake
-    if (
-        Trait.CONVOLUTION not in traits
-        or term.op.endswith("_transpose")
-        or None in term.args[1].shape
-    ):
-        return None
+        return (term.ndim - 1,), (inner if of_input else 1 - inner,)
     layout = attrs.data_layout if of_input else attrs.out_layout or attrs.data_layout
     filters, depth = (_axes(attrs.kernel_layout, letter) for letter in "OI")
-    sizes = [1, 1]
-    for which, axes in enumerate((filters, depth)):
-        for axis in axes:
-            sizes[which] *= term.args[1].shape[axis] or 0
-    if attrs.groups != 1 and sizes != [attrs.groups, 1]:
-        return None
+    sizes = [math.prod(kernel[axis] or 0 for axis in axes) for axes in (filters, depth)]
+    if None in kernel or (attrs.groups != 1 and sizes != [attrs.groups, 1]):
+        raise Declined("the convolution is neither whole nor depthwise")
     return _axes(layout, "C"), depth if of_input and attrs.groups == 1 else filters
 
 
-@dataclass
-class _Mover:
-    """Builds the new terms, and learns on the way whether there is anything for it to do."""
+class _ScaleByCalls(Scale):
+    """It learns on the way where the channels are, and whether `scale_axis` had left it work."""
 
-    product: Term
-    scale: Term
-    axes: Axes = ()
-    vector: Term | None = None
-    is_needed: bool = False
-    replacements: dict[Term, Term] = field(default_factory=dict)
+    passes = Trait.RECTIFIER
+    sums = (*Scale.sums, _BIAS)
+    reach = 7
 
-    def settle(self, axes: Axes) -> None:
+    def __init__(self, product: Term, scale: Term) -> None:
+        super().__init__(_constant_behind(scale).array, None, scale.dtype)
+        self.product, self.scale = product, scale
+        self.axes: Axes = ()
+        self.is_needed = not scale.is_constant
+
+    def check_fits(self, term: Term) -> None:
+        if term.shape != self.product.shape:
+            raise Declined("the scale enlarges the result")
+
+    def weights_position(self, term: Term) -> int | None:
+        traits = facts_of("relax." + term.op.removeprefix("relay.")).traits  # as Relax's namesake
+        is_convolution = Trait.CONVOLUTION in traits and not term.op.endswith("_transpose")
+        return 1 if is_convolution or term.op == "ascend.gemm" else None
+
+    @staticmethod
+    def is_offset(term: Term, operand: Term) -> bool:
+        is_smaller = any((operand.size or 0) < (arg.size or 0) for arg in term.args)
+        return is_smaller and term.op in _ScaleByCalls.sums
+
+    def weights(self, term: Term, position: int, of_input: bool) -> Plan:
+        weights, (of_data, of_weights) = term.args[1], _channels(term, of_input)
+        self._settle(of_data)
+        if position != 1 or weights.dtype != self.scale.dtype:
+            raise Declined("the scale cannot multiply the weights")
+        self.is_needed |= not weights.is_constant or term.op.startswith("relay.")
+        return lambda: weights * self._spread(weights, of_weights)
+
+    def offset(self, term: Term, offset: Term, divides: bool = False) -> Plan:
+        if divides and not self.values.all():
+            raise Declined("the offset would be divided by zero")
+        if is_bias := term.op == _BIAS:
+            self._settle((term.attrs["axis"] % term.ndim,))
+        self.is_needed |= is_bias or not offset.is_constant
+
+        def plan() -> Term:
+            factor = self._spread(offset, (0,)) if is_bias else self._spread(term, self.axes)
+            return offset / factor if divides else offset * factor
+
+        return plan
+
+    def _settle(self, axes: Axes) -> None:
         """The channels are along `axes`; every path must agree."""
-        if self.axes:
-            if axes != self.axes:
-                raise _Blocked
-            return
-        lead = self.product.ndim - self.scale.ndim
         wanted = [size if at in axes else 1 for at, size in enumerate(self.product.shape)]
-        if self.scale.ndim and [1] * lead + list(self.scale.shape) != wanted:
-            raise _Blocked
-        ones = [at for at in range(self.scale.ndim) if at + lead not in axes]
-        self.axes, self.vector = axes, self.scale
-        if ones:
-            self.vector = call(relax.op.squeeze, self.scale, ones)
-            self.vector.source = self.product
+        given = [1] * (self.product.ndim - self.scale.ndim) + list(self.scale.shape)
+        if self.axes not in ((), axes) or (self.scale.ndim and given != wanted):
+            raise Declined("the scale does not run along the channels")
+        self.axes = axes
 
-    def spread(self, like: Term, axes: Axes) -> Term:
-        vector = self.vector
-        assert vector is not None
+    @cached_property
+    def _vector(self) -> Term:
+        lead = self.product.ndim - self.scale.ndim
+        if not (ones := [at for at in range(self.scale.ndim) if at + lead not in self.axes]):
+            return self.scale
+        vector = call(relax.op.squeeze, self.scale, ones)
+        vector.source = self.product
+        return vector
+
+    def _spread(self, like: Term, axes: Axes) -> Term:
+        vector = self._vector
         if vector.ndim and max(len(axes), vector.ndim) > 1:
             sizes = [size if at in axes else 1 for at, size in enumerate(like.shape)]
             return call(relax.op.reshape, vector, sizes)
         trailing = list(range(1, like.ndim - axes[0])) if vector.ndim else []
         return call(relax.op.expand_dims, vector, trailing) if trailing else vector
 
-    def weights(self, term: Term, axes: tuple[Axes, Axes]) -> Term:
-        self.settle(axes[0])
-        weights = term.args[1]
-        if weights.dtype != self.scale.dtype:
-            raise _Blocked
-        self.is_needed |= not weights.is_constant or term.op.startswith("relay.")
-        return weights * self.spread(weights, axes[1])
 
-    def offset_scale(self, term: Term, offset: Term) -> Term:
-        self.is_needed |= not offset.is_constant or term.op == _BIAS
-        if term.op != _BIAS:
-            return self.spread(term, self.axes)
-        self.settle((term.attrs["axis"] % term.ndim,))
-        return self.spread(offset, (0,))
-
-    def check_positive(self) -> None:
-        if not (_constant_behind(self.scale).array > 0).all():
-            raise _Blocked
-
-    def backward(self, term: Term, reach: int = _REACH) -> Term:
-        """`term` times the scale."""
-        if len(term.readers) != 1 or not reach or term.shape != self.product.shape:
-            raise _Blocked
-        if axes := _channels(term, of_input=False):
-            args = [term.args[0], self.weights(term, axes)]
-        elif term.has(Trait.RECTIFIER):
-            self.check_positive()
-            args = [self.backward(term.args[0], reach - 1)]
-        elif term.op in (*_SUMS, _BIAS):
-            sizes = [arg.size or 0 for arg in term.args]
-            paths = {
-                i: self.backward(a, reach - 1)
-                for i, a in enumerate(term.args)
-                if sizes[i] == max(sizes)
-            }
-            args = [
-                paths.get(i) or arg * self.offset_scale(term, arg)
-                for i, arg in enumerate(term.args)
-            ]
-        else:
-            raise _Blocked
-        new = term.rebuilt(*args)
-        new.source = None  # it goes where the product was, after the scale
-        return new
-
-    def channels_ahead(self, term: Term, reach: int = _REACH) -> Axes:
-        reader = next(iter(term.readers), None)
-        if reader is None or not reach:
-            raise _Blocked
-        axes = _channels(reader, of_input=True)
-        return axes[0] if axes else self.channels_ahead(reader, reach - 1)
-
-    def forward(self, term: Term, unscaled: Term, reach: int = _REACH) -> None:
-        """Replace the operators with weights that `term` leads to, given term / scale."""
-        for reader, (position, *more) in term.readers.items():
-            if more or not reach or reader.scope is not term.scope:
-                raise _Blocked
-            if position == 0 and (axes := _channels(reader, of_input=True)):
-                self.replacements[reader] = reader.rebuilt(unscaled, self.weights(reader, axes))
-                continue
-            args = [unscaled] * len(reader.args)
-            if reader.has(Trait.RECTIFIER):
-                self.check_positive()
-            elif reader.op in (*_SUMS, _BIAS) and reader.shape == term.shape:
-                offset = reader.args[1 - position]
-                if (offset.size or 0) >= (term.size or 0) or not _constant_behind(
-                    self.scale
-                ).array.all():
-                    raise _Blocked
-                args[1 - position] = offset / self.offset_scale(reader, offset)
-            else:
-                raise _Blocked
-            self.forward(reader, reader.rebuilt(*args), reach - 1)
+def _at_product(term: Term) -> Term:
+    """The new terms go where the product was, since the scale may be computed only just before."""
+    if term.is_new:
+        term.source = None
+        for arg in term.args:
+            _at_product(arg)
+    return term
 
 
 x = anything()
@@ -181,25 +138,19 @@ s = Pattern(where=lambda term: is_float(term.dtype) and _constant_behind(term).i
 @rule(multiply(x, s))
 def backward(match: Match) -> Term | None:
     """relu(conv(x, w) + b) * s  →  relu(conv(x, w * s) + b * s)"""
-    mover = _Mover(match.root, match[s])
-    if not match.as_relay:
-        return None
-    try:
-        result = mover.backward(match[x])
-    except _Blocked:
-        return None
-    return result if mover.is_needed or not match[s].is_constant else None
+    if match.as_relay:
+        with suppress(Declined):  # `scale_axis` has given the reason, where there is one
+            plan = plan_backward(match[x], match.root, scale := _ScaleByCalls(match.root, match[s]))
+            return _at_product(plan()) if scale.is_needed else None
+    return None
 
 
 @rule(multiply(x, s))
 def forward(match: Match) -> dict[Term, Term] | None:
     """conv(relu(x * s) + b, w)  →  conv(relu(x) + b / s, w * s)"""
-    mover = _Mover(match.root, match[s])
-    if not match.as_relay or match[x].shape != match.root.shape:
-        return None
-    try:
-        mover.settle(mover.channels_ahead(match.root))
-        mover.forward(match.root, match[x])
-    except _Blocked:
-        return None
-    return mover.replacements if mover.is_needed or not match[s].is_constant else None
+    if match.as_relay and match[x].shape == match.root.shape:
+        with suppress(Declined):
+            scale = _ScaleByCalls(match.root, match[s])
+            plans = plan_forward(match.root, lambda: match[x], scale)
+            return {term: plan() for term, plan in plans.items()} if scale.is_needed else None
+    return None
