@@ -8,16 +8,16 @@ import numpy as np
 from tvm import relax, tirx
 
 from op_strategies.base.errors import AscendError
+from op_strategies.kernels.cube.expansion import Expansion
 from op_strategies.kernels.vector.declare import declare, evaluator
 from op_strategies.kernels.vector.scalars import in_float32, leaky, like, normal_cdf
 from op_strategies.platform.dtypes import FLOATS, numpy_dtype
-from op_strategies.prototype import Attr, Attrs, Defined, Port, Stock, Trait, Workload
+from op_strategies.prototype import Attrs, Defined, Stock, Trait, Workload
 from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.opdef import Operands
-from op_strategies.prototype.registry import builtin
-from op_strategies.prototype.tensors import TensorDesc, array_of, broadcast_shapes, constant
+from op_strategies.prototype.schema import builtin, schema, stock
+from op_strategies.prototype.tensors import TensorDesc, broadcast_shapes, constant
 
-_nn = relax.op.nn
 _erf, _erfc = (np.vectorize(f, otypes=["float64"]) for f in (math.erf, math.erfc))
 
 # (1 + tanh(u)) / 2 = sigmoid(2u), with 2u = x · (LINEAR + CUBIC · x²).
@@ -44,7 +44,11 @@ def _gelu_formula(x: tirx.Expr, approximate: str) -> tirx.Expr:
 def _make_gelu(x: relax.Expr, approximate: str) -> relax.Expr:
     if approximate not in ("none", "tanh"):
         raise AscendError(f"Gelu: approximate is 'none' or 'tanh', not {approximate!r}.")
-    return _nn.gelu_tanh(x) if approximate == "tanh" else _nn.gelu(x)
+    return relax.op.nn.gelu_tanh(x) if approximate == "tanh" else relax.op.nn.gelu(x)
+
+
+def _read_gelu(call: relax.Call) -> dict[str, str]:
+    return {"approximate": "tanh" if call.op.name.endswith("tanh") else "none"}
 
 
 def _gelu_form(out: OnnxWriter, x: str) -> str:
@@ -82,73 +86,51 @@ def _softplus_form(out: OnnxWriter, x: str) -> str:
     return out.op("Where", out.op("Greater", scaled, out.like(threshold)), x, smooth)
 
 
-def _prelu(x: np.ndarray, slope: Any) -> Any:
-    return np.where(x < 0, x * slope, x)
+def _prelu(x: np.ndarray, alpha: Any) -> Any:
+    return np.where(x < 0, x * alpha, x)
 
 
-declare(
-    "Relu",
-    _nn.relu,
-    lambda x: np.maximum(x, 0),
-    lambda x: tirx.Max(x, like(x, 0)),
-    (*FLOATS, "int8", "int16", "int32"),
-    traits=Trait.ARITHMETIC | Trait.RECTIFIER,
-)
+def _relu(x: tirx.Expr) -> tirx.Expr:
+    return tirx.Max(x, like(x, 0))
+
+
+_SIGNED = (*FLOATS, "int8", "int16", "int32")
+_RECTIFIES, _DECODES = Trait.ARITHMETIC | Trait.RECTIFIER, Trait.DECODES | Trait.KEEPS_NAN
+
+# Type, Relax operator, NumPy function, formula, dtypes on the AI Core, traits.
+declare("Relu", "nn.relu", lambda x: np.maximum(x, 0), _relu, _SIGNED, _RECTIFIES)
+declare("Sigmoid", "sigmoid", _sigmoid, tirx.sigmoid, FLOATS, Trait.VANISHES | _DECODES)
+declare("Tanh", "tanh", np.tanh, tirx.tanh, FLOATS, Trait.BOUNDED | _DECODES)
+declare("Erf", "erf", _erf, tirx.erf, FLOATS, Trait.BOUNDED)
 declare(
     "LeakyRelu",
-    _nn.leakyrelu,
-    lambda x, alpha: _prelu(x, alpha),
+    "nn.leakyrelu",
+    _prelu,
     lambda x, alpha: leaky(x, like(x, alpha)),
     FLOATS,
-    attrs=[Attr("alpha", "float", 0.01)],
-    traits=Trait.GROWS | Trait.RECTIFIER,
-)
-declare(
-    "Sigmoid",
-    relax.op.sigmoid,
-    _sigmoid,
-    tirx.sigmoid,
-    FLOATS,
-    traits=Trait.VANISHES | Trait.DECODES | Trait.KEEPS_NAN,
+    Trait.GROWS | Trait.RECTIFIER,
+    attrs={"alpha": 0.01},
 )
 declare(
     "Silu",
-    _nn.silu,
+    "nn.silu",
     lambda x: x * _sigmoid(x),
     lambda x: x * tirx.sigmoid(x),
     FLOATS,
     onnx_form=lambda out, x: out.op("Mul", x, out.op("Sigmoid", x)),
 )
+_GELU = Stock(("relax.nn.gelu", "relax.nn.gelu_tanh"), _make_gelu, _read_gelu)
 declare(
-    "Tanh",
-    relax.op.tanh,
-    np.tanh,
-    tirx.tanh,
-    FLOATS,
-    traits=Trait.BOUNDED | Trait.DECODES | Trait.KEEPS_NAN,
-)
-declare("Erf", relax.op.erf, _erf, tirx.erf, FLOATS, traits=Trait.BOUNDED)
-declare(
-    "Gelu",
-    Stock(
-        ("relax.nn.gelu", "relax.nn.gelu_tanh"),
-        _make_gelu,
-        lambda call: {"approximate": "tanh" if call.op.name.endswith("tanh") else "none"},
-    ),
-    _gelu,
-    _gelu_formula,
-    FLOATS,
-    attrs=[Attr("approximate", "string", "none")],
-    onnx_form=_gelu_form,
+    "Gelu", _GELU, _gelu, _gelu_formula, FLOATS, attrs={"approximate": "none"}, onnx_form=_gelu_form
 )
 declare(
     "Softplus",
-    _nn.softplus,
+    "nn.softplus",
     _softplus,
     _softplus_formula,
     FLOATS,
-    attrs=[Attr("beta", "float", 1.0), Attr("threshold", "float", 20.0)],
-    traits=Trait.VANISHES,
+    Trait.VANISHES,
+    attrs={"beta": 1.0, "threshold": 20.0},
     onnx_form=_softplus_form,
 )
 
@@ -166,15 +148,8 @@ def _legalize_prelu(bb: relax.BlockBuilder, inputs: Sequence[Any], attrs: Attrs)
     return bb.emit(relax.op.where(bb.emit(x < zero), bb.emit(x * slope), x))
 
 
-PRELU = declare(
-    "PRelu",
-    Defined(_infer_prelu, _legalize_prelu),
-    _prelu,
-    leaky,
-    FLOATS,
-    inputs=("X", "slope"),
-    traits=Trait.GROWS,
-)
+_BINDING = Defined(_infer_prelu, _legalize_prelu)
+PRELU = declare("PRelu", _BINDING, _prelu, leaky, FLOATS, Trait.GROWS, inputs="X: T, slope: T")
 
 
 def _along(axis: int, rank: int, size: int) -> tuple[int, ...]:
@@ -185,18 +160,13 @@ def _along(axis: int, rank: int, size: int) -> tuple[int, ...]:
 def _expand_axis_prelu(bb: relax.BlockBuilder, work: Workload, operands: Operands) -> relax.Expr:
     x, slope = operands
     shape = _along(work.attrs["axis"], len(work.output.shape), work.input(1).size)
-    if (array := array_of(slope)) is not None:
-        return PRELU(x, constant(array.reshape(shape)))
-    return PRELU(x, bb.emit(relax.op.reshape(slope, shape)))
+    return PRELU(x, Expansion(bb).reshape(slope, *shape))
 
 
 # Relax's own form of PRelu: a vector of slopes along one axis.
 builtin(
-    "AxisPRelu",
-    inputs=[Port("X", FLOATS), Port("slope", follow="X")],
-    outputs=[Port("Y", follow="X")],
-    attrs=[Attr("axis", "int", 1)],
-    binding=Stock("relax.nn.prelu", _nn.prelu, lambda call: {"axis": call.attrs.axis}),
+    schema("AxisPRelu(X: T, slope: T) -> Y: T", FLOATS, axis=1),
+    stock("nn.prelu", axis="axis"),
     evaluate=evaluator(lambda x, s, axis: _prelu(x, s.reshape(_along(axis, x.ndim, s.size)))),
     expand=_expand_axis_prelu,
     traits=Trait.GROWS,

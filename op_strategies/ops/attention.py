@@ -16,8 +16,8 @@ from op_strategies.base.errors import AscendError
 from op_strategies.kernels.attention.kernel import attention
 from op_strategies.kernels.attention.problem import Guard, output_shape, tilings
 from op_strategies.platform.dtypes import FLOATS
-from op_strategies.prototype import Attr, Attrs, Defined, Node, ParamType, Port
-from op_strategies.prototype.registry import builtin
+from op_strategies.prototype import Attrs, Defined, Node
+from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.strategy import OpStrategy, Workload
 from op_strategies.prototype.tensors import TensorDesc
 
@@ -82,24 +82,18 @@ def _condition(workload: Workload) -> str | None:
 
 
 builtin(
-    "FlashAttention",
-    inputs=[
-        Port("query", FLOATS),
-        Port("key", follow="query"),
-        Port("value", follow="query"),
-        Port("mask", param_type=ParamType.OPTIONAL, follow="query"),
-    ],
-    outputs=[Port("output", follow="query")],
-    attrs=[
-        Attr("heads", "int", required=True),
-        Attr("sizes", "list_int", required=True),  # of a head of each operand
-        Attr("starts", "list_int", (0, 0, 0)),
-        Attr("scale", "float", 1.0),
-        Attr("merge_heads", "bool", False),  # the output is (batch, rows, width)
-        Attr("group", "int", 1),
-        Attr("guard", "string", Guard.NONE.value),
-    ],
-    binding=Defined(_infer, _legalize),
+    schema(
+        "FlashAttention(query: T, key: T, value: T, mask?: T) -> output: T",
+        FLOATS,
+        heads=int,
+        sizes=list[int],  # of a head of each operand
+        starts=(0, 0, 0),
+        scale=1.0,
+        merge_heads=False,  # the output is (batch, rows, width)
+        group=1,
+        guard=Guard.NONE.value,
+    ),
+    Defined(_infer, _legalize),
     strategy=lambda workload: OpStrategy().add_kernel(
         attention, "flash_attention", tiling=tilings, condition=_condition
     ),

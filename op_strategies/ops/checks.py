@@ -8,8 +8,8 @@ from tvm import tirx
 
 from op_strategies.base.errors import AscendError
 from op_strategies.kernels.ai_cpu import Body, grid, index, require, serial, store
-from op_strategies.prototype import Attr, Attrs, Node, Port, TensorDesc
-from op_strategies.prototype.registry import builtin
+from op_strategies.prototype import Attrs, Node, TensorDesc
+from op_strategies.prototype.schema import builtin, schema
 
 
 def _like_first(inputs: Sequence[TensorDesc], attrs: Attrs) -> TensorDesc:
@@ -31,11 +31,8 @@ def _evaluate_require(node: Node, arrays: Sequence[np.ndarray]) -> np.ndarray:
 
 # The result is `value`, provided that every element of `condition` is true.
 builtin(
-    "Require",
-    [Port("value"), Port("condition")],
-    [Port("result", follow="value")],
+    schema("Require(value: T, condition) -> result: T", message=str),
     serial(_like_first, _require),
-    [Attr("message", "string", required=True)],
     evaluate=_evaluate_require,
     onnx_form=lambda out, value, _condition: value,  # the next runtime has its own checks
 )
@@ -60,9 +57,5 @@ def _count_trip(attrs: Attrs, done: Any, result: Any) -> Body:
 
 # Adds one to a loop's count of trips.
 builtin(
-    "CountTrip",
-    [Port("done")],
-    [Port("result", follow="done")],
-    serial(_like_first, _count_trip),
-    [Attr("limit", "int", required=True), Attr("name", "string", "")],
+    schema("CountTrip(done: T) -> result: T", limit=int, name=""), serial(_like_first, _count_trip)
 )

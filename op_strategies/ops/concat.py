@@ -10,12 +10,11 @@ import tvm
 from tvm import relax
 
 from op_strategies.kernels.copy.blocked import CHANNELS, has_zeros, keep_blocked
-from op_strategies.kernels.copy.copying import LIMITS, add_copy
+from op_strategies.kernels.copy.copying import LIMITS, copy_strategy
 from op_strategies.kernels.copy.regions import Copy, Region
-from op_strategies.prototype import Attr, Node, OpStrategy, ParamType, Port, Stock, Workload
-from op_strategies.prototype.registry import builtin
+from op_strategies.prototype import Cann, Stock, Trait, Workload
+from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.tensors import TensorDesc, describe_type
-from op_strategies.prototype.traits import Cann, Trait
 
 
 def _read_concat(call: relax.Call) -> Mapping[str, Any] | None:
@@ -35,10 +34,6 @@ def _read_split(call: relax.Call) -> Mapping[str, Any] | None:
 
 def _cuts(sizes: Sequence[int]) -> list[int]:
     return list(itertools.accumulate(sizes[:-1]))
-
-
-def _evaluate_split(node: Node, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-    return np.split(arrays[0], _cuts(node.attrs["split"]), node.attrs["axis"])
 
 
 def _channel_cuts(parts: Sequence[TensorDesc], axis: int) -> list[int]:
@@ -70,15 +65,10 @@ def _joins(workload: Workload) -> list[int] | None:
     return [0, *_cuts([part.nbytes for part in workload.operands])]
 
 
-def _concat_strategy(workload: Workload) -> OpStrategy:
-    return add_copy(OpStrategy(), "concat", _concat_moves, formats=_concat_formats, joins=_joins)
-
-
 def _split_formats(workload: Workload) -> Workload:
-    parts, zeros = workload.outputs, has_zeros(workload.input(0))
-    return keep_blocked(
-        workload, _channel_cuts(parts, workload.attrs["axis"]), [zeros] * len(parts)
-    )
+    parts, axis = workload.outputs, workload.attrs["axis"]
+    zeros = [has_zeros(workload.input(0))] * len(parts)
+    return keep_blocked(workload, _channel_cuts(parts, axis), zeros)
 
 
 def _split_moves(workload: Workload) -> list[Copy]:
@@ -87,35 +77,25 @@ def _split_moves(workload: Workload) -> list[Copy]:
     return [Copy(Region.of(parts[i], i), piece) for i, piece in enumerate(pieces)]
 
 
-def _split_strategy(workload: Workload) -> OpStrategy:
-    return add_copy(OpStrategy(), "split", _split_moves, formats=_split_formats)
+def _make_split(data: relax.Expr, axis: int, split: Sequence[int]) -> relax.Expr:
+    return relax.op.split(data, _cuts(split), axis)
 
 
 builtin(
-    "Concat",
-    [Port("inputs", param_type=ParamType.DYNAMIC)],
-    [Port("concat_result", follow="inputs")],
+    schema("Concat(inputs...: T) -> concat_result: T", axis=int),
     Stock("relax.concat", lambda *inputs, axis: relax.op.concat(list(inputs), axis), _read_concat),
-    [Attr("axis", "int", required=True)],
     evaluate=lambda node, arrays: np.concatenate(arrays, node.attrs["axis"]),
-    strategy=_concat_strategy,
+    strategy=copy_strategy(_concat_moves, formats=_concat_formats, joins=_joins),
     limits=LIMITS,
     traits=Trait.MOVES | Trait.JOIN,
     cann=Cann(["ConcatD", "ConcatV2D"], {"concat_dim": "axis"}),
 )
 
 builtin(
-    "Split",
-    [Port("input")],
-    [Port("outputs", param_type=ParamType.DYNAMIC, follow="input")],
-    Stock(
-        "relax.split",
-        lambda data, axis, split: relax.op.split(data, _cuts(split), axis),
-        _read_split,
-    ),
-    [Attr("axis", "int", 0), Attr("split", "list_int", required=True)],
-    evaluate=_evaluate_split,
-    strategy=_split_strategy,
+    schema("Split(input: T) -> outputs...: T", axis=0, split=list[int]),
+    Stock("relax.split", _make_split, _read_split),
+    evaluate=lambda node, xs: np.split(xs[0], _cuts(node.attrs["split"]), node.attrs["axis"]),
+    strategy=copy_strategy(_split_moves, formats=_split_formats),
     limits=LIMITS,
     traits=Trait.MOVES,
 )

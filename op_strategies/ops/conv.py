@@ -11,16 +11,11 @@ from op_strategies.kernels.cube.conv_forms import SIDES, expand_conv
 from op_strategies.kernels.cube.conv_transpose import expand_transposed
 from op_strategies.kernels.window.depthwise import add_depthwise
 from op_strategies.platform.dtypes import FACTORS, PRODUCTS
-from op_strategies.prototype import Attr, Cann, Node, OpStrategy, Port, Stock, Trait, Workload
+from op_strategies.prototype import Cann, Node, OpStrategy, Stock, Trait
 from op_strategies.prototype.onnx_form import OnnxWriter
-from op_strategies.prototype.registry import builtin
+from op_strategies.prototype.schema import builtin, schema
 
-WINDOW_ATTRS = (
-    Attr("strides", "list_int"),
-    Attr("pads", "list_int"),
-    Attr("dilations", "list_int"),
-    Attr("group", "int", 1),
-)
+WINDOW_ATTRS = {**dict.fromkeys(("strides", "pads", "dilations"), list[int] | None), "group": 1}
 
 
 def convolve(
@@ -83,10 +78,6 @@ _STRATEGY = add_img2col(OpStrategy())
 add_depthwise(_STRATEGY)
 
 
-def _strategy(workload: Workload) -> OpStrategy:
-    return OpStrategy() if workload.attrs["layouts"] else _STRATEGY
-
-
 def _conv_form(out: OnnxWriter, x: str, w: str, *_bias: str) -> str | None:
     attrs = dict(out.attrs)
     if not (layouts := attrs.pop("layouts").split()):
@@ -101,19 +92,15 @@ def _conv_form(out: OnnxWriter, x: str, w: str, *_bias: str) -> str | None:
     return reordered(out.op("Conv", x, w, **attrs), "NC" + sides, layouts[2])
 
 
-CONV = builtin(
-    "Conv",
-    inputs=[Port("X", FACTORS), Port("W", follow="X")],
-    outputs=[Port("Y", PRODUCTS)],
-    # Relax's three layouts, as in "NHWC HWIO NHWC", unless they are ONNX's.
-    attrs=[*WINDOW_ATTRS, Attr("layouts", "string", "")],
-    binding=Stock(tuple(f"relax.nn.conv{rank}d" for rank in SIDES), convolve, _read),
-    strategy=_strategy,
+builtin(
+    # `layouts` are Relax's three, as in "NHWC HWIO NHWC", unless they are ONNX's.
+    schema("Conv(X: T, W: T) -> Y: U", FACTORS, PRODUCTS, **WINDOW_ATTRS, layouts=""),
+    Stock(tuple(f"relax.nn.conv{rank}d" for rank in SIDES), convolve, _read),
+    strategy=lambda workload: OpStrategy() if workload.attrs["layouts"] else _STRATEGY,
     expand=expand_conv,
     flops=conv_flops,
     limits=f"Each side of a kernel, over its stride, up to {MAX_KERNEL}; in 2-D and 3-D "
-    "dilation too. "
-    "What 16 output pixels read of 16 channels must fit in half of L1.",
+    "dilation too. What 16 output pixels read of 16 channels must fit in half of L1.",
     traits=Trait.CONVOLUTION | Trait.LAYER | Trait.ACCUMULATES,
     cann=Cann(
         ["Conv2D"], inputs={"Conv2D": ("x", "filter")}, becomes=["Conv3D", "DepthwiseConv2D"]
@@ -160,11 +147,14 @@ def _legalize_transposed(builder: relax.BlockBuilder, call: relax.Call) -> relax
 
 
 builtin(
-    "ConvTranspose",
-    inputs=[Port("X", FACTORS), Port("W", follow="X")],
-    outputs=[Port("Y", PRODUCTS)],
-    attrs=[*WINDOW_ATTRS, Attr("output_padding", "list_int")],
-    binding=Stock(
+    schema(
+        "ConvTranspose(X: T, W: T) -> Y: U",
+        FACTORS,
+        PRODUCTS,
+        **WINDOW_ATTRS,
+        output_padding=list[int] | None,
+    ),
+    Stock(
         tuple(f"relax.nn.conv{rank}d_transpose" for rank in SIDES),
         _convolve_transposed,
         _read_transposed,

@@ -12,13 +12,14 @@ from op_strategies.kernels.vector.declare import declare, evaluator
 from op_strategies.kernels.vector.pointwise import pointwise_strategy
 from op_strategies.kernels.vector.scalars import cast, like
 from op_strategies.platform.dtypes import FLOATS
-from op_strategies.prototype import Attr, Attrs, Cann, Port, Stock, Trait
+from op_strategies.prototype import Cann, Stock, Trait
 from op_strategies.prototype.onnx_form import OnnxWriter, renamed
-from op_strategies.prototype.registry import builtin
+from op_strategies.prototype.schema import builtin, schema, stock
 
 SIGNED = (*FLOATS, "int8", "int16", "int32")
 NUMBERS = (*SIGNED, "uint8")
 BOOL = ("bool",)
+_DIVIDED = (*FLOATS, "int8", "uint8", "int16")
 
 
 def _divide(a: np.ndarray, b: np.ndarray) -> Any:
@@ -47,6 +48,10 @@ def _absolute(x: tirx.Expr) -> tirx.Expr:
     return tirx.Max(x, _negate(x)) if str(x.ty).startswith("int") else tirx.abs(x)
 
 
+def _pow(a: tirx.Expr, b: tirx.Expr) -> tirx.Expr:
+    return tirx.call_intrin(a.ty, "tirx.pow", a, b)
+
+
 def _test(name: str) -> Callable[[tirx.Expr], tirx.Expr]:
     return lambda x: tirx.call_pure_extern("bool", name, x)
 
@@ -65,10 +70,27 @@ def _floor_div_form(out: OnnxWriter, a: str, b: str) -> str:
     return out.op("Floor", out.op("Div", a, b))
 
 
-_op = relax.op
-_ROUNDING = Trait.ARITHMETIC | Trait.ROUNDS
-_binary = functools.partial(declare, inputs=("A", "B"))
-_float_test = functools.partial(declare, result="bool", traits=Trait.FLOAT_TEST | Trait.NO_BFLOAT16)
+# Of the operators below that the standard lacks.
+_ONNX_FORMS: dict[str, Callable[..., str]] = {
+    "Square": lambda out, x: out.op("Mul", x, x),
+    "Rsqrt": lambda out, x: out.op("Reciprocal", out.op("Sqrt", x)),
+    "Trunc": lambda out, x: out.op("Mul", out.op("Sign", x), out.op("Floor", out.op("Abs", x))),
+    "FloorDiv": _floor_div_form,
+    "FloorMod": _floor_mod_form,
+    "TruncateMod": renamed("Mod", fmod=1),
+    "LeftShift": renamed("BitShift", direction="LEFT"),
+    "RightShift": renamed("BitShift", direction="RIGHT"),
+    "IsFinite": lambda out, x: out.op("Less", out.op("Abs", x), out.like(np.inf)),
+    "NotEqual": lambda out, a, b: out.op("Not", out.op("Equal", a, b)),
+}
+
+
+def _unary(op_type: str, *columns: Any, **fields: Any) -> None:
+    declare(op_type, *columns, onnx_form=_ONNX_FORMS.get(op_type), **fields)
+
+
+_binary = functools.partial(_unary, inputs="A: T, B: T")
+_float_test = functools.partial(_unary, result="bool", traits=Trait.FLOAT_TEST | Trait.NO_BFLOAT16)
 _comparison = functools.partial(
     _binary,
     dtypes=(*NUMBERS, "bool", "int64"),
@@ -76,178 +98,68 @@ _comparison = functools.partial(
     traits=Trait.COMPARISON | Trait.RANKS,
     limits="int64 only against one constant below 2^24",
 )
+_ROUNDING, _EXACT = Trait.ARITHMETIC | Trait.ROUNDS, Trait.ARITHMETIC | Trait.KEEPS_NAN
+_SUM, _EXTREME = Trait.ARITHMETIC | Trait.GROWS, Trait.ARITHMETIC | Trait.COMMUTATIVE
+_POWER = Trait.DECODES | Trait.GROWS
 
-# Type, Relax operator, NumPy function, formula, dtypes on the AI Core.
-declare(
-    "Neg", _op.negative, np.negative, _negate, SIGNED, traits=Trait.ARITHMETIC | Trait.KEEPS_NAN
-)
-declare("Abs", _op.abs, np.abs, _absolute, NUMBERS, traits=Trait.ARITHMETIC | Trait.KEEPS_NAN)
-declare("Sign", _op.sign, np.sign, _sign, NUMBERS, traits=Trait.BOUNDED)
-declare(
-    "Square",
-    _op.square,
-    np.square,
-    lambda x: tirx.Mul(x, x),
-    NUMBERS,
-    traits=Trait.DECODES | Trait.GROWS,
-    onnx_form=lambda out, x: out.op("Mul", x, x),
-)
-declare("Sqrt", _op.sqrt, np.sqrt, tirx.sqrt, FLOATS, traits=Trait.DECODES)
-declare(
-    "Rsqrt",
-    _op.rsqrt,
-    lambda x: 1 / np.sqrt(x),
-    tirx.rsqrt,
-    FLOATS,
-    onnx_form=lambda out, x: out.op("Reciprocal", out.op("Sqrt", x)),
-)
-declare(
-    "Exp",
-    _op.exp,
-    np.exp,
-    tirx.exp,
-    FLOATS,
-    traits=Trait.BOUNDED | Trait.DECODES | Trait.KEEPS_NAN | Trait.GROWS,
-)
-declare("Log", _op.log, np.log, tirx.log, FLOATS, traits=Trait.KEEPS_NAN)
-declare("Floor", _op.floor, np.floor, tirx.floor, FLOATS, traits=_ROUNDING)
-declare("Ceil", _op.ceil, np.ceil, tirx.ceil, FLOATS, traits=_ROUNDING)
-declare(
-    "Trunc",
-    _op.trunc,
-    np.trunc,
-    tirx.trunc,
-    FLOATS,
-    traits=_ROUNDING,
-    onnx_form=lambda out, x: out.op("Mul", out.op("Sign", x), out.op("Floor", out.op("Abs", x))),
-)
-declare("Round", _op.round, np.round, tirx.nearbyint, FLOATS, traits=_ROUNDING)
-declare("Not", _op.logical_not, np.logical_not, tirx.Not, BOOL, traits=Trait.NO_FLOATS)
-declare("BitwiseNot", _op.bitwise_not, np.invert, traits=Trait.NO_FLOATS)
-declare("Sin", _op.sin, np.sin, traits=Trait.BOUNDED | Trait.PERIODIC)
-declare("Cos", _op.cos, np.cos, traits=Trait.BOUNDED | Trait.PERIODIC)
-declare("Tan", _op.tan, np.tan, traits=Trait.PERIODIC | Trait.GROWS)
-declare("Asin", _op.asin, np.arcsin)
-declare("Acos", _op.acos, np.arccos)
-declare("Atan", _op.atan, np.arctan)
-declare("Sinh", _op.sinh, np.sinh, traits=Trait.GROWS)
-declare("Cosh", _op.cosh, np.cosh, traits=Trait.GROWS)
-declare("Asinh", _op.asinh, np.arcsinh)
-declare("Acosh", _op.acosh, np.arccosh)
-declare("Atanh", _op.atanh, np.arctanh)
+# Type, Relax operator, NumPy function, formula, dtypes on the AI Core, traits.
+_unary("Neg", "negative", np.negative, _negate, SIGNED, _EXACT)
+_unary("Abs", "abs", np.abs, _absolute, NUMBERS, _EXACT)
+_unary("Sign", "sign", np.sign, _sign, NUMBERS, Trait.BOUNDED)
+_unary("Square", "square", np.square, lambda x: tirx.Mul(x, x), NUMBERS, _POWER)
+_unary("Sqrt", "sqrt", np.sqrt, tirx.sqrt, FLOATS, Trait.DECODES)
+_unary("Rsqrt", "rsqrt", lambda x: 1 / np.sqrt(x), tirx.rsqrt, FLOATS)
+_unary("Exp", "exp", np.exp, tirx.exp, FLOATS, _POWER | Trait.BOUNDED | Trait.KEEPS_NAN)
+_unary("Log", "log", np.log, tirx.log, FLOATS, Trait.KEEPS_NAN)
+_unary("Floor", "floor", np.floor, tirx.floor, FLOATS, _ROUNDING)
+_unary("Ceil", "ceil", np.ceil, tirx.ceil, FLOATS, _ROUNDING)
+_unary("Trunc", "trunc", np.trunc, tirx.trunc, FLOATS, _ROUNDING)
+_unary("Round", "round", np.round, tirx.nearbyint, FLOATS, _ROUNDING)
+_unary("Not", "logical_not", np.logical_not, tirx.Not, BOOL, Trait.NO_FLOATS)
+_unary("BitwiseNot", "bitwise_not", np.invert, traits=Trait.NO_FLOATS)
+_unary("Sin", "sin", np.sin, traits=Trait.BOUNDED | Trait.PERIODIC)
+_unary("Cos", "cos", np.cos, traits=Trait.BOUNDED | Trait.PERIODIC)
+_unary("Tan", "tan", np.tan, traits=Trait.PERIODIC | Trait.GROWS)
+_unary("Asin", "asin", np.arcsin)
+_unary("Acos", "acos", np.arccos)
+_unary("Atan", "atan", np.arctan)
+_unary("Sinh", "sinh", np.sinh, traits=Trait.GROWS)
+_unary("Cosh", "cosh", np.cosh, traits=Trait.GROWS)
+_unary("Asinh", "asinh", np.arcsinh)
+_unary("Acosh", "acosh", np.arccosh)
+_unary("Atanh", "atanh", np.arctanh)
 
+_binary("Add", "add", np.add, tirx.Add, NUMBERS, _SUM | Trait.COMMUTATIVE)
+_binary("Sub", "subtract", np.subtract, tirx.Sub, NUMBERS, _SUM)
+_binary("Mul", "multiply", np.multiply, tirx.Mul, NUMBERS, _EXACT | Trait.GROWS | Trait.COMMUTATIVE)
+_binary("Div", "divide", _divide, tirx.Div, _DIVIDED, _EXACT | Trait.GROWS, cann=Cann(["RealDiv"]))
+_binary("Max", "maximum", np.maximum, tirx.Max, NUMBERS, _EXTREME, cann=Cann(["Maximum"]))
+_binary("Min", "minimum", np.minimum, tirx.Min, NUMBERS, _EXTREME, cann=Cann(["Minimum"]))
 _binary(
-    "Add",
-    _op.add,
-    np.add,
-    tirx.Add,
-    NUMBERS,
-    traits=Trait.ARITHMETIC | Trait.GROWS | Trait.COMMUTATIVE,
+    "Pow", "power", _power, _pow, FLOATS, _POWER | Trait.NO_BFLOAT16, cann=Cann(becomes=["Square"])
 )
-_binary("Sub", _op.subtract, np.subtract, tirx.Sub, NUMBERS, traits=Trait.ARITHMETIC | Trait.GROWS)
-_binary(
-    "Mul",
-    _op.multiply,
-    np.multiply,
-    tirx.Mul,
-    NUMBERS,
-    traits=Trait.ARITHMETIC | Trait.GROWS | Trait.KEEPS_NAN | Trait.COMMUTATIVE,
-)
-_binary(
-    "Div",
-    _op.divide,
-    _divide,
-    tirx.Div,
-    (*FLOATS, "int8", "uint8", "int16"),
-    traits=Trait.ARITHMETIC | Trait.GROWS | Trait.KEEPS_NAN,
-    cann=Cann(["RealDiv"]),
-)
-_binary(
-    "Max",
-    _op.maximum,
-    np.maximum,
-    tirx.Max,
-    NUMBERS,
-    traits=Trait.ARITHMETIC | Trait.COMMUTATIVE,
-    cann=Cann(["Maximum"]),
-)
-_binary(
-    "Min",
-    _op.minimum,
-    np.minimum,
-    tirx.Min,
-    NUMBERS,
-    traits=Trait.ARITHMETIC | Trait.COMMUTATIVE,
-    cann=Cann(["Minimum"]),
-)
-_binary(
-    "Pow",
-    _op.power,
-    _power,
-    lambda a, b: tirx.call_intrin(a.ty, "tirx.pow", a, b),
-    FLOATS,
-    traits=Trait.DECODES | Trait.GROWS | Trait.NO_BFLOAT16,
-    cann=Cann(becomes=["Square"]),
-)
-_binary("And", _op.logical_and, np.logical_and, tirx.And, BOOL, traits=Trait.NO_FLOATS)
-_binary("Or", _op.logical_or, np.logical_or, tirx.Or, BOOL, traits=Trait.NO_FLOATS)
-_binary("Xor", _op.logical_xor, np.logical_xor, tirx.NE, BOOL, traits=Trait.NO_FLOATS)
-_binary(
-    "FloorDiv",
-    _op.floor_divide,
-    np.floor_divide,
-    traits=_ROUNDING | Trait.GROWS,
-    onnx_form=_floor_div_form,
-)
-_binary("FloorMod", _op.floor_mod, np.mod, traits=_ROUNDING, onnx_form=_floor_mod_form)
-_binary(
-    "TruncateMod",
-    _op.mod,
-    np.fmod,
-    traits=_ROUNDING | Trait.NO_BFLOAT16,
-    onnx_form=renamed("Mod", fmod=1),
-)
-_binary("BitwiseAnd", _op.bitwise_and, np.bitwise_and, traits=Trait.NO_FLOATS)
-_binary("BitwiseOr", _op.bitwise_or, np.bitwise_or, traits=Trait.NO_FLOATS)
-_binary("BitwiseXor", _op.bitwise_xor, np.bitwise_xor, traits=Trait.NO_FLOATS)
-_binary(
-    "LeftShift",
-    _op.left_shift,
-    np.left_shift,
-    traits=Trait.NO_FLOATS,
-    onnx_form=renamed("BitShift", direction="LEFT"),
-)
-_binary(
-    "RightShift",
-    _op.right_shift,
-    np.right_shift,
-    traits=Trait.NO_FLOATS,
-    onnx_form=renamed("BitShift", direction="RIGHT"),
-)
+_binary("And", "logical_and", np.logical_and, tirx.And, BOOL, Trait.NO_FLOATS)
+_binary("Or", "logical_or", np.logical_or, tirx.Or, BOOL, Trait.NO_FLOATS)
+_binary("Xor", "logical_xor", np.logical_xor, tirx.NE, BOOL, Trait.NO_FLOATS)
+_binary("FloorDiv", "floor_divide", np.floor_divide, traits=_ROUNDING | Trait.GROWS)
+_binary("FloorMod", "floor_mod", np.mod, traits=_ROUNDING)
+_binary("TruncateMod", "mod", np.fmod, traits=_ROUNDING | Trait.NO_BFLOAT16)
+_binary("BitwiseAnd", "bitwise_and", np.bitwise_and, traits=Trait.NO_FLOATS)
+_binary("BitwiseOr", "bitwise_or", np.bitwise_or, traits=Trait.NO_FLOATS)
+_binary("BitwiseXor", "bitwise_xor", np.bitwise_xor, traits=Trait.NO_FLOATS)
+_binary("LeftShift", "left_shift", np.left_shift, traits=Trait.NO_FLOATS)
+_binary("RightShift", "right_shift", np.right_shift, traits=Trait.NO_FLOATS)
 
-_float_test("IsNaN", _op.isnan, np.isnan, _test("isnan"), FLOATS)
-_float_test("IsInf", _op.isinf, np.isinf, _test("isinf"), FLOATS)
-_float_test(
-    "IsFinite",
-    _op.isfinite,
-    np.isfinite,
-    _test("isfinite"),
-    FLOATS,
-    onnx_form=lambda out, x: out.op("Less", out.op("Abs", x), out.like(np.inf)),
-)
+_float_test("IsNaN", "isnan", np.isnan, _test("isnan"), FLOATS)
+_float_test("IsInf", "isinf", np.isinf, _test("isinf"), FLOATS)
+_float_test("IsFinite", "isfinite", np.isfinite, _test("isfinite"), FLOATS)
 
-_comparison("Equal", _op.equal, np.equal, tirx.EQ)
-_comparison(
-    "NotEqual",
-    _op.not_equal,
-    np.not_equal,
-    tirx.NE,
-    onnx_form=lambda out, a, b: out.op("Not", out.op("Equal", a, b)),
-)
-_comparison("Less", _op.less, np.less, tirx.LT)
-_comparison("LessOrEqual", _op.less_equal, np.less_equal, tirx.LE)
-_comparison("Greater", _op.greater, np.greater, tirx.GT)
-_comparison("GreaterOrEqual", _op.greater_equal, np.greater_equal, tirx.GE)
+_comparison("Equal", "equal", np.equal, tirx.EQ)
+_comparison("NotEqual", "not_equal", np.not_equal, tirx.NE)
+_comparison("Less", "less", np.less, tirx.LT)
+_comparison("LessOrEqual", "less_equal", np.less_equal, tirx.LE)
+_comparison("Greater", "greater", np.greater, tirx.GT)
+_comparison("GreaterOrEqual", "greater_equal", np.greater_equal, tirx.GE)
 
 
 def _bounds(call: relax.Call) -> dict[str, Any] | None:
@@ -279,32 +191,24 @@ def _clip_form(out: OnnxWriter, x: str) -> str:
 # As in Relax, and unlike ONNX, `min` wins where the bounds cross.
 declare(
     "Clip",
-    Stock("relax.clip", _op.clip, _bounds, lambda call: call.args[:1]),
+    Stock("relax.clip", relax.op.clip, _bounds, lambda call: call.args[:1]),
     _clip,
     _clip_formula,
     NUMBERS,
-    attrs=[Attr("min", "float", -np.inf), Attr("max", "float", np.inf)],
-    traits=Trait.ARITHMETIC,
+    Trait.ARITHMETIC,
+    attrs={"min": -np.inf, "max": np.inf},
     onnx_form=_clip_form,
 )
 
-
-def _cast(attrs: Attrs, x: tirx.Expr) -> tirx.Expr:
-    return cast(x, attrs["to"])
-
-
 builtin(
-    "Cast",
-    inputs=[Port("input")],
-    outputs=[Port("output")],
-    attrs=[Attr("to", "string", required=True)],
-    binding=Stock(
+    schema("Cast(input) -> output", to=str),
+    Stock(
         "relax.astype",
-        lambda x, to: _op.astype(x, to),
+        lambda x, to: relax.op.astype(x, to),
         lambda call: {"to": str(tvm.DataType(call.attrs.dtype))},
     ),
     evaluate=evaluator(lambda x, to: x),
-    formula=_cast,
+    formula=lambda attrs, x: cast(x, attrs["to"]),
     strategy=pointwise_strategy,
     limits="among float16, bfloat16, float32, int8, uint8, int16, int32, int64 and bool, "
     "except from an integer type to one that cannot hold it",
@@ -313,14 +217,10 @@ builtin(
 )
 
 builtin(
-    "Where",
-    inputs=[
-        Port("condition", BOOL * (len(NUMBERS) + 1)),
-        Port("X", (*NUMBERS, "bool")),
-        Port("Y", follow="X"),
-    ],
-    outputs=[Port("output", follow="X")],
-    binding=Stock("relax.where", _op.where),
+    schema(
+        "Where(condition: B, X: T, Y: T) -> output: T", BOOL * (len(NUMBERS) + 1), NUMBERS + BOOL
+    ),
+    stock("where"),
     evaluate=evaluator(np.where),
     formula=lambda attrs, *scalars: tirx.Select(*scalars),
     strategy=pointwise_strategy,

@@ -17,9 +17,9 @@ from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.index import plain
 from op_strategies.platform.formats import NC1HWC0
-from op_strategies.prototype import Attr, Attrs, Defined, Node, Port, TensorDesc, Trait
+from op_strategies.prototype import Attrs, Defined, Node, TensorDesc, Trait
 from op_strategies.prototype.declaration import Operands, Prototype
-from op_strategies.prototype.registry import builtin
+from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.strategy import OpStrategy, Workload, row_major
 
 
@@ -127,11 +127,8 @@ def _strategy(workload: Workload) -> OpStrategy:
 
 
 GATHER = builtin(
-    "Gather",
-    [Port("data"), Port("indices")],
-    [Port("output", follow="data")],
+    schema("Gather(data: T, indices) -> output: T", axis=0),
     _AlsoTake(_infer, _legalize),
-    [Attr("axis", "int", 0)],
     evaluate=_evaluate,
     strategy=_strategy,
     limits=LIMITS,

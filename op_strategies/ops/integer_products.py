@@ -13,15 +13,9 @@ from op_strategies.kernels.cube.expansion import Expansion, shape_of
 from op_strategies.kernels.cube.matmul import matmul_strategy
 from op_strategies.ops.conv import WINDOW_ATTRS, conv_flops, convolve
 from op_strategies.ops.matmul import MATMUL
-from op_strategies.prototype import Attr, Attrs, Defined, OpStrategy, ParamType, Port, Workload
-from op_strategies.prototype.registry import builtin, get_op
-from op_strategies.prototype.tensors import (
-    TensorDesc,
-    array_of,
-    broadcast_shapes,
-    constant,
-    describe,
-)
+from op_strategies.prototype import Attrs, Defined, OpStrategy, TensorDesc, Workload, get_op
+from op_strategies.prototype.schema import builtin, schema
+from op_strategies.prototype.tensors import array_of, broadcast_shapes, constant, describe
 
 _Definition = Callable[[relax.BlockBuilder, Sequence[Any], Attrs], relax.Expr]
 
@@ -60,7 +54,7 @@ def _define_matmul(bb: relax.BlockBuilder, inputs: Sequence[Any], attrs: Attrs) 
 
 def _define_conv(bb: relax.BlockBuilder, inputs: Sequence[Any], attrs: Attrs) -> relax.Expr:
     x, w, x_zero, w_zero = inputs
-    window = {attr.name: attrs[attr.name] for attr in WINDOW_ATTRS}
+    window = {name: attrs[name] for name in WINDOW_ATTRS}
     x, w = _centred(bb, x, x_zero, 0), _centred(bb, w, w_zero, w.ty.ndim - 1)
     if attrs["pad_value"] and (pads := window["pads"]):
         widths = (0, 0, *pads[: len(pads) // 2], 0, 0, *pads[len(pads) // 2 :])
@@ -186,19 +180,11 @@ def _evaluate_matmul(node: Any, arrays: Sequence[Any]) -> np.ndarray:
 
 
 _CONV_STRATEGY = add_img2col(OpStrategy())
-
-
-def _ports(first: str, second: str) -> list[Port]:
-    points = [f"{name.lower()}_zero_point" for name in (first, second)]
-    optional = (Port(name, param_type=ParamType.OPTIONAL) for name in points)
-    return [Port(first, ["int8"]), Port(second, ["int8"]), *optional]
-
+_DTYPES = ["int8"], ["int8"], ["int32"]
 
 builtin(
-    "MatMulInteger",
-    inputs=_ports("A", "B"),
-    outputs=[Port("Y", ["int32"])],
-    binding=_binding("MatMulInteger", _define_matmul),
+    schema("MatMulInteger(A: T, B: U, a_zero_point?, b_zero_point?) -> Y: V", *_DTYPES),
+    _binding("MatMulInteger", _define_matmul),
     evaluate=_evaluate_matmul,
     strategy=lambda w: matmul_strategy(w) if _is_plain(w) else OpStrategy(),
     expand=_expand_matmul,
@@ -207,12 +193,13 @@ builtin(
 )
 
 builtin(
-    "ConvInteger",
-    inputs=_ports("x", "w"),
-    outputs=[Port("y", ["int32"])],
-    # `pad_value` is what the padding holds once the zero point has been taken away.
-    attrs=[*WINDOW_ATTRS, Attr("pad_value", "int", 0)],
-    binding=_binding("ConvInteger", _define_conv),
+    schema(
+        "ConvInteger(x: T, w: U, x_zero_point?, w_zero_point?) -> y: V",
+        *_DTYPES,
+        **WINDOW_ATTRS,
+        pad_value=0,  # what the padding holds once the zero point has been taken away
+    ),
+    _binding("ConvInteger", _define_conv),
     strategy=lambda w: _CONV_STRATEGY if _is_plain(w) else OpStrategy(),
     expand=_expand_conv,
     flops=conv_flops,

@@ -11,9 +11,9 @@ from op_strategies.kernels.cube.matmul import matmul_strategy
 from op_strategies.kernels.cube.split_k import expand_split
 from op_strategies.platform.dtypes import FACTORS, FLOATS, PRODUCTS, numpy_dtype
 from op_strategies.platform.units import FRACTAL_ROWS
-from op_strategies.prototype import Attr, Attrs, Cann, Defined, Node, ParamType, Port, Stock, Trait
+from op_strategies.prototype import Attrs, Cann, Defined, Node, Stock, Trait
 from op_strategies.prototype.onnx_form import OnnxWriter
-from op_strategies.prototype.registry import builtin
+from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.tensors import TensorDesc, broadcast_shapes, constant
 
 
@@ -104,6 +104,7 @@ def _legalize_partial(bb: relax.BlockBuilder, inputs: Sequence[Any], attrs: Attr
     return bb.emit(relax.op.matmul(relax.op.permute_dims(a, [0, 2, 1]), b))
 
 
+_SUMS = ["float32"] * len(FLOATS)
 _CANN_TYPES = ("MatMulV2", "BatchMatMul", "BatchMatMulV2")
 _CANN_ATTRS = {
     **dict.fromkeys(("transpose_a", "transpose_x1", "adj_x1"), "transA"),
@@ -111,10 +112,8 @@ _CANN_ATTRS = {
 }
 
 MATMUL = builtin(
-    "MatMul",
-    inputs=[Port("A", FACTORS), Port("B", follow="A")],
-    outputs=[Port("Y", PRODUCTS)],
-    binding=Stock("relax.matmul", relax.op.matmul),
+    schema("MatMul(A: T, B: T) -> Y: U", FACTORS, PRODUCTS),
+    Stock("relax.matmul", relax.op.matmul),
     evaluate=_evaluate,
     strategy=matmul_strategy,
     expand=expand_split,
@@ -144,33 +143,21 @@ def _gemm_form(out: OnnxWriter, a: str, b: str, c: str = "") -> str | None:
     ranks = [len(out.desc(port).shape) for port in (0, 1)]
     if ranks == [2, 2] and out.fit_attributes("alpha", "beta"):
         return None
-    matrices = [
-        out.op("Transpose", matrix, perm=[*range(rank - 2), rank - 1, rank - 2]) if flag else matrix
-        for matrix, rank, flag in zip(
-            (a, b), ranks, (out.attrs["transA"], out.attrs["transB"]), strict=True
-        )
-    ]
-    product = _scaled_product(out, *matrices)
+
+    def matrix(x: str, rank: int, transposed: int) -> str:
+        perm = [*range(rank - 2), rank - 1, rank - 2]
+        return out.op("Transpose", x, perm=perm) if transposed else x
+
+    a, b = matrix(a, ranks[0], out.attrs["transA"]), matrix(b, ranks[1], out.attrs["transB"])
+    product = _scaled_product(out, a, b)
     if not c or out.attrs["beta"] == 0:
         return product
     return out.op("Add", product, out.scaled(c, out.attrs["beta"]))
 
 
 builtin(
-    "Gemm",
-    inputs=[
-        Port("A", FLOATS),
-        Port("B", follow="A"),
-        Port("C", param_type=ParamType.OPTIONAL, follow="A"),
-    ],
-    outputs=[Port("Y", follow="A")],
-    attrs=[
-        Attr("alpha", "float", 1.0),
-        Attr("beta", "float", 1.0),
-        Attr("transA", "int", 0),
-        Attr("transB", "int", 0),
-    ],
-    binding=Defined(_infer_gemm, _legalize_gemm),
+    schema("Gemm(A: T, B: T, C?: T) -> Y: T", FLOATS, alpha=1.0, beta=1.0, transA=0, transB=0),
+    Defined(_infer_gemm, _legalize_gemm),
     evaluate=_evaluate,
     strategy=matmul_strategy,
     expand=expand_split,
@@ -181,11 +168,8 @@ builtin(
 )
 
 builtin(
-    "PartialMatMul",
-    inputs=[Port("A", FLOATS), Port("B", follow="A")],
-    outputs=[Port("Y", ["float32"] * len(FLOATS))],
-    attrs=[Attr("parts", "int", required=True), Attr("transA", "int", 0), Attr("transB", "int", 0)],
-    binding=Defined(_infer_partial, _legalize_partial),
+    schema("PartialMatMul(A: T, B: T) -> Y: U", FLOATS, _SUMS, parts=int, transA=0, transB=0),
+    Defined(_infer_partial, _legalize_partial),
     strategy=matmul_strategy,
     flops=_flops,
 )

@@ -3,26 +3,24 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from tvm import relax, te, tirx, topi
 
 from op_strategies.base.errors import AscendError
+from op_strategies.kernels.cube.expansion import Expansion
 from op_strategies.kernels.vector.declare import evaluator
 from op_strategies.kernels.vector.lines import Recipe, Statistic, variance
 from op_strategies.kernels.vector.scalars import like
 from op_strategies.kernels.vector.sweep import sweep_strategy
 from op_strategies.platform.dtypes import FLOATS, numpy_dtype
-from op_strategies.prototype import Attr, Attrs, Cann, Node, OpDef, Port, Trait, Workload
-from op_strategies.prototype.binding import Binding, Defined, Stock
+from op_strategies.prototype import Attrs, Cann, Defined, Node, Stock, Trait, Workload
 from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.opdef import Operands
-from op_strategies.prototype.registry import builtin
-from op_strategies.prototype.tensors import TensorDesc, array_of, constant
-
-_nn = relax.op.nn
-_AXIS, _EPSILON = Attr("axis", "int", -1), Attr("epsilon", "float", 1e-5)
+from op_strategies.prototype.schema import builtin, schema
+from op_strategies.prototype.tensors import TensorDesc, constant
 
 
 def _from_axis(axis: int, rank: int) -> tuple[int, ...]:
@@ -83,11 +81,6 @@ def _read_group(call: relax.Call) -> Mapping[str, Any] | None:
     return attrs and {**attrs, "num_groups": call.attrs.num_groups}
 
 
-def _axes_of(x: relax.Expr, axis: int) -> list[int]:
-    """A negative axis needs no rank, so it serves calls that are not typed yet."""
-    return list(range(axis, 0 if axis < 0 else x.ty.ndim))
-
-
 def _standardised_te(x: te.Tensor, axes: Sequence[int], epsilon: float, centre: bool) -> te.Tensor:
     dtype = str(x.dtype)
     count = math.prod((x.shape[axis] for axis in axes), start=tirx.const(1, "int64")).astype(dtype)
@@ -125,88 +118,51 @@ def _legalize(builder: relax.BlockBuilder, call: relax.Call) -> relax.Expr:
     return builder.call_te(norm, *call.args)
 
 
-def _norm(
-    op_type: str,
-    inputs: Sequence[str],
-    attrs: Sequence[Attr],
-    binding: Binding,
-    function: Callable[..., Any],
-    **more: Any,
-) -> OpDef:
-    ports = [Port("X", FLOATS), *(Port(name, follow="X") for name in inputs)]
-    outputs, evaluate = [Port("Y", follow="X")], evaluator(function)
-    traits = Trait.LAYER | Trait.ACCUMULATES
-    return builtin(op_type, ports, outputs, binding, attrs, evaluate, traits=traits, **more)
+def _stock(name: str, read: Callable[[relax.Call], Any], **fixed: int) -> Stock:
+    def make(x: relax.Expr, *factors: relax.Expr, axis: int = 2, **attrs: Any) -> relax.Expr:
+        # A negative axis needs no rank, so it serves calls that are not typed yet.
+        axes = list(range(axis, 0 if axis < 0 else x.ty.ndim))
+        return getattr(relax.op.nn, name)(x, *factors, axes=axes, **attrs, **fixed)
+
+    return Stock(f"relax.nn.{name}", make, read, legalize=_legalize)
+
+
+def _over_rms(out: OnnxWriter, x: str, dtype: str) -> str:
+    axes = _from_axis(out.attrs["axis"], len(out.desc().shape))
+    power = out.reduced("ReduceMean", out.op("Mul", x, x), axes)
+    guarded = out.op("Add", power, out.constant(out.attrs["epsilon"], dtype))
+    return out.op("Div", x, out.op("Sqrt", guarded))
 
 
 def _layer_norm_form(out: OnnxWriter, x: str, *affine: str) -> str:
-    if not out.fit_attributes("epsilon"):
-        rank = len(out.desc().shape)
-        axes = range(out.attrs["axis"] % rank, rank)
-        centred = out.op("Sub", x, out.reduced("ReduceMean", x, axes))
-        variance = out.reduced("ReduceMean", out.op("Mul", centred, centred), axes)
-        guarded = out.op("Add", variance, out.like(out.attrs["epsilon"]))
-        y = out.op("Mul", out.op("Div", centred, out.op("Sqrt", guarded)), affine[0])
-        return out.op("Add", y, affine[1]) if any(affine[1:]) else y
-    return out.op("LayerNormalization", x, *affine, **out.attrs)
+    if out.fit_attributes("epsilon"):
+        return out.op("LayerNormalization", x, *affine, **out.attrs)
+    mean = out.reduced("ReduceMean", x, _from_axis(out.attrs["axis"], len(out.desc().shape)))
+    y = out.op("Mul", _over_rms(out, out.op("Sub", x, mean), out.desc().dtype), affine[0])
+    return out.op("Add", y, affine[1]) if any(affine[1:]) else y
 
+
+_norm = partial(builtin, traits=Trait.LAYER | Trait.ACCUMULATES)
 
 LAYER_NORM = _norm(
-    "LayerNormalization",
-    ("Scale", "B"),
-    (_AXIS, _EPSILON),
-    Stock(
-        "relax.nn.layer_norm",
-        lambda x, scale, b, axis, epsilon: _nn.layer_norm(x, scale, b, _axes_of(x, axis), epsilon),
-        _read_layer,
-        legalize=_legalize,
-    ),
-    lambda x, scale, b, axis, epsilon: _standardised(x, axis, epsilon) * scale + b,
+    schema("LayerNormalization(X: T, Scale: T, B: T) -> Y: T", FLOATS, axis=-1, epsilon=1e-5),
+    _stock("layer_norm", _read_layer),
+    evaluate=evaluator(lambda x, scale, b, **attrs: _standardised(x, **attrs) * scale + b),
     strategy=sweep_strategy(lambda workload: _recipe(workload, workload.attrs["axis"])),
     cann=Cann(becomes=["LayerNorm", "LayerNormV3", "LayerNormV4"]),
     onnx_form=_layer_norm_form,
 )
-
-
-def _rms_norm_form(out: OnnxWriter, x: str, scale: str) -> str:
-    rank = len(out.desc().shape)
-
-    def normalised(x: str, dtype: str) -> str:
-        power = out.reduced(
-            "ReduceMean", out.op("Mul", x, x), range(out.attrs["axis"] % rank, rank)
-        )
-        guarded = out.op("Add", power, out.constant(out.attrs["epsilon"], dtype))
-        return out.op("Div", x, out.op("Sqrt", guarded))
-
-    return out.op("Mul", out.in_float32(x, normalised), scale)
-
-
 _norm(
-    "RMSNormalization",
-    ("scale",),
-    (_AXIS, _EPSILON),
-    Stock(
-        "relax.nn.rms_norm",
-        lambda x, scale, axis, epsilon: _nn.rms_norm(x, scale, _axes_of(x, axis), epsilon),
-        _read_layer,
-        legalize=_legalize,
-    ),
-    lambda x, scale, axis, epsilon: _standardised(x, axis, epsilon, centre=False) * scale,
+    schema("RMSNormalization(X: T, scale: T) -> Y: T", FLOATS, axis=-1, epsilon=1e-5),
+    _stock("rms_norm", _read_layer),
+    evaluate=evaluator(lambda x, scale, **attrs: _standardised(x, **attrs, centre=False) * scale),
     strategy=sweep_strategy(lambda w: _recipe(w, w.attrs["axis"], centre=False)),
-    onnx_form=_rms_norm_form,
+    onnx_form=lambda out, x, s: out.op("Mul", out.in_float32(x, partial(_over_rms, out)), s),
 )
-
 INSTANCE_NORM = _norm(
-    "InstanceNormalization",
-    ("scale", "B"),
-    (_EPSILON,),
-    Stock(
-        "relax.nn.instance_norm",
-        lambda x, scale, b, epsilon: _nn.instance_norm(x, scale, b, 1, _axes_of(x, 2), epsilon),
-        _read_instance,
-        legalize=_legalize,
-    ),
-    lambda x, scale, b, epsilon: _by_channel(_standardised(x, 2, epsilon), scale, b),
+    schema("InstanceNormalization(X: T, scale: T, B: T) -> Y: T", FLOATS, epsilon=1e-5),
+    _stock("instance_norm", _read_instance, channel_axis=1),
+    evaluate=evaluator(lambda x, s, b, epsilon: _by_channel(_standardised(x, 2, epsilon), s, b)),
     strategy=sweep_strategy(_instance_recipe),
     cann=Cann(becomes=["InstanceNorm"]),
 )
@@ -225,13 +181,7 @@ def _expand_groups(
     if data.dtype not in FLOATS:
         return None
     batch, channels, *pixels = data.shape
-    shape = (channels,) + (1,) * len(pixels)
-    scale, bias = (
-        bb.emit(relax.op.reshape(factor, shape))
-        if (array := array_of(factor)) is None
-        else constant(array.reshape(shape))
-        for factor in inputs[1:]
-    )
+    scale, bias = (Expansion(bb).reshape(x, channels, *[1] * len(pixels)) for x in inputs[1:])
     neutral = (constant(np.full(count, value, numpy_dtype(data.dtype))) for value in (1, 0))
     groups = bb.emit(relax.op.reshape(inputs[0], (batch, count, data.size // batch // count)))
     groups = bb.emit(INSTANCE_NORM(groups, *neutral, epsilon=workload.attrs["epsilon"]))
@@ -249,18 +199,11 @@ def _group_norm_form(out: OnnxWriter, x: str, scale: str, bias: str) -> str:
 
 
 _norm(
-    "GroupNormalization",
-    ("scale", "bias"),
-    (Attr("num_groups", "int", required=True), _EPSILON),
-    Stock(
-        "relax.nn.group_norm",
-        lambda x, scale, bias, num_groups, epsilon: _nn.group_norm(
-            x, scale, bias, num_groups, 1, _axes_of(x, 2), epsilon
-        ),
-        _read_group,
-        legalize=_legalize,
+    schema(
+        "GroupNormalization(X: T, scale: T, bias: T) -> Y: T", FLOATS, num_groups=int, epsilon=1e-5
     ),
-    _group_norm,
+    _stock("group_norm", _read_group, channel_axis=1),
+    evaluate=evaluator(_group_norm),
     expand=_expand_groups,
     onnx_form=_group_norm_form,
 )
@@ -280,14 +223,14 @@ def _infer_add_layer_norm(inputs: Sequence[Any], attrs: Attrs) -> TensorDesc:
 
 
 _norm(
-    "AddLayerNorm",
-    ("residual", "Scale", "B"),
-    (_AXIS, _EPSILON),
+    schema(
+        "AddLayerNorm(X: T, residual: T, Scale: T, B: T) -> Y: T", FLOATS, axis=-1, epsilon=1e-5
+    ),
     Defined(
         _infer_add_layer_norm,
         lambda bb, inputs, attrs: LAYER_NORM(bb.emit(inputs[0] + inputs[1]), *inputs[2:], **attrs),
     ),
-    lambda x, other, scale, b, axis, epsilon: _standardised(x + other, axis, epsilon) * scale + b,
+    evaluate=evaluator(lambda x, y, scale, b, **attrs: _standardised(x + y, **attrs) * scale + b),
     strategy=sweep_strategy(lambda workload: _recipe(workload, workload.attrs["axis"], addends=2)),
     onnx_form=lambda out, x, other, *rest: _layer_norm_form(out, out.op("Add", x, other), *rest),
 )

@@ -10,11 +10,11 @@ from tvm import relax
 
 from op_strategies.base.errors import AscendError
 from op_strategies.kernels.copy.blocked import CHANNELS, has_zeros, keep_blocked
-from op_strategies.kernels.copy.copying import LIMITS, add_copy, movable
+from op_strategies.kernels.copy.copying import LIMITS, copy_strategy, movable
 from op_strategies.kernels.copy.regions import Copy, Fill, Region
 from op_strategies.platform.formats import NC1HWC0
-from op_strategies.prototype import Attr, Node, OpStrategy, Port, Stock, Trait, Workload
-from op_strategies.prototype.registry import builtin
+from op_strategies.prototype import Node, Stock, Trait, Workload
+from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.strategy import row_major
 
 _TVM_MODES = {"constant": "constant", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
@@ -40,11 +40,8 @@ def _read(call: relax.Call) -> Mapping[str, Any] | None:
     widths, mode = list(call.attrs.pad_width), _ONNX_MODES.get(call.attrs.pad_mode)
     if mode is None:
         return None
-    return {
-        "pads": widths[::2] + widths[1::2],
-        "mode": mode,
-        "constant_value": call.attrs.pad_value,
-    }
+    pads = widths[::2] + widths[1::2]
+    return {"pads": pads, "mode": mode, "constant_value": call.attrs.pad_value}
 
 
 def _evaluate(node: Node, arrays: Sequence[np.ndarray]) -> np.ndarray:
@@ -126,22 +123,11 @@ def _moves(workload: Workload) -> list[Copy | Fill]:
     return moves
 
 
-def _strategy(workload: Workload) -> OpStrategy:
-    return add_copy(OpStrategy(), "pad", _moves, condition=_condition, formats=_formats)
-
-
 builtin(
-    "Pad",
-    [Port("data")],
-    [Port("output", follow="data")],
+    schema("Pad(data: T) -> output: T", pads=list[int], mode="constant", constant_value=0.0),
     Stock("relax.nn.pad", _make, _read),
-    [
-        Attr("pads", "list_int", required=True),
-        Attr("mode", "string", "constant"),
-        Attr("constant_value", "float", 0.0),
-    ],
     evaluate=_evaluate,
-    strategy=_strategy,
+    strategy=copy_strategy(_moves, condition=_condition, formats=_formats),
     limits=f"{LIMITS} Constant amounts. At most {_MAX_PIECES} mirrored or repeated pieces.",
     traits=Trait.MOVES,
 )

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,8 +17,8 @@ from op_strategies.lang.operands import Tile
 from op_strategies.platform.dtypes import FLOATS, itemsize
 from op_strategies.platform.formats import NC1HWC0
 from op_strategies.platform.units import BLOCK_BYTES, Memory
-from op_strategies.prototype import Attr, Node, OpDef, OpStrategy, Port, Stock, Trait, Workload
-from op_strategies.prototype.registry import builtin
+from op_strategies.prototype import OpDef, OpStrategy, Stock, Trait, Workload
+from op_strategies.prototype.schema import builtin, schema
 
 _LAYOUTS = {1: "NCW", 2: "NCHW", 3: "NCDHW"}
 _SPARSE_STRIDE = 4  # from here on, short rows cost less than results that are dropped
@@ -161,32 +161,18 @@ def _strategy(workload: Workload) -> OpStrategy:
     )
 
 
-def _flops(node: Node) -> int:
-    return node.output.size * int(math.prod(node.attrs["kernel_shape"]))
-
-
-def _pooling(
-    op_type: str, kind: str, dtypes: tuple[str, ...], traits: Trait, *attrs: Attr
-) -> OpDef:
+def _pooling(op_type: str, kind: str, dtypes: Sequence[str], traits: Trait, **attrs: int) -> OpDef:
+    window = dict.fromkeys(("strides", "pads", "dilations"), list[int] | None)
+    every = {"kernel_shape": list[int], **window, "ceil_mode": 0, **attrs}
     return builtin(
-        op_type,
-        [Port("X", dtypes)],
-        [Port("Y", follow="X")],
+        schema(f"{op_type}(X: T) -> Y: T", dtypes, **every),
         _binding(kind),
-        [
-            Attr("kernel_shape", "list_int", required=True),
-            *(Attr(name, "list_int") for name in ("strides", "pads", "dilations")),
-            Attr("ceil_mode", "int", 0),
-            *attrs,
-        ],
         strategy=_strategy,
-        flops=_flops,
+        flops=lambda node: node.output.size * int(math.prod(node.attrs["kernel_shape"])),
         traits=Trait.POOL | Trait.MIXES | traits,
         limits="One or two axes. A window up to 160 wide, dilation included, always fits.",
     )
 
 
 MAX_POOL = _pooling("MaxPool", "max", (*FLOATS, "int8", "uint8"), Trait.NONE)
-AVERAGE_POOL = _pooling(
-    "AveragePool", "avg", FLOATS, Trait.ACCUMULATES, Attr("count_include_pad", "int", 0)
-)
+AVERAGE_POOL = _pooling("AveragePool", "avg", FLOATS, Trait.ACCUMULATES, count_include_pad=0)

@@ -11,11 +11,12 @@ from op_strategies.kernels.vector.declare import evaluator
 from op_strategies.kernels.vector.lines import Recipe, Statistic, mean, runs, variance
 from op_strategies.kernels.vector.sweep import sweep_strategy
 from op_strategies.platform.dtypes import FLOATS
-from op_strategies.prototype import Attr, Cann, Port, Stock, Trait, Workload, constant
+from op_strategies.prototype import Cann, Stock, Trait, Workload, constant
 from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.opdef import Operands
-from op_strategies.prototype.registry import builtin
+from op_strategies.prototype.schema import builtin, schema
 
+_op = relax.op
 _ORDERED = (*FLOATS, "int8", "uint8", "int32")
 _EXACT_POSITIONS = 2**24  # in float32
 
@@ -27,25 +28,37 @@ def _read_axes(call: relax.Call) -> Mapping[str, Any] | None:
     return {"axes": sorted(axes), "keepdims": int(call.attrs.keepdims)}
 
 
+def _accumulating_form(out: OnnxWriter, x: str) -> str | None:
+    """We sum bfloat16 in float32. The standard leaves that open, and 8 bits soon stop adding up."""
+    if out.desc().dtype != "bfloat16":
+        return None
+    return out.in_float32(x, lambda x, _: out.reduced(out.op_type, x, **out.attrs))
+
+
 def _reduction(
     op_type: str,
     make: Callable[..., relax.Expr],
     function: Callable[..., Any],
     dtypes: Sequence[str],
-    statistics: Callable[[int], tuple[Statistic, ...]],
+    statistics: str | Callable[[int], tuple[Statistic, ...]],  # a reduction, or those of a length
+    traits: Trait,
     in_turn: bool = True,  # whether reducing the axes one after another gives the same
-    **fields: Any,
+    cann: str = "",  # the vendor's type
+    onnx_form: Callable[..., str | None] = _accumulating_form,
 ) -> None:
+    steps = statistics if callable(statistics) else lambda length: (Statistic(statistics),)
+    accumulates = Trait.ACCUMULATES in traits
+
     def recipe(workload: Workload) -> Recipe:
         axes = workload.attrs["axes"]
-        return Recipe(axes, statistics(math.prod(workload.input(0).shape[a] for a in axes)))
+        return Recipe(axes, steps(math.prod(workload.input(0).shape[a] for a in axes)))
 
     def expand(bb: relax.BlockBuilder, workload: Workload, inputs: Operands) -> relax.Expr | None:
         data, value = workload.input(0), inputs[0]
         groups = runs(data.shape, workload.attrs["axes"])
         if len(groups) < 2 or data.dtype not in dtypes:
             return None
-        widens = data.dtype.endswith("float16") and statistics(1)[0].reduction in ("sum", "prod")
+        widens = data.dtype.endswith("float16") and accumulates
         value = bb.emit(relax.op.astype(value, "float32")) if widens else value
         for axes in reversed(groups):
             value = bb.emit(make(value, list(axes), keepdims=True))
@@ -53,11 +66,8 @@ def _reduction(
         return relax.op.reshape(value, workload.output.shape)
 
     builtin(
-        op_type,
-        inputs=[Port("data", dtypes)],
-        outputs=[Port("reduced", follow="data")],
-        attrs=[Attr("axes", "list_int"), Attr("keepdims", "int", 1)],
-        binding=Stock(
+        schema(f"{op_type}(data: T) -> reduced: T", dtypes, axes=list[int] | None, keepdims=1),
+        Stock(
             make(relax.Var("x")).op.name,
             lambda x, axes, keepdims: make(x, axes and list(axes), bool(keepdims)),
             _read_axes,
@@ -66,7 +76,9 @@ def _reduction(
         strategy=sweep_strategy(recipe),
         expand=expand if in_turn else None,
         limits="" if in_turn else "adjacent axes",
-        **fields,
+        traits=traits,
+        cann=Cann([cann], {"keep_dims": "keepdims"}) if cann else Cann(),
+        onnx_form=onnx_form if accumulates else None,
     )
 
 
@@ -82,16 +94,6 @@ def _extreme(function: Callable[..., Any], side: int) -> Callable[..., Any]:
     return extreme
 
 
-_op = relax.op
-
-
-def _accumulating_form(out: OnnxWriter, x: str) -> str | None:
-    """We sum bfloat16 in float32. The standard leaves that open, and 8 bits soon stop adding up."""
-    if out.desc().dtype != "bfloat16":
-        return None
-    return out.in_float32(x, lambda x, _: out.reduced(out.op_type, x, **out.attrs))
-
-
 def _variance_form(out: OnnxWriter, x: str) -> str:
     def variance(x: str, _dtype: str) -> str:
         centred = out.op("Sub", x, out.reduced("ReduceMean", x, out.attrs["axes"]))
@@ -100,59 +102,20 @@ def _variance_form(out: OnnxWriter, x: str) -> str:
     return out.in_float32(x, variance)
 
 
-_reduction(
-    "ReduceSum",
-    _op.sum,
-    np.sum,
-    (*FLOATS, "int32"),
-    lambda n: (Statistic("sum"),),
-    traits=Trait.MIXES | Trait.ACCUMULATES,
-    cann=Cann(["ReduceSumD"], {"keep_dims": "keepdims"}),
-    onnx_form=_accumulating_form,
-)
-_reduction(
-    "ReduceProd",
-    _op.prod,
-    np.prod,
-    (*FLOATS, "int32"),
-    lambda n: (Statistic("prod"),),
-    traits=Trait.ACCUMULATES,
-    onnx_form=_accumulating_form,
-)
-_reduction(
-    "ReduceMax",
-    _op.max,
-    _extreme(np.max, 0),
-    _ORDERED,
-    lambda n: (Statistic("max"),),
-    traits=Trait.MIXES,
-)
-_reduction(
-    "ReduceMin",
-    _op.min,
-    _extreme(np.min, 1),
-    _ORDERED,
-    lambda n: (Statistic("min"),),
-    traits=Trait.MIXES,
-)
-_reduction(
-    "ReduceMean",
-    _op.mean,
-    np.mean,
-    FLOATS,
-    lambda n: (mean(n),),
-    traits=Trait.MIXES | Trait.ACCUMULATES,
-    cann=Cann(["ReduceMeanD"], {"keep_dims": "keepdims"}),
-    onnx_form=_accumulating_form,
-)
+_SUMMED, _SUMS = (*FLOATS, "int32"), Trait.MIXES | Trait.ACCUMULATES
+_reduction("ReduceSum", _op.sum, np.sum, _SUMMED, "sum", _SUMS, cann="ReduceSumD")
+_reduction("ReduceProd", _op.prod, np.prod, _SUMMED, "prod", Trait.ACCUMULATES)
+_reduction("ReduceMax", _op.max, _extreme(np.max, 0), _ORDERED, "max", Trait.MIXES)
+_reduction("ReduceMin", _op.min, _extreme(np.min, 1), _ORDERED, "min", Trait.MIXES)
+_reduction("ReduceMean", _op.mean, np.mean, FLOATS, lambda n: (mean(n),), _SUMS, cann="ReduceMeanD")
 _reduction(
     "ReduceVariance",
     _op.variance,
     np.var,
     FLOATS,
     variance,
+    Trait.ACCUMULATES,
     in_turn=False,
-    traits=Trait.ACCUMULATES,
     onnx_form=_variance_form,
 )
 
@@ -163,31 +126,22 @@ def _read_global_pool(call: relax.Call) -> Mapping[str, Any] | None:
     return {} if is_global and layouts in ({"NCW"}, {"NCHW"}, {"NCDHW"}) else None
 
 
-def _pixels(rank: int) -> list[int]:
-    return list(range(2, rank))
-
-
 builtin(
-    "GlobalAveragePool",
-    inputs=[Port("X", FLOATS)],
-    outputs=[Port("Y", follow="X")],
-    binding=Stock(
+    schema("GlobalAveragePool(X: T) -> Y: T", FLOATS),
+    Stock(
         tuple(f"relax.nn.adaptive_avg_pool{rank}d" for rank in (1, 2, 3)),
-        lambda x: _op.mean(x, _pixels(x.ty.ndim), keepdims=True),
+        lambda x: _op.mean(x, list(range(2, x.ty.ndim)), keepdims=True),
         _read_global_pool,
     ),
-    evaluate=evaluator(lambda x: x.mean(tuple(_pixels(x.ndim)), keepdims=True)),
+    evaluate=evaluator(lambda x: x.mean(tuple(range(2, x.ndim)), keepdims=True)),
     expand=lambda bb, workload, inputs: workload.op(*inputs),
     traits=Trait.POOL | Trait.MIXES | Trait.ACCUMULATES,
 )
 
 
-def _position(
-    op_type: str,
-    make: Callable[..., relax.Expr],
-    function: Callable[..., Any],
-    extreme: Callable[..., relax.Expr],
-) -> None:
+def _position(op_type: str, name: str, extreme: Callable[..., relax.Expr]) -> None:
+    make, function = getattr(_op, name), getattr(np, name)
+
     def expand(bb: relax.BlockBuilder, workload: Workload, inputs: Operands) -> relax.Expr | None:
         """The least position that holds the extreme value, or a NaN."""
         x, shape, axis = inputs[0], workload.input(0).shape, workload.attrs["axis"]
@@ -210,12 +164,9 @@ def _position(
         return _op.reshape(first, workload.output.shape)
 
     builtin(
-        op_type,
-        inputs=[Port("data", _ORDERED)],
-        outputs=[Port("reduced")],
-        attrs=[Attr("axis", "int", 0), Attr("keepdims", "int", 1)],
-        binding=Stock(
-            make(relax.Var("x")).op.name,
+        schema(f"{op_type}(data: T) -> reduced", _ORDERED, axis=0, keepdims=1),
+        Stock(
+            f"relax.{name}",
             lambda x, axis, keepdims: make(x, axis, bool(keepdims)),
             lambda call: {"axis": call.attrs.axis, "keepdims": int(call.attrs.keepdims)},
         ),
@@ -226,5 +177,5 @@ def _position(
     )
 
 
-_position("ArgMax", _op.argmax, np.argmax, _op.max)
-_position("ArgMin", _op.argmin, np.argmin, _op.min)
+_position("ArgMax", "argmax", _op.max)
+_position("ArgMin", "argmin", _op.min)

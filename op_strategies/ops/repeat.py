@@ -3,11 +3,11 @@
 import numpy as np
 from tvm import relax
 
-from op_strategies.kernels.copy.copying import LIMITS, add_copy
+from op_strategies.kernels.copy.copying import LIMITS, copy_strategy
 from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.ops.views import result_shape
-from op_strategies.prototype import Attr, Cann, OpStrategy, Port, Stock, Trait, Workload, describe
-from op_strategies.prototype.registry import builtin
+from op_strategies.prototype import Cann, Stock, Trait, Workload, describe
+from op_strategies.prototype.schema import builtin, schema, stock
 
 
 def _expand(data: relax.Expr, shape: tuple[int, ...]) -> relax.Expr:
@@ -27,34 +27,20 @@ def _moves(workload: Workload) -> list[Copy]:
     return [Copy(target, source.broadcast(target.shape))]
 
 
-def _strategy(workload: Workload) -> OpStrategy:
-    return add_copy(OpStrategy(), workload.op.kernel_name, _moves)
-
-
 builtin(
-    "Expand",
-    [Port("input")],
-    [Port("output", follow="input")],
+    schema("Expand(input: T) -> output: T", shape=list[int]),
     Stock("relax.broadcast_to", _expand, result_shape),
-    [Attr("shape", "list_int", required=True)],
     evaluate=lambda node, arrays: np.broadcast_to(arrays[0], node.output.shape),
-    strategy=_strategy,
+    strategy=copy_strategy(_moves),
     limits=LIMITS,
     traits=Trait.MOVES,
 )
 
-TILE = builtin(
-    "Tile",
-    [Port("input")],
-    [Port("output", follow="input")],
-    Stock(
-        "relax.tile",
-        lambda data, repeats: relax.op.tile(data, list(repeats)),
-        lambda call: {"repeats": call.attrs.repeats},
-    ),
-    [Attr("repeats", "list_int", required=True)],
+builtin(
+    schema("Tile(input: T) -> output: T", repeats=list[int]),
+    stock("tile", repeats="repeats"),
     evaluate=lambda node, arrays: np.tile(arrays[0], node.attrs["repeats"]),
-    strategy=_strategy,
+    strategy=copy_strategy(_moves),
     limits=LIMITS,
     traits=Trait.MOVES,
     cann=Cann(["TileD"], {"multiples": "repeats"}),

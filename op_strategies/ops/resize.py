@@ -14,9 +14,9 @@ from tvm import relax
 from op_strategies.base.errors import AscendError
 from op_strategies.ops.gather import GATHER
 from op_strategies.platform.dtypes import numpy_dtype
-from op_strategies.prototype import Attr, Attrs, Defined, Node, Port, Trait
+from op_strategies.prototype import Attrs, Defined, Node, Trait
 from op_strategies.prototype.onnx_form import NoForm, OnnxWriter
-from op_strategies.prototype.registry import builtin
+from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.tensors import TensorDesc, constant, describe
 
 # Each gives the input's coordinate for the output's, x, when n positions become m.
@@ -39,6 +39,7 @@ _CHOICES = {
     "coordinate_transformation_mode": tuple(_COORDINATES),
     "nearest_mode": tuple(_ROUNDINGS),
 }
+_DEFAULTS = {name: choices[0] for name, choices in _CHOICES.items()}
 
 
 @dataclass(frozen=True)
@@ -55,12 +56,10 @@ def _infer(inputs: Sequence[TensorDesc], attrs: Attrs) -> TensorDesc:
     (data,) = inputs
     for name, choices in _CHOICES.items():
         if attrs[name] not in choices:
-            raise AscendError(
-                f"Resize: {name} is {attrs[name]!r}, not one of {', '.join(choices)}."
-            )
-    if not data.is_static or {len(attrs["sizes"]), len(attrs["scales"] or data.shape)} != {
-        len(data.shape)
-    }:
+            known = ", ".join(choices)
+            raise AscendError(f"Resize: {name} is {attrs[name]!r}, not one of {known}.")
+    ranks = {len(attrs["sizes"]), len(attrs["scales"] or data.shape)}
+    if not data.is_static or ranks != {len(data.shape)}:
         raise AscendError(f"Resize needs a fixed shape and a size for each axis of {data}.")
     if attrs["mode"] == "linear" and "float" not in data.dtype:
         raise AscendError(f"Resize interpolates floats, not {data.dtype}.")
@@ -121,15 +120,8 @@ def _resize_form(out: OnnxWriter, x: str) -> str:
 
 
 builtin(
-    "Resize",
-    [Port("X")],
-    [Port("Y", follow="X")],
+    schema("Resize(X: T) -> Y: T", sizes=list[int], scales=list[float] | None, **_DEFAULTS),
     Defined(_infer, lambda builder, inputs, attrs: _compose(builder, inputs[0], attrs)),
-    [
-        Attr("sizes", "list_int", required=True),
-        Attr("scales", "list_float"),
-        *(Attr(name, "string", choices[0]) for name, choices in _CHOICES.items()),
-    ],
     evaluate=_evaluate,
     expand=lambda builder, workload, inputs: _compose(builder, inputs[0], workload.attrs),
     limits="Nearest and linear, without antialiasing or cropping.",

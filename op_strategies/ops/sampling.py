@@ -21,8 +21,8 @@ from op_strategies.kernels.ai_cpu import (
     store,
     when,
 )
-from op_strategies.prototype import Attr, Attrs, Port, TensorDesc
-from op_strategies.prototype.registry import builtin
+from op_strategies.prototype import Attrs, TensorDesc
+from op_strategies.prototype.schema import builtin, schema
 
 _TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
 _CUBIC = -0.75
@@ -130,15 +130,8 @@ def _tap_tables(inputs: Sequence[TensorDesc], attrs: Attrs) -> list[TensorDesc]:
 
 
 builtin(
-    "GridSample",
-    [Port("X"), Port("grid")],
-    [Port("Y", follow="X")],
+    schema("GridSample(X: T, grid) -> Y: T", mode="linear", padding_mode="zeros", align_corners=0),
     serial(_infer_grid_sample, _grid_sample, _tap_tables),
-    [
-        Attr("mode", "string", "linear"),
-        Attr("padding_mode", "string", "zeros"),
-        Attr("align_corners", "int", 0),
-    ],
     coordinates=1,
 )
 
@@ -223,17 +216,15 @@ def _roi_align(attrs: Attrs, x: Any, boxes: Any, images: Any, y: Any, held: Any)
 
 
 builtin(
-    "RoiAlign",
-    [Port("X"), Port("rois"), Port("batch_indices")],
-    [Port("Y", follow="X")],
+    schema(
+        "RoiAlign(X: T, rois, batch_indices) -> Y: T",
+        mode="avg",
+        coordinate_transformation_mode="half_pixel",
+        output_height=1,
+        output_width=1,
+        sampling_ratio=0,
+        spatial_scale=1.0,
+    ),
     serial(_infer_roi_align, _roi_align, lambda xs, attrs: [TensorDesc((1,), _wide(xs[0].dtype))]),
-    [
-        Attr("mode", "string", "avg"),
-        Attr("coordinate_transformation_mode", "string", "half_pixel"),
-        Attr("output_height", "int", 1),
-        Attr("output_width", "int", 1),
-        Attr("sampling_ratio", "int", 0),
-        Attr("spatial_scale", "float", 1.0),
-    ],
     coordinates=1,
 )

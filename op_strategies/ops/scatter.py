@@ -9,9 +9,9 @@ from tvm import relax, tirx
 from op_strategies.base.errors import AscendError
 from op_strategies.kernels.ai_cpu import Body, grid, index, require, serial, store
 from op_strategies.lang.index import plain
-from op_strategies.prototype import Attr, Attrs, Port, TensorDesc, Trait, Workload, get_op
+from op_strategies.prototype import Attrs, TensorDesc, Trait, Workload, get_op
 from op_strategies.prototype.opdef import Operands
-from op_strategies.prototype.registry import builtin
+from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.tensors import array_of, constant
 
 _REDUCTIONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -205,29 +205,24 @@ def _scatter_nd(attrs: Attrs, data: Any, indices: Any, updates: Any, result: Any
     ]
 
 
-_AXIS, _REDUCTION = Attr("axis", "int", 0), Attr("reduction", "string", "none")
-_READS = (Port("data"), Port("indices"))
-_WRITES = (*_READS, Port("updates", follow="data"))
-_OUTPUT = [Port("output", follow="data")]
 builtin(
-    "GatherElements",
-    _READS,
-    _OUTPUT,
+    schema("GatherElements(data: T, indices) -> output: T", axis=0),
     serial(_infer_gather_elements, _gather_elements),
-    [_AXIS],
     traits=Trait.MIXES,
 )
-for _type, _attrs, _binding in (
-    ("ScatterElements", [_AXIS, _REDUCTION], serial(_infer_scatter_elements, _scatter_elements)),
-    ("ScatterND", [_REDUCTION], serial(_infer_scatter_nd, _scatter_nd)),
-):
-    builtin(_type, _WRITES, _OUTPUT, _binding, _attrs, traits=Trait.MIXES | Trait.GROWS)
 builtin(
-    "GatherND",
-    _READS,
-    _OUTPUT,
+    schema("ScatterElements(data: T, indices, updates: T) -> output: T", axis=0, reduction="none"),
+    serial(_infer_scatter_elements, _scatter_elements),
+    traits=Trait.MIXES | Trait.GROWS,
+)
+builtin(
+    schema("ScatterND(data: T, indices, updates: T) -> output: T", reduction="none"),
+    serial(_infer_scatter_nd, _scatter_nd),
+    traits=Trait.MIXES | Trait.GROWS,
+)
+builtin(
+    schema("GatherND(data: T, indices) -> output: T", batch_dims=0),
     serial(_infer_gather_nd, _gather_nd),
-    [Attr("batch_dims", "int", 0)],
     expand=_as_gather,
     limits="Constant indices, and no batch_dims.",
     traits=Trait.MIXES,

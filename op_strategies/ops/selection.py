@@ -24,8 +24,8 @@ from op_strategies.kernels.ai_cpu import (
     store,
     when,
 )
-from op_strategies.prototype import Attr, Attrs, Port, TensorDesc, Trait
-from op_strategies.prototype.registry import builtin
+from op_strategies.prototype import Attrs, TensorDesc, Trait
+from op_strategies.prototype.schema import builtin, schema
 
 _COUNT = TensorDesc((1,), "int64")
 _MAX_MERGES = 40  # each doubles the length of the sorted runs
@@ -106,11 +106,8 @@ def _top_k(attrs: Attrs, x: Any, values: Any, indices: Any, *space: Any) -> Body
 
 # Without `k` it sorts the whole axis.
 builtin(
-    "TopK",
-    [Port("X")],
-    [Port("Values", follow="X"), Port("Indices")],
+    schema("TopK(X: T) -> Values: T, Indices", k=int | None, axis=-1, largest=1),
     serial(_infer_top_k, _top_k, lambda xs, attrs: _sorting_space(xs[0].shape[attrs["axis"]])),
-    [Attr("k", "int"), Attr("axis", "int", -1), Attr("largest", "int", 1)],
     traits=Trait.RANKS,
 )
 
@@ -130,9 +127,7 @@ def _non_zero(attrs: Attrs, x: Any, places: Any, count: Any) -> Body:
     return [clear, store(count, [0], 0), grid(x.shape, visit)]
 
 
-builtin(
-    "PaddedNonZero", [Port("X")], [Port("Y"), Port("count")], serial(_infer_non_zero, _non_zero)
-)
+builtin(schema("PaddedNonZero(X) -> Y, count"), serial(_infer_non_zero, _non_zero))
 
 
 def _infer_unique(inputs: Sequence[TensorDesc], attrs: Attrs) -> list[TensorDesc]:
@@ -174,9 +169,7 @@ def _unique(
 
 # The distinct rows in ascending order, as ONNX's Unique describes them.
 builtin(
-    "PaddedUnique",
-    [Port("X")],
-    [Port("indices"), Port("inverse_indices"), Port("counts"), Port("count")],
+    schema("PaddedUnique(X) -> indices, inverse_indices, counts, count"),
     serial(_infer_unique, _unique, lambda inputs, attrs: _sorting_space(inputs[0].shape[0])),
 )
 
@@ -254,20 +247,15 @@ def _suppress(attrs: Attrs, *buffers: Any) -> Body:
 
 
 builtin(
-    "PaddedNonMaxSuppression",
-    [
-        Port("boxes"),
-        Port("scores"),
-        Port("max_output_boxes_per_class"),
-        Port("iou_threshold"),
-        Port("score_threshold"),
-    ],
-    [Port("selected_indices"), Port("count")],
+    schema(
+        "PaddedNonMaxSuppression(boxes, scores, max_output_boxes_per_class, iou_threshold, "
+        "score_threshold) -> selected_indices, count",
+        center_point_box=0,
+    ),
     serial(
         _infer_suppression,
         _suppress,
         lambda inputs, attrs: [TensorDesc((3,), "int64"), *_sorting_space(inputs[1].shape[2])],
     ),
-    [Attr("center_point_box", "int", 0)],
     coordinates=0,
 )

@@ -4,16 +4,15 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 from tvm import relax, te, tirx
 
 from op_strategies.base.errors import AscendError
 from op_strategies.kernels.ai_cpu import Body, grid, index, loop, opaque, serial, store, when
 from op_strategies.lang.index import plain
 from op_strategies.platform.dtypes import itemsize, numpy_dtype
-from op_strategies.prototype import Attr, Attrs, Defined, Node, Port, TensorDesc, Trait
+from op_strategies.prototype import Attrs, Defined, TensorDesc, Trait
 from op_strategies.prototype.onnx_form import renamed
-from op_strategies.prototype.registry import builtin
+from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.tensors import broadcast_shapes
 
 
@@ -43,11 +42,8 @@ def _running(op_type: str, combine: Callable[[Any, Any], Any], neutral: int) -> 
         )
 
     builtin(
-        op_type,
-        [Port("x")],
-        [Port("y", follow="x")],
+        schema(f"{op_type}(x: T) -> y: T", axis=0, exclusive=0, reverse=0),
         serial(_infer_along_axis, code, lambda xs, attrs: [TensorDesc((1,), _wide(xs[0].dtype))]),
-        [Attr(name, "int", 0) for name in ("axis", "exclusive", "reverse")],
         traits=Trait.GROWS,
         needs_fp32="a running total drifts in float16",
     )
@@ -83,17 +79,11 @@ def _log_softmax(attrs: Attrs, x: Any, y: Any, winner: Any, rest: Any) -> Body:
     return grid([size for i, size in enumerate(x.shape) if i != axis], row)
 
 
+_WINNER_AND_REST = [TensorDesc((1,), "int64"), TensorDesc((1,), "float64")]
 # LogSoftmax in float64. TVM's own adds the largest term, 1, to the others, and loses tiny ones.
 builtin(
-    "DoubleLogSoftmax",
-    [Port("input")],
-    [Port("output", follow="input")],
-    serial(
-        _infer_along_axis,
-        _log_softmax,
-        lambda xs, attrs: [TensorDesc((1,), "int64"), TensorDesc((1,), "float64")],
-    ),
-    [Attr("axis", "int", -1)],
+    schema("DoubleLogSoftmax(input: T) -> output: T", axis=-1),
+    serial(_infer_along_axis, _log_softmax, lambda xs, attrs: _WINNER_AND_REST),
 )
 
 
@@ -139,9 +129,7 @@ def _determinant(attrs: Attrs, x: Any, y: Any, matrix: Any, held: Any) -> Body:
 
 
 builtin(
-    "Det",
-    [Port("X")],
-    [Port("Y", follow="X")],
+    schema("Det(X: T) -> Y: T"),
     serial(
         _infer_determinant,
         _determinant,
@@ -190,8 +178,7 @@ for _type, _code, _form in (
     ("FloatMod", _float_mod, renamed("Mod", fmod=1)),
     ("IntegerPow", _integer_power, renamed("Pow")),
 ):
-    _inputs, _outputs = [Port("A"), Port("B", follow="A")], [Port("C", follow="A")]
-    builtin(_type, _inputs, _outputs, serial(_infer_pair, _code), onnx_form=_form)
+    builtin(schema(f"{_type}(A: T, B: T) -> C: T"), serial(_infer_pair, _code), onnx_form=_form)
 
 
 def _infer_bit_cast(inputs: Sequence[TensorDesc], attrs: Attrs) -> TensorDesc:
@@ -210,15 +197,8 @@ def _legalize_bit_cast(bb: relax.BlockBuilder, inputs: Sequence[Any], attrs: Att
     return bb.call_te(bit_cast, *inputs)
 
 
-def _evaluate_bit_cast(node: Node, arrays: Sequence[np.ndarray]) -> np.ndarray:
-    return arrays[0].view(numpy_dtype(node.output.dtype))
-
-
 builtin(
-    "BitCast",
-    [Port("input")],
-    [Port("output")],
+    schema("BitCast(input) -> output", to=str),
     Defined(_infer_bit_cast, _legalize_bit_cast),
-    [Attr("to", "string", required=True)],
-    evaluate=_evaluate_bit_cast,
+    evaluate=lambda node, arrays: arrays[0].view(numpy_dtype(node.output.dtype)),
 )

@@ -1,30 +1,26 @@
 """Slice, with constant bounds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 from tvm import relax, tirx
 
 from op_strategies.kernels.copy.blocked import CHANNELS, has_zeros, keep_blocked, stored_index
-from op_strategies.kernels.copy.copying import LIMITS, add_copy
+from op_strategies.kernels.copy.copying import LIMITS, copy_strategy
 from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.platform.formats import NC1HWC0
-from op_strategies.prototype import Attr, Node, OpStrategy, Port, Stock, Trait, Workload
-from op_strategies.prototype.registry import builtin
+from op_strategies.prototype import Node, Stock, Trait, Workload
+from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.strategy import row_major
 
+_Ints = list[int]
 _BEFORE_FIRST = -(2**63) + 1  # as an end with a negative step: through the first element
 
 
 def _make(
-    data: relax.Expr,
-    starts: Sequence[int],
-    ends: Sequence[int],
-    axes: Sequence[int] | None,
-    steps: Sequence[int] | None,
+    data: relax.Expr, starts: _Ints, ends: _Ints, axes: _Ints | None, steps: _Ints | None
 ) -> relax.Expr:
-    axes = range(len(starts)) if axes is None else axes
+    axes = list(range(len(starts))) if axes is None else axes
     steps = [1] * len(starts) if steps is None else steps
     return relax.op.strided_slice(data, list(axes), list(starts), list(ends), list(steps))
 
@@ -53,10 +49,6 @@ def _slices(node: Node) -> tuple[slice, ...]:
     return tuple(slice(*given.get(axis, [None])) for axis in range(len(node.input(0).shape)))
 
 
-def _evaluate(node: Node, arrays: Sequence[np.ndarray]) -> np.ndarray:
-    return arrays[0][_slices(node)]
-
-
 def _kept(node: Node) -> list[range]:
     return [
         range(size)[part] for size, part in zip(node.input(0).shape, _slices(node), strict=True)
@@ -81,18 +73,16 @@ def _moves(workload: Workload) -> list[Copy]:
 
 
 builtin(
-    "Slice",
-    [Port("data")],
-    [Port("output", follow="data")],
+    schema(
+        "Slice(data: T) -> output: T",
+        starts=_Ints,
+        ends=_Ints,
+        axes=_Ints | None,
+        steps=_Ints | None,
+    ),
     Stock(("relax.strided_slice", "relax.flip"), _make, _read, lambda call: call.args[:1]),
-    [
-        Attr("starts", "list_int", required=True),
-        Attr("ends", "list_int", required=True),
-        Attr("axes", "list_int"),
-        Attr("steps", "list_int"),
-    ],
-    evaluate=_evaluate,
-    strategy=lambda workload: add_copy(OpStrategy(), "slice", _moves, formats=_formats),
+    evaluate=lambda node, arrays: arrays[0][_slices(node)],
+    strategy=copy_strategy(_moves, formats=_formats),
     limits=f"{LIMITS} Constant bounds and steps.",
     traits=Trait.MOVES,
 )

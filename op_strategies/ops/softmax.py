@@ -4,17 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from tvm import relax, tirx
+from tvm import tirx
 
-from op_strategies.kernels.vector.declare import evaluator, stock
+from op_strategies.kernels.vector.declare import evaluator
 from op_strategies.kernels.vector.lines import Recipe, Statistic
 from op_strategies.kernels.vector.scalars import like
 from op_strategies.kernels.vector.sweep import sweep_strategy
 from op_strategies.platform.dtypes import FLOATS
-from op_strategies.prototype import Attr, Cann, Port, Trait, Workload
-from op_strategies.prototype.registry import builtin
-
-_AXIS = [Attr("axis", "int", -1)]
+from op_strategies.prototype import Cann, OpStrategy, Trait, Workload
+from op_strategies.prototype.schema import builtin, schema, stock
 
 
 def _log_softmax(x: np.ndarray, axis: int) -> Any:
@@ -35,49 +33,35 @@ def _softmax(x: np.ndarray, axis: int) -> Any:
     return powers / powers.sum(axis, keepdims=True)
 
 
-def _declare(
-    op_type: str,
-    make: Callable[..., relax.Expr],
-    function: Callable[..., Any],
-    *statistics: Statistic,
-    **fields: Any,
-) -> None:
-    def recipe(workload: Workload) -> Recipe:
-        return Recipe((workload.attrs["axis"] % len(workload.input(0).shape),), statistics)
-
-    builtin(
-        op_type,
-        inputs=[Port("input", FLOATS)],
-        outputs=[Port("output", follow="input")],
-        attrs=_AXIS,
-        binding=stock(make, 1, _AXIS),
-        evaluate=evaluator(function),
-        strategy=sweep_strategy(recipe),
-        **fields,
-    )
+def _strategy(*statistics: Statistic) -> Callable[[Workload], OpStrategy]:
+    return sweep_strategy(lambda w: Recipe((w.attrs["axis"] % len(w.input(0).shape),), statistics))
 
 
-_declare(
-    "Softmax",
-    relax.op.nn.softmax,
-    _softmax,
-    Statistic("max", update=lambda x, peak: tirx.exp(x - peak)),
-    Statistic("sum", finish=lambda total: 1.0 / total, update=tirx.Mul),
+builtin(
+    schema("Softmax(input: T) -> output: T", FLOATS, axis=-1),
+    stock("nn.softmax", axis="axis"),
+    evaluate=evaluator(_softmax),
+    strategy=_strategy(
+        Statistic("max", update=lambda x, peak: tirx.exp(x - peak)),
+        Statistic("sum", finish=lambda total: 1.0 / total, update=tirx.Mul),
+    ),
     traits=Trait.ACCUMULATES | Trait.VANISHES,
     cann=Cann(["SoftmaxV2"]),
 )
-_declare(
-    "LogSoftmax",
-    relax.op.nn.log_softmax,
-    _log_softmax,
-    Statistic("max", update=tirx.Sub),
-    Statistic("sum", term=tirx.exp, finish=tirx.log, update=tirx.Sub),
-    # A sum close to one has lost the digits of a result close to zero. This brings them back.
-    Statistic(
-        "sum",
-        term=_excess,
-        finish=lambda error: tirx.Select(error < 0.5, error, like(error, 0)),
-        update=tirx.Sub,
+builtin(
+    schema("LogSoftmax(input: T) -> output: T", FLOATS, axis=-1),
+    stock("nn.log_softmax", axis="axis"),
+    evaluate=evaluator(_log_softmax),
+    strategy=_strategy(
+        Statistic("max", update=tirx.Sub),
+        Statistic("sum", term=tirx.exp, finish=tirx.log, update=tirx.Sub),
+        # A sum close to one has lost the digits of a result close to zero. This brings them back.
+        Statistic(
+            "sum",
+            term=_excess,
+            finish=lambda error: tirx.Select(error < 0.5, error, like(error, 0)),
+            update=tirx.Sub,
+        ),
     ),
     traits=Trait.ACCUMULATES,
 )

@@ -5,17 +5,14 @@ It is never part of a graph. The code generator puts it between kernels that dis
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from tvm import relax
-
-from op_strategies.kernels.copy.copying import LIMITS, add_copy, movable
+from op_strategies.kernels.copy.copying import LIMITS, copy_strategy, movable
 from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.platform.dtypes import FLOATS, c0
 from op_strategies.platform.formats import NC1HWC0, ND
 from op_strategies.platform.units import round_up
-from op_strategies.prototype import Attrs, Defined, OpStrategy, Port, TensorDesc, Workload
-from op_strategies.prototype.registry import builtin
+from op_strategies.prototype import Defined, TensorDesc, Workload
+from op_strategies.prototype.schema import builtin, schema
 
 
 def _condition(workload: Workload) -> str | None:
@@ -77,21 +74,9 @@ def _moves(workload: Workload) -> list[Copy]:
     return moves
 
 
-def _strategy(workload: Workload) -> OpStrategy:
-    return add_copy(
-        OpStrategy(), "trans_data", _moves, condition=_condition, formats=lambda given: given
-    )
-
-
-def _unchanged(builder: relax.BlockBuilder, inputs: Sequence[Any], attrs: Attrs) -> relax.Expr:
-    return inputs[0]
-
-
 builtin(
-    "TransData",
-    [Port("src")],
-    [Port("dst")],
-    Defined(lambda inputs, attrs: inputs[0], _unchanged),
-    strategy=_strategy,
+    schema("TransData(src) -> dst"),
+    Defined(lambda inputs, attrs: inputs[0], lambda builder, inputs, attrs: inputs[0]),
+    strategy=copy_strategy(_moves, condition=_condition, formats=lambda given: given),
     limits=f"{LIMITS} ND and NC1HWC0; the dtype may change between float types.",
 )

@@ -6,12 +6,12 @@ from typing import Any
 from tvm import relax
 
 from op_strategies.kernels.copy.blocked import CHANNELS
-from op_strategies.kernels.copy.copying import LIMITS, add_copy
+from op_strategies.kernels.copy.copying import LIMITS, copy_strategy
 from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.platform.dtypes import c0
 from op_strategies.platform.formats import NC1HWC0
-from op_strategies.prototype import Attr, Cann, OpStrategy, Port, Stock, Trait, Workload
-from op_strategies.prototype.registry import builtin
+from op_strategies.prototype import Cann, Stock, Trait, Workload
+from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.strategy import row_major
 
 
@@ -38,14 +38,11 @@ def _moves(workload: Workload) -> list[Copy]:
     return [Copy(target, Region.of(data).transposed(perm))]
 
 
-TRANSPOSE = builtin(
-    "Transpose",
-    [Port("data")],
-    [Port("transposed", follow="data")],
+builtin(
+    schema("Transpose(data: T) -> transposed: T", perm=list[int] | None),
     Stock("relax.permute_dims", lambda data, perm: relax.op.permute_dims(data, perm), _read),
-    [Attr("perm", "list_int")],
     evaluate=lambda node, arrays: arrays[0].transpose(node.attrs["perm"]),
-    strategy=lambda workload: add_copy(OpStrategy(), "transpose", _moves, formats=_formats),
+    strategy=copy_strategy(_moves, formats=_formats),
     limits=LIMITS,
     traits=Trait.MOVES,
     cann=Cann(["TransposeD"]),

@@ -4,16 +4,15 @@ An input that ONNX passes as a constant tensor (`shape`, `axes`) is an attribute
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 from tvm import relax
 
 from op_strategies.base.errors import AscendError
-from op_strategies.prototype import Attr, Node, OpDef, Port, Stock, Trait, describe
+from op_strategies.prototype import Stock, Trait, describe
 from op_strategies.prototype.onnx_form import OnnxWriter
-from op_strategies.prototype.registry import builtin
+from op_strategies.prototype.schema import builtin, schema, stock
 from op_strategies.prototype.tensors import describe_type
 
 
@@ -23,22 +22,15 @@ def result_shape(call: relax.Call) -> Mapping[str, Any] | None:
     return {"shape": result.shape} if result is not None and result.is_static else None
 
 
-def _evaluate(node: Node, arrays: Sequence[np.ndarray]) -> np.ndarray:
-    return arrays[0].reshape(node.output.shape)
-
-
-def _view(op_type: str, binding: Stock, attr: Attr, **fields: Any) -> OpDef:
-    return builtin(
-        op_type,
-        [Port("data")],
-        [Port("output", follow="data")],
+def _view(op_type: str, binding: Stock, onnx_form: Any = None, **attrs: Any) -> None:
+    builtin(
+        schema(f"{op_type}(data: T) -> output: T", **attrs),
         binding,
-        [attr],
-        evaluate=_evaluate,
+        evaluate=lambda node, arrays: arrays[0].reshape(node.output.shape),
         is_view=True,
         flops=lambda node: 0,
         traits=Trait.RESHAPE | Trait.MOVES,
-        **fields,
+        onnx_form=onnx_form,
     )
 
 
@@ -56,32 +48,8 @@ def _reshape_form(out: OnnxWriter, x: str) -> str | None:
     return out.op("Reshape", x, out.constant(shape, "int64"), allowzero=1)
 
 
-_view(
-    "Reshape",
-    Stock(
-        ("relax.reshape", "relax.flatten"),
-        lambda data, shape: relax.op.reshape(data, shape),
-        result_shape,
-    ),
-    Attr("shape", "list_int", required=True),
-    onnx_form=_reshape_form,
-)
-_view("Flatten", Stock("relax.nn.batch_flatten", _flatten), Attr("axis", "int", 1))
-_view(
-    "Squeeze",
-    Stock(
-        "relax.squeeze",
-        lambda data, axes: relax.op.squeeze(data, None if axes is None else list(axes)),
-        lambda call: {"axes": call.attrs.axis},
-    ),
-    Attr("axes", "list_int"),
-)
-_view(
-    "Unsqueeze",
-    Stock(
-        "relax.expand_dims",
-        lambda data, axes: relax.op.expand_dims(data, list(axes)),
-        lambda call: {"axes": call.attrs.axis},
-    ),
-    Attr("axes", "list_int", required=True),
-)
+_RESHAPE = Stock(("relax.reshape", "relax.flatten"), relax.op.reshape, result_shape)
+_view("Reshape", _RESHAPE, _reshape_form, shape=list[int])
+_view("Flatten", Stock("relax.nn.batch_flatten", _flatten), axis=1)
+_view("Squeeze", stock("squeeze", axes="axis"), axes=list[int] | None)
+_view("Unsqueeze", stock("expand_dims", axes="axis"), axes=list[int])

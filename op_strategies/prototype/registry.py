@@ -4,8 +4,7 @@ import dataclasses
 import functools
 import os
 import sys
-from collections.abc import Callable
-from typing import Any, ParamSpec, Protocol
+from typing import Any, Protocol
 
 import tvm
 from tvm import relax
@@ -29,7 +28,6 @@ class Catalogue(Protocol):
     def load_vendor_ops(self) -> object: ...
 
 
-_Fields = ParamSpec("_Fields")
 _BY_TYPE: dict[str, OpDef] = {}
 _BY_RELAX_NAME: dict[str, OpDef] = {}
 _STOCK: dict[str, Facts] = {}  # of operators with no prototype, by Relax name and by ONNX type
@@ -70,13 +68,6 @@ def register(op: OpDef) -> OpDef:
         _BY_RELAX_NAME.update(dict.fromkeys(op.binding.install(op), op))
         _BY_TYPE[op.type] = op
     return op
-
-
-def _registering(make: Callable[_Fields, OpDef]) -> Callable[_Fields, OpDef]:
-    return lambda *args, **fields: register(make(*args, **fields))
-
-
-builtin = _registering(OpDef)  # takes the arguments of OpDef, a binding among them
 
 
 def unregister(op: OpDef | str) -> None:

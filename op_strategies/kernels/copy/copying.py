@@ -74,6 +74,11 @@ def add_copy(
     return strategy.add_kernel(kernel, name, **options)
 
 
+def copy_strategy(moves: Callable[[Workload], Moves], **options: Any) -> Callable[..., OpStrategy]:
+    """Of an operator whose one implementation is `moves`."""
+    return lambda workload: add_copy(OpStrategy(), workload.op.kernel_name, moves, **options)
+
+
 def _dtypes(k: KernelBuilder, move: Copy | Fill) -> tuple[str, str]:
     """In which the source is loaded and the target is stored."""
     target = k.outputs[move.target.tensor].desc.dtype

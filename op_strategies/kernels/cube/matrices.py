@@ -10,13 +10,7 @@ from op_strategies.lang.ranges import Range
 from op_strategies.platform import isa
 from op_strategies.platform.dtypes import c0, itemsize
 from op_strategies.platform.soc import Soc
-from op_strategies.platform.units import (
-    BLOCK_BYTES,
-    Layout,
-    Memory,
-    ceil_div,
-    round_up,
-)
+from op_strategies.platform.units import BLOCK_BYTES, Layout, Memory, ceil_div, round_up
 
 STAGING_BYTES = 32768
 

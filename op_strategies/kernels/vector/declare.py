@@ -1,16 +1,16 @@
 """Declares an element-wise operator from one row of a table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from tvm import relax, tirx
+from tvm import tirx
 
 from op_strategies.kernels.vector.pointwise import pointwise_strategy
 from op_strategies.platform.dtypes import numpy_dtype
-from op_strategies.prototype import Attr, Node, OpDef, Port, Stock
+from op_strategies.prototype import Node, OpDef, Trait
 from op_strategies.prototype.binding import Binding
-from op_strategies.prototype.registry import builtin
+from op_strategies.prototype.schema import builtin, schema, stock
 
 
 def evaluator(function: Callable[..., Any]) -> Callable[[Node, Sequence[Any]], np.ndarray]:
@@ -25,37 +25,31 @@ def evaluator(function: Callable[..., Any]) -> Callable[[Node, Sequence[Any]], n
     return evaluate
 
 
-def stock(make: Callable[..., relax.Expr], arity: int, attrs: Sequence[Attr]) -> Stock:
-    """The binding to the operator that `make` calls, whose attributes have the same names."""
-    name = make(*[relax.Var("x")] * arity).op.name
-    return Stock(name, make, lambda call: {a.name: getattr(call.attrs, a.name) for a in attrs})
-
-
 def declare(
     op_type: str,
-    binding: Binding | Callable[..., relax.Expr],
+    binding: Binding | str,
     function: Callable[..., Any],
     formula: Callable[..., tirx.Expr] | None = None,
     dtypes: Sequence[str] = (),
+    traits: Trait = Trait.NONE,
     *,
-    inputs: Sequence[str] = ("X",),
+    inputs: str = "X: T",
     result: str | None = None,
-    attrs: Sequence[Attr] = (),
+    attrs: Mapping[str, Any] = {},
     **fields: Any,
 ) -> OpDef:
     """`function` takes arrays and `formula` scalars, both followed by the attributes by name.
 
-    An operator without a formula stays on the AI CPU. `fields` are those of `OpDef`.
+    `binding` may name an operator in `relax.op` with the same attributes. `inputs` and `attrs` are
+    as for `schema`, and `fields` those of `OpDef`. Without a formula it stays on the AI CPU.
     """
-    first, *others = inputs
+    signature = f"{op_type}({inputs}) -> Y: {'U' if result else 'T'}"
     return builtin(
-        op_type,
-        inputs=[Port(first, dtypes), *(Port(name, follow=first) for name in others)],
-        outputs=[Port("Y", (result,) * len(dtypes)) if result else Port("Y", follow=first)],
-        attrs=attrs,
-        binding=binding if isinstance(binding, Binding) else stock(binding, len(inputs), attrs),
+        schema(signature, dtypes, [result] * len(dtypes) if result else (), **attrs),
+        stock(binding, **{name: name for name in attrs}) if isinstance(binding, str) else binding,
         evaluate=evaluator(function),
         formula=formula and (lambda attrs, *scalars: formula(*scalars, **attrs)),
         strategy=pointwise_strategy if formula else None,
+        traits=traits,
         **fields,
     )

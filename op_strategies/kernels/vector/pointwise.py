@@ -12,12 +12,7 @@ from op_strategies.kernels.vector.broadcast import Shape, aligned, merge, span_o
 from op_strategies.kernels.vector.formula import Formula, Inexpressible, Span, extent, tile_bytes
 from op_strategies.kernels.vector.intrinsics import CHANNELS
 from op_strategies.kernels.vector.scalars import literal
-from op_strategies.kernels.vector.sizing import (
-    cores_for,
-    largest,
-    shared_out,
-    worthwhile_cores,
-)
+from op_strategies.kernels.vector.sizing import cores_for, largest, shared_out, worthwhile_cores
 from op_strategies.kernels.vector.translate import check_dtype
 from op_strategies.lang.schedule import bind, double_buffer, split, verbatim
 from op_strategies.platform import isa
