@@ -12,6 +12,7 @@ MAY_IMPORT_BY_NAME = {
     "op_strategies/__init__.py": "`import tvm` loads it, so its public names wait until asked for",
     "tvm_ascend/__init__.py": "the same",
     "op_strategies/catalogue.py": "a new file in ops/ needs no entry in a list",
+    "tvm_ascend/frontend/converters/__init__.py": "nor does a new file of converters",
     "tvm_ascend/hooks/relay.py": "it is the importer of tvm.relay",
 }
 

@@ -16,7 +16,7 @@ from relay_passes.custom import Graph
 from relay_passes.ir.names import input_names
 from tvm_ascend import es
 from tvm_ascend.es.graph_file import is_graph_file
-from tvm_ascend.frontend import OnnxModel
+from tvm_ascend.frontend.model import MAX_TRIPS, OnnxModel
 from tvm_ascend.prepare.entry import ENTRY, inputs_of, outputs_of, with_entry
 from tvm_ascend.runtime.signature import Input
 
@@ -53,12 +53,11 @@ def open_source(model: Any, soc: Soc, max_trips: int | None = None) -> Source:
 
 
 def _onnx_source(model: OnnxModel, soc: Soc, max_trips: int | None) -> Source:
-    limits: dict[str, Any] = {"memory_bytes": soc.memory_bytes}
-    limits |= {} if max_trips is None else {"max_trips": max_trips}
+    trips = MAX_TRIPS if max_trips is None else max_trips
     return Source(
         tuple(Input(v.name, v.dtype, v.shape, v.name in model.shape_inputs) for v in model.inputs),
         tuple(value.name for value in model.outputs),
-        lambda shapes, values: model.to_relax(shapes, values, **limits),
+        lambda shapes, values: model.to_relax(shapes, values, trips, soc.memory_bytes),
     )
 
 

@@ -13,17 +13,17 @@ from onnx import helper, numpy_helper
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import TensorDesc, find_op
+from op_strategies.prototype.onnx_form import NoForm, OnnxWriter
+from op_strategies.prototype.registry import facts_of_type
 from relay_passes.ir.identity import CALL, CONSTANT, DATA, NET_OUTPUT
 from relay_passes.ir.opaque import Opaque
 from relay_passes.ir.views import GraphView, Node, Tensor
-from relay_passes.onnx.forms import bias_of, write_form
-from relay_passes.onnx.opsets import NoForm, restate
-from relay_passes.onnx.originals import WEIGHT, Original, graphs_in, subgraphs_of
-from relay_passes.onnx.schemas import attribute_proto, element_type, schema_of
+from relay_passes.onnx.opsets import restate
+from relay_passes.onnx.originals import WEIGHT, Original, nodes_in, subgraphs_of
+from relay_passes.onnx.schemas import OPTIONAL, attribute_proto, element_type, schema_of
 
 OPSET = 20  # in which the prototypes and their forms are written
 _OWN_DOMAIN = "ascend"  # in a picture, of prototypes that ONNX lacks
-_OPTIONAL = onnx.defs.OpSchema.FormalParameterOption.Optional
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def draft_model(
     """`graph` is as it was read from a module. `weight_names` is by Relax constant."""
     writer = _Standard(opset, originals, weight_names or {})
     model = writer.model(graph)
-    read = {name for g in graphs_in(model.graph) for node in g.node for name in node.input}
+    read = {name for node in nodes_in(model.graph) for name in node.input}
     weights = {name: array for name, array in writer.weights.items() if name in read}
     return Draft(model, weights, writer.makers, writer.lacking)
 
@@ -183,13 +183,9 @@ class _Picture(_Writer):
         self._opsets.setdefault(domain, 1)
         inputs, outputs = list(map(self.name, node.inputs)), list(map(self.name, node.outputs))
         graph = self._protos[-1]
-        proto = graph.node.add(
-            op_type=node.op_type,
-            input=inputs,
-            output=outputs,
-            name=node.name,
-            domain=domain or None,
-        )
+        proto = graph.node.add(op_type=node.op_type, input=inputs, output=outputs, name=node.name)
+        if domain:
+            proto.domain = domain
         if self._details:
             shown = {**node.attrs, "source_nodes": node.source_nodes or None}
             proto.attribute.extend(
@@ -212,7 +208,7 @@ def _any_attribute(name: str, value: Any) -> onnx.AttributeProto:
         return attribute_proto(name, str(value))
 
 
-class _Standard(_Writer):
+class _Standard(_Writer, OnnxWriter):
     """A node becomes the ONNX operator of its type, or what its `onnx_form` writes."""
 
     def __init__(
@@ -226,7 +222,7 @@ class _Standard(_Writer):
         self._node_names = _Names()
         self._writing: Node
         self._absorbed: set[Node] = set()
-        self._descs: dict[str, TensorDesc | None] = {}
+        self.descs: dict[str, TensorDesc | None] = {}
         self._unreadable: dict[int, str] = {}
 
     def model(self, root: GraphView) -> onnx.ModelProto:
@@ -235,11 +231,13 @@ class _Standard(_Writer):
                 self._node_names.fresh(node.name)
         return super().model(root)
 
-    def desc(self, name: str) -> TensorDesc | None:
-        return self._descs.get(name)
+    def desc(self, port: int = 0) -> TensorDesc:
+        if (tensor := self._writing.inputs[port]) is None or tensor.desc is None:
+            raise NoForm("the type of an input is unknown")
+        return tensor.desc
 
-    def value(self, name: str) -> np.ndarray | None:
-        return self.weights.get(name)
+    def cast(self, x: str, dtype: str) -> str:
+        return self.op("Cast", x, to=element_type(dtype))
 
     def constant(self, value: Any, dtype: str) -> str:
         name = self.fresh(f"{self._writing.name}/constant")
@@ -285,7 +283,7 @@ class _Standard(_Writer):
         if node in self._absorbed:
             return
         self._writing, inputs = node, list(map(self.name, node.inputs))
-        self._descs.update((name, t.desc) for name, t in zip(inputs, node.inputs, strict=True) if t)
+        self.descs.update((name, t.desc) for name, t in zip(inputs, node.inputs, strict=True) if t)
         try:
             if node._identity.opaque is None:
                 self._converted(node, inputs)
@@ -298,12 +296,14 @@ class _Standard(_Writer):
 
     def _converted(self, node: Node, inputs: list[str]) -> None:
         nodes, count = self._protos[-1].node, len(self._protos[-1].node)
-        if (found := bias_of(node)) is not None:
+        if (found := _bias_of(node)) is not None:
             add, bias = found
             self._absorbed.add(add)
             self._names[node.outputs[0]] = self.name(add.outputs[0])
             inputs.append(self.constant(bias, bias.dtype.name))
-        if (result := write_form(self, node, inputs)) is None:
+        self.op_type, self.attrs = node.op_type, node.attrs
+        form = facts_of_type(node.op_type).onnx_form
+        if form is None or (result := form(self, *inputs)) is None:
             return self._plain(node, inputs)
         if any(tensor.consumers for tensor in node.outputs[1:]):
             raise NoForm("only its first output has one")
@@ -336,7 +336,7 @@ class _Standard(_Writer):
         own = len(inputs) - len(original.captures)
         schema = schema_of(node.op_type, opaque.opset, node.domain)
         ports = schema.outputs if schema else ()
-        optional = {index for index, port in enumerate(ports) if port.option == _OPTIONAL}
+        optional = {index for index, port in enumerate(ports) if port.option == OPTIONAL}
         outputs = [
             "" if t.index in optional and not (t._name or t.consumers) else self.name(t)
             for t in node.outputs
@@ -415,3 +415,20 @@ class _Standard(_Writer):
             dtype = str(node.outputs[0].dtype) if follows_data else "int64"
             inputs += [""] * (index + 1 - len(inputs))
             inputs[index] = self.constant([value] if port.name == "K" else value, dtype)
+
+
+def _bias_of(conv: Node) -> tuple[Node, np.ndarray] | None:
+    """The Add that is a convolution's bias, and its vector, which the standard has as an input."""
+    if conv.op_type not in ("Conv", "ConvTranspose") or conv.attrs.get("layouts"):
+        return None
+    (result,) = conv.outputs
+    if len(conv.inputs) != 2 or len(result.consumers) != 1 or result.shape is None:
+        return None
+    add, port = result.consumers[0]
+    if add.op_type != "Add" or add.graph is not conv.graph:
+        return None
+    addend = add.inputs[1 - port]
+    if addend is None or (bias := addend.constant) is None:
+        return None
+    per_channel = (result.shape[1], *[1] * (len(result.shape) - 2))
+    return (add, bias.reshape(-1)) if bias.shape in (per_channel, (1, *per_channel)) else None

@@ -11,7 +11,7 @@ from onnx import helper
 
 from op_strategies.prototype import TensorDesc
 from op_strategies.prototype.onnx_form import NoForm
-from relay_passes.onnx.schemas import attribute_proto, element_type, schema_of
+from relay_passes.onnx.schemas import attribute_proto, schema_of, type_string
 
 # The opsets in which an operator's meaning changed in a way that its schema does not show.
 _REDEFINED = {
@@ -36,9 +36,8 @@ _AS_ATTRIBUTE = {"K": "k", "constant_value": "value"}
 class Tensors(Protocol):
     """What is known of the tensors around a node, by name."""
 
-    def desc(self, name: str) -> TensorDesc | None: ...
-
-    def value(self, name: str) -> np.ndarray | None: ...
+    descs: dict[str, TensorDesc | None]
+    weights: dict[str, np.ndarray]
 
     def constant(self, value: Any, dtype: str) -> str: ...
 
@@ -64,12 +63,8 @@ def restate(node: onnx.NodeProto, source: int, target: int, tensors: Tensors) ->
             raise NoForm(f"opset {target} has no {attribute.name} {attribute.s.decode()}")
     for index, name in enumerate(node.input):
         allowed = new.inputs[min(index, len(new.inputs) - 1)].types if new.inputs else ()
-        if (desc := tensors.desc(name)) and _type_string(desc.dtype) not in allowed:
+        if (desc := tensors.descs.get(name)) and type_string(desc.dtype) not in allowed:
             raise NoForm(f"in opset {target}, {node.op_type} takes no {desc.dtype}")
-
-
-def _type_string(dtype: str) -> str:
-    return f"tensor({onnx.TensorProto.DataType.Name(element_type(dtype)).lower()})"
 
 
 def _get(node: onnx.NodeProto, name: str, default: Any = None) -> Any:
@@ -88,7 +83,7 @@ def _follow_meaning(node: onnx.NodeProto, source: int, target: int, tensors: Ten
     def crosses(opset: int) -> bool:
         return (source < opset) != (target < opset)
 
-    data = tensors.desc(node.input[0]) if node.input else None
+    data = tensors.descs.get(node.input[0]) if node.input else None
     rank = len(data.shape) if data else None
     differs = crosses(_REDEFINED.get(node.op_type, 0))
     match node.op_type:
@@ -123,7 +118,7 @@ def _move_inputs(node: onnx.NodeProto, old: Any, new: Any, tensors: Tensors) -> 
     """Turn the inputs that `new` lacks into attributes."""
     count = min(new.max_input, len(node.input))
     for port, name in zip(old.inputs[count:], node.input[count:], strict=False):
-        key, value = _AS_ATTRIBUTE.get(port.name, port.name), tensors.value(name)
+        key, value = _AS_ATTRIBUTE.get(port.name, port.name), tensors.weights.get(name)
         if not name or (key == "steps" and value is not None and (value == 1).all()):
             continue
         if key not in new.attributes or value is None:
@@ -136,24 +131,18 @@ def _move_inputs(node: onnx.NodeProto, old: Any, new: Any, tensors: Tensors) -> 
 def _move_attributes(node: onnx.NodeProto, old: Any, new: Any, tensors: Tensors) -> None:
     """Turn the attributes that `new` lacks into inputs, or drop those that say nothing."""
     ports = {_AS_ATTRIBUTE.get(port.name, port.name): n for n, port in enumerate(new.inputs)}
+    given = ((name, attr.default_value) for name, attr in old.attributes.items())
+    defaults = {name: helper.get_attribute_value(value) for name, value in given if value.type}
     for key in [a.name for a in node.attribute if a.name not in new.attributes]:
         value = _get(node, key)
-        default = old.attributes[key].default_value if key in old.attributes else None
         if key in ports:
             dtype = "float32" if np.asarray(value).dtype.kind == "f" else "int64"
             if new.inputs[ports[key]].type_str == new.inputs[0].type_str:
-                if (data := tensors.desc(node.input[0])) is None:
+                if (data := tensors.descs.get(node.input[0])) is None:
                     raise NoForm("the type of its input is unknown")
                 dtype = data.dtype
             node.input.extend([""] * (ports[key] + 1 - len(node.input)))
             node.input[ports[key]] = tensors.constant([value] if key == "k" else value, dtype)
-        elif not (
-            (key == "dilations" and set(value) == {1})
-            or (
-                default is not None
-                and default.type
-                and value == helper.get_attribute_value(default)
-            )
-        ):
+        elif value != defaults.get(key) and not (key == "dilations" and set(value) == {1}):
             raise NoForm(f"its attribute {key} has no place in the opset")
         _set(node, key, None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import onnx
 
@@ -24,8 +25,13 @@ def subgraphs_of(node: onnx.NodeProto) -> list[onnx.GraphProto]:
     return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
 
 
-def graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    yield graph
-    for node in graph.node:
-        for subgraph in subgraphs_of(node):
-            yield from graphs_in(subgraph)
+def graphs_in(*roots: Any) -> Iterator[onnx.GraphProto]:
+    """These graphs or functions, each followed by its subgraphs at any depth."""
+    for root in roots:
+        yield root
+        for node in root.node:
+            yield from graphs_in(*subgraphs_of(node))
+
+
+def nodes_in(root: onnx.GraphProto | onnx.FunctionProto) -> list[onnx.NodeProto]:
+    return [node for graph in graphs_in(root) for node in graph.node]

@@ -15,6 +15,8 @@ from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import TensorDesc, array_of, describe
 from relay_passes.ir.opaque import Opaque, unknown_type
 
+OPTIONAL = onnx.defs.OpSchema.FormalParameterOption.Optional
+INVALID = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
 _DECIDES_SHAPES = 64  # constants of up to this many elements may decide a shape
 
 
@@ -34,6 +36,12 @@ def element_type(dtype: str) -> int:
 
 def dtype_name(element: int) -> str:
     return helper.tensor_dtype_to_np_dtype(element).name
+
+
+@functools.cache
+def type_string(dtype: str) -> str:
+    """As a schema lists the types that an input may have."""
+    return f"tensor({onnx.TensorProto.DataType.Name(element_type(dtype)).lower()})"
 
 
 def type_proto(desc: TensorDesc) -> onnx.TypeProto:
@@ -80,7 +88,7 @@ def infer_types(
     types = {name: type_proto(desc) for name, desc in descs.items()}
     try:
         found = onnx.shape_inference.infer_node_outputs(schema, proto, types, values)
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+    except INVALID as error:
         raise AscendError(str(error)) from error
     symbols = {str(s): s for desc in descs.values() for s in desc.shape if not isinstance(s, int)}
     return [_relax_type(found.get(name), symbols) for name in proto.output]

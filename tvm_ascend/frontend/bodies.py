@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
-from relay_passes.onnx.schemas import element_type
+from relay_passes.onnx.schemas import attribute_proto, type_proto
 from tvm_ascend.frontend.graph import Function, Graph, GraphReader, Node
 from tvm_ascend.frontend.table import defaults_of
 from tvm_ascend.frontend.tensor import Tensor
@@ -28,10 +27,13 @@ def body_of(
     if fixed:
         serialized = schema.get_function_with_opset_version(version)
     else:
+        if any(isinstance(value, Graph) for value in attrs.values()):
+            raise Unsupported("Operators with a subgraph of this kind are not supported.")
+        call = helper.make_node(node.type, node.inputs, node.outputs, domain=node.domain)
+        call.attribute.extend(attribute_proto(*item, schema) for item in attrs.items())
+        types = [type_proto(x.desc) if isinstance(x, Tensor) else onnx.TypeProto() for x in inputs]
         serialized = schema.get_context_dependent_function_with_opset_version(
-            version,
-            node_proto(schema, node, attrs).SerializeToString(),
-            [type_proto(value).SerializeToString() for value in inputs],
+            version, call.SerializeToString(), [ty.SerializeToString() for ty in types]
         )
     proto = onnx.FunctionProto.FromString(serialized)
     if not proto.node:
@@ -41,21 +43,3 @@ def body_of(
     proto.output[:] = [name if name in written else "" for name in proto.output]
     function = GraphReader().function(proto)
     return Function(function.body, {node.domain: version, **function.opsets}, defaults_of(schema))
-
-
-def node_proto(schema: Any, node: Node, attrs: Mapping[str, Any]) -> onnx.NodeProto:
-    proto = helper.make_node(node.type, node.inputs, node.outputs, domain=node.domain)
-    for name, value in attrs.items():
-        if isinstance(value, Graph):
-            raise Unsupported("Operators with a subgraph of this kind are not supported.")
-        value = numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
-        kind: Any = int(schema.attributes[name].type)
-        proto.attribute.append(helper.make_attribute(name, value, attr_type=kind))
-    return proto
-
-
-def type_proto(value: Any) -> onnx.TypeProto:
-    if not isinstance(value, Tensor):
-        return onnx.TypeProto()
-    sizes = [size if isinstance(size, int) else None for size in value.shape]
-    return helper.make_tensor_type_proto(element_type(value.dtype), sizes)

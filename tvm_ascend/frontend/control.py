@@ -15,19 +15,8 @@ from tvm import relax, tirx
 from op_strategies.base.errors import AscendError, InternalError
 from tvm_ascend.frontend.builder import current
 from tvm_ascend.frontend.sizes import known
-from tvm_ascend.frontend.tensor import (
-    Size,
-    Tensor,
-    concat,
-    fields,
-    from_sizes,
-    full,
-    is_static,
-    op,
-    same,
-    stack,
-    tensor,
-)
+from tvm_ascend.frontend.symbolic import Size, is_static, same
+from tvm_ascend.frontend.tensor import Tensor, concat, fields, from_sizes, full, op, stack, tensor
 from tvm_ascend.frontend.weights import Unsupported
 
 # A loop with a fixed number of trips is written out if that takes no more calls than this.

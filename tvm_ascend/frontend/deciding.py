@@ -43,7 +43,7 @@ def _visit(
     sources.update(dict.fromkeys((*graph.constants, ""), frozenset()))
     for node in graph.nodes:
         given = [sources[name] for name in node.inputs]
-        if function := functions.get((node.domain, node.type, node.overload)):
+        if function := functions.get(node.key):
             inner = _bound(function.body, given)
             yield from _visit(function.body, inner, functions)
             results = (inner[spec.name] for spec in function.body.outputs)

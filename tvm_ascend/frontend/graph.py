@@ -1,5 +1,6 @@
 """An ONNX model as plain Python objects: named, sorted, checked, and free of protobuf."""
 
+import graphlib
 import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,6 +17,7 @@ from op_strategies.prototype import array_of
 from tvm_ascend.frontend.weights import Unreadable, dtype_name, read_tensor
 
 MAX_DEPTH = 24  # of subgraphs within subgraphs, and of functions that call functions
+FunctionKey = tuple[str, str, str]  # domain, type, overload
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,10 @@ class Node:
     overload: str = ""
 
     @property
+    def key(self) -> FunctionKey:
+        return self.domain, self.type, self.overload
+
+    @property
     def subgraphs(self) -> list["Graph"]:
         return [value for value in self.attrs.values() if isinstance(value, Graph)]
 
@@ -61,8 +67,8 @@ class Node:
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    nodes: tuple[Node, ...]  # those that an output needs, each after the ones it reads
-    unused: tuple[Node, ...]
+    nodes: Sequence[Node]  # those that an output needs, each after the ones it reads
+    unused: Sequence[Node]
     inputs: tuple[ValueSpec, ...]
     outputs: tuple[ValueSpec, ...]
     constants: Mapping[str, relax.Expr | Unreadable]
@@ -81,9 +87,6 @@ class Function:
     body: Graph
     opsets: Mapping[str, int]
     defaults: Mapping[str, Any]
-
-
-FunctionKey = tuple[str, str, str]  # domain, type, overload
 
 
 def read_opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
@@ -139,14 +142,14 @@ class GraphReader:
         }
         for sparse in proto.sparse_initializer:
             constants[text_of(sparse.values.name)] = read_tensor(sparse, self._model_file)
-        inputs = [spec for spec in map(_spec, proto.input) if spec.name not in constants]
-        outputs = [_spec(info) for info in proto.output]
+        inputs = tuple(spec for spec in map(_spec, proto.input) if spec.name not in constants)
+        outputs = tuple(map(_spec, proto.output))
         declared = {spec.name: spec for spec in (*map(_spec, proto.value_info), *outputs)}
         return _arrange(self._nodes(proto.node, depth), inputs, outputs, constants, declared)
 
     def function(self, proto: onnx.FunctionProto) -> Function:
         inputs, outputs = (
-            [ValueSpec(name, "", None) for name in _texts(names)]
+            tuple(ValueSpec(name, "", None) for name in _texts(names))
             for names in (proto.input, proto.output)
         )
         body = _arrange(self._nodes(proto.node, 0), inputs, outputs, {}, {})
@@ -203,8 +206,8 @@ class GraphReader:
 
 def _arrange(
     nodes: Sequence[Node],
-    inputs: Sequence[ValueSpec],
-    outputs: Sequence[ValueSpec],
+    inputs: tuple[ValueSpec, ...],
+    outputs: tuple[ValueSpec, ...],
     constants: Mapping[str, relax.Expr | Unreadable],
     declared: Mapping[str, ValueSpec],
 ) -> Graph:
@@ -226,39 +229,23 @@ def _arrange(
         else:
             unused.append(node)
     captures = tuple(name for name in needed if name not in producers and name not in given)
-    return Graph(
-        tuple(reversed(used)),
-        tuple(reversed(unused)),
-        tuple(inputs),
-        tuple(outputs),
-        constants,
-        declared,
-        captures,
-    )
+    return Graph(used[::-1], unused[::-1], inputs, outputs, constants, declared, captures)
 
 
 def _sorted(nodes: Sequence[Node], producers: Mapping[str, int]) -> list[Node]:
     """In the file's order as far as that is a possible one."""
-    waiting = [{producers[name] for name in node.reads if name in producers} for node in nodes]
-    readers = defaultdict(list)
-    for index, sources in enumerate(waiting):
-        for source in sources:
-            readers[source].append(index)
-    ready = [index for index, sources in enumerate(waiting) if not sources]
-    order = []
-    while ready:
-        done = heapq.heappop(ready)
-        order.append(nodes[done])
-        for reader in readers[done]:
-            waiting[reader].remove(done)
-            if not waiting[reader]:
-                heapq.heappush(ready, reader)
-    if len(order) < len(nodes):
-        index, seen = next(i for i, sources in enumerate(waiting) if sources), set()
-        while index not in seen:
-            seen.add(index)
-            index = min(waiting[index])
-        raise AscendError(
-            f"The graph has a cycle: node {nodes[index].name!r} needs its own result."
-        )
+    sorter = graphlib.TopologicalSorter[int]()
+    for index, node in enumerate(nodes):
+        sorter.add(index, *(producers[name] for name in node.reads if name in producers))
+    try:
+        sorter.prepare()
+    except graphlib.CycleError as error:
+        name = nodes[min(error.args[1])].name
+        raise AscendError(f"The graph has a cycle: node {name!r} needs its own result.") from None
+    ready, order = list[int](), []
+    while sorter.is_active():
+        for index in sorter.get_ready():
+            heapq.heappush(ready, index)
+        sorter.done(first := heapq.heappop(ready))
+        order.append(nodes[first])
     return order

@@ -15,8 +15,8 @@ from op_strategies.prototype import Trait, find_op, read_call
 from op_strategies.prototype.registry import facts_of_type
 from relay_passes.ir.opaque import Opaque, opaque_call, unknown_type
 from relay_passes.ir.terms import same_type
-from relay_passes.onnx.originals import WEIGHT, Original, graphs_in
-from relay_passes.onnx.schemas import infer_types, schema_of
+from relay_passes.onnx.originals import WEIGHT, Original, nodes_in
+from relay_passes.onnx.schemas import schema_of
 from tvm_ascend.frontend.builder import Binding
 from tvm_ascend.frontend.custom import converter_for
 from tvm_ascend.frontend.graph import Graph, Node, ValueSpec, text_of
@@ -24,6 +24,7 @@ from tvm_ascend.frontend.model import OnnxModel
 from tvm_ascend.frontend.sizes import known
 from tvm_ascend.frontend.table import CONVERTERS
 from tvm_ascend.frontend.tensor import Tensor, Untyped, fields, typed
+from tvm_ascend.frontend.validation import inferred_types
 from tvm_ascend.frontend.walk import Frame, Value, Walk, operands_of
 from tvm_ascend.frontend.weights import Unreadable
 
@@ -95,10 +96,8 @@ class TypeSurvey(Walk):
         self._note(graph, inputs)
         return super().graph(graph, inputs, outer)
 
-    def _convert(
-        self, node: Node, inputs: list[Value], attrs: dict[str, Any], frame: Frame
-    ) -> list[Value] | None:
-        if (results := super()._convert(node, inputs, attrs, frame)) and frame.is_users:
+    def _convert(self, node: Node, frame: Frame) -> list[Value] | None:
+        if (results := super()._convert(node, frame)) and frame.is_users:
             self._note(frame.prefix + node.name, results)
         return results
 
@@ -153,8 +152,7 @@ class KeepingWalk(Walk):
         return super().graph(graph, inputs, outer)
 
     def _results(self, node: Node, frame: Frame, declared: Mapping[str, ValueSpec]) -> list[Value]:
-        is_call = (node.domain, node.type, node.overload) in self.functions
-        if is_call or (frame.is_nested and not frame.is_users):
+        if node.key in self.functions or (frame.is_nested and not frame.is_users):
             return super()._results(node, frame, declared)
         inputs, attrs = operands_of(node, frame)
         if (branch := _decided_branch(node, inputs, attrs)) is not None:
@@ -170,7 +168,7 @@ class KeepingWalk(Walk):
             choice = is_unsure = node.type == "ConvTranspose"
         if (choice is not True or types is None) and all(map(_is_static, reads)):
             since, count = builder.count, len(builder.steps)
-            if (results := self._tried(node, inputs, attrs, frame)) is not None:
+            if (results := self._tried(node, frame)) is not None:
                 wanted = [r for r, output in zip(results, node.outputs, strict=False) if output]
                 made = (builder.step_of(r.expr) for r in wanted if isinstance(r, Tensor))
                 steps = builder.ancestors(made, since)
@@ -213,19 +211,16 @@ class KeepingWalk(Walk):
         if node.type in _RECURRENT:
             return True
         # Few runtimes have more than the basic operators in bfloat16.
-        return (
-            False if any(isinstance(x, Tensor) and x.dtype == "bfloat16" for x in inputs) else None
-        )
+        is_bfloat16 = any(isinstance(x, Tensor) and x.dtype == "bfloat16" for x in inputs)
+        return False if is_bfloat16 else None
 
     def _is_open(self, node: Node, frame: Frame) -> bool:
         """Whether the passes are to work on the node's subgraphs."""
         return not self.keeping.choices.get(frame.prefix + node.name, not self.keeping.narrows)
 
-    def _tried(
-        self, node: Node, inputs: list[Value], attrs: dict[str, Any], frame: Frame
-    ) -> list[Value] | None:
+    def _tried(self, node: Node, frame: Frame) -> list[Value] | None:
         try:
-            return self._converted(node, inputs, attrs, frame)
+            return self._converted(node, frame)
         except InternalError:
             raise
         except AscendError:  # ATC may know it; and the checker sees to an invalid one
@@ -327,12 +322,10 @@ def _is_disputed(node: Node, frame: Frame, types: Sequence[tvm.ir.Type]) -> bool
     As it came, such a node would contradict the sizes that follow it in the file.
     """
     inputs, attrs = operands_of(node, frame)
-    if node.subgraphs or not all(x is None or _is_static(x) for x in inputs):
+    if not all(x is None or _is_static(x) for x in inputs):
         return False
-    opaque = Opaque(node.type, node.domain, frame.opsets.get(node.domain), attrs)
-    exprs = [x.expr if isinstance(x, Tensor) else None for x in inputs]
     try:
-        inferred = infer_types(opaque, exprs, len(node.outputs)) or ()
+        inferred = inferred_types(node, frame.opsets.get(node.domain), inputs, attrs)
     except AscendError:
         return True
     pairs = zip(types, inferred, strict=False)
@@ -365,7 +358,7 @@ def _resolved(attribute: onnx.AttributeProto, frame: Frame) -> onnx.AttributePro
     if not frame.prefix:
         return attribute
     copy = onnx.AttributeProto.FromString(attribute.SerializeToString())
-    for node in (node for graph in graphs_in(copy.g) for node in graph.node):
+    for node in nodes_in(copy.g):
         node.name = frame.prefix + node.name
         for inner in [each for each in node.attribute if each.ref_attr_name]:
             if (value := frame.attrs.get(inner.ref_attr_name)) is not None:

@@ -15,16 +15,12 @@ from op_strategies.platform.dtypes import numpy_dtype
 from relay_passes.ir.names import with_folded, with_names
 from tvm_ascend.frontend.builder import Builder
 from tvm_ascend.frontend.deciding import shape_inputs
-from tvm_ascend.frontend.graph import (
-    GraphReader,
-    ValueSpec,
-    read_opsets,
-)
+from tvm_ascend.frontend.graph import GraphReader, ValueSpec, read_opsets
 from tvm_ascend.frontend.reading import check_extent, check_header, parse_model
 from tvm_ascend.frontend.tensor import Tensor, Untyped, tensor
 from tvm_ascend.frontend.walk import Frame, Value, new_walk
 from tvm_ascend.frontend.weights import DTYPES, Unreadable, check_size
-from tvm_ascend.runtime.signature import free_dimension, refuse_unknown_names, show_shape
+from tvm_ascend.runtime.signature import Input, free_dimension, refuse_unknown_names, show_shape
 
 MAX_TRIPS = 1_000_000
 
@@ -46,10 +42,8 @@ class OnnxModel:
         check_header(proto, self._opsets)
         self.graph = GraphReader(model_file).graph(proto.graph, weights)
         self.functions = {
-            (function.domain, function.name, function.overload): GraphReader(model_file).function(
-                function
-            )
-            for function in proto.functions
+            (f.domain, f.name, f.overload): GraphReader(model_file).function(f)
+            for f in proto.functions
         }
         if self.graph.captures:
             raise AscendError(f"The graph reads {self.graph.captures[0]!r}, which nothing defines.")
@@ -143,10 +137,7 @@ def _bound_shape(spec: ValueSpec, given: Sequence[int] | None) -> tuple[int, ...
     ):
         raise AscendError(f"The shape of input {spec.name!r} must be a list of sizes, not {given}.")
     shape = tuple(map(int, given))
-    if spec.shape is not None and (
-        len(shape) != len(spec.shape)
-        or any(isinstance(a, int) and a != b for a, b in zip(spec.shape, shape, strict=True))
-    ):
+    if spec.shape is not None and not Input(spec.name, spec.dtype, spec.shape).fits(shape):
         raise AscendError(
             f"Input {spec.name!r} has the shape {show_shape(spec.shape)}, not {shape}."
         )

@@ -1,5 +1,6 @@
 """Reads an ONNX file, and refuses one that is damaged, too old, too new or too large."""
 
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -66,29 +67,22 @@ def _changed_by_oldest(op_type: str, opset: int) -> bool:
 
 
 def check_extent(graph: Graph, functions: Mapping[FunctionKey, Function]) -> None:
-    _Extent(functions).of(graph, 0)
+    """Refuse a model that is too deep or too large once its functions are written out."""
 
-
-class _Extent:
-    """Counts the nodes of a graph with its functions written out, within the limits."""
-
-    def __init__(self, functions: Mapping[FunctionKey, Function]) -> None:
-        self._functions = functions
-        self._known: dict[tuple[Graph, int], int] = {}
-
-    def of(self, graph: Graph, depth: int) -> int:
+    @functools.cache
+    def count_nodes(graph: Graph, depth: int) -> int:
         if depth > MAX_DEPTH:
             raise AscendError(
                 f"The model nests functions and subgraphs more than {MAX_DEPTH} deep, or a "
                 "function calls itself."
             )
-        if (graph, depth) not in self._known:
-            count = len(graph.nodes)
-            for node in graph.nodes:
-                function = self._functions.get((node.domain, node.type, node.overload))
-                inner = [*node.subgraphs, *([function.body] if function else [])]
-                count += sum(self.of(body, depth + 1) for body in inner)
-            if count > MAX_NODES:
-                raise AscendError(f"The model has more than {MAX_NODES:,} nodes.")
-            self._known[graph, depth] = count
-        return self._known[graph, depth]
+        count = len(graph.nodes)
+        for node in graph.nodes:
+            called = [functions[node.key].body] if node.key in functions else []
+            count += sum(count_nodes(body, depth + 1) for body in (*node.subgraphs, *called))
+        if count > MAX_NODES:
+            raise AscendError(f"The model has more than {MAX_NODES:,} nodes.")
+        return count
+
+    count_nodes(graph, 0)
+    count_nodes.cache_clear()  # it is in a cycle, and would hold the weights until a collection

@@ -13,7 +13,8 @@ from tvm import relax, tirx
 from op_strategies.lang.index import plain
 from op_strategies.prototype import array_of, read_call
 from tvm_ascend.frontend.builder import Binding, current, sequence
-from tvm_ascend.frontend.tensor import Size, Tensor, op, simplified
+from tvm_ascend.frontend.symbolic import Size, simplified
+from tvm_ascend.frontend.tensor import Tensor, op
 from tvm_ascend.frontend.weights import Unsupported
 
 _MAX_ENTRIES = 64

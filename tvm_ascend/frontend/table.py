@@ -15,6 +15,7 @@ import onnx
 
 from op_strategies.base.errors import AscendError
 from tvm_ascend.frontend.graph import Graph, GraphReader
+from tvm_ascend.frontend.tensor import op
 from tvm_ascend.frontend.weights import Unsupported
 
 MICROSOFT = "com.microsoft"
@@ -83,6 +84,12 @@ def converter(
         return function
 
     return register
+
+
+def direct(*types: str, **defaults: Any) -> None:
+    """For operators whose prototype has the same name, inputs and attributes."""
+    for op_type in types:
+        converter(op_type)(functools.partial(op, op_type, **defaults))
 
 
 def expanded(*types: str, deciding: Sequence[int]) -> None:

@@ -1,8 +1,7 @@
 """The values that converters work with. Each operation on one emits a call at once."""
 
 import functools
-import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,15 +10,22 @@ import tvm
 from tvm import relax, te, tirx
 
 from op_strategies.base.errors import AscendError
-from op_strategies.lang.index import plain
 from op_strategies.platform.dtypes import itemsize, numpy_dtype
 from op_strategies.prototype import array_of, constant, get_op
 from op_strategies.prototype.tensors import describe_type
 from tvm_ascend.frontend.builder import current
+from tvm_ascend.frontend.symbolic import (
+    Shape,
+    Size,
+    common_shape,
+    is_static,
+    normal_axis,
+    product,
+    same,
+    same_shape,
+    simplified,
+)
 from tvm_ascend.frontend.weights import Unsupported
-
-Size = Any  # an int, or a TIR expression for a size that depends on the data
-Shape = tuple[Size, ...]
 
 
 @dataclass(frozen=True)
@@ -45,12 +51,12 @@ class Tensor:
         desc = describe_type(expr.ty)
         if desc is None or not isinstance(expr.ty.shape, relax.ShapeExpr):
             raise Unsupported("It cannot take tensors whose sizes depend on the data.")
-        self.expr = expr
+        self.expr, self.desc = expr, desc
         self.shape: Shape = desc.shape
         self.dtype = desc.dtype
 
     def __repr__(self) -> str:
-        return f"{self.dtype}[{', '.join(map(str, self.shape))}]"
+        return str(self.desc)
 
     @property
     def rank(self) -> int:
@@ -209,41 +215,13 @@ class Tensor:
     def split(self, axis: int, sizes: Sequence[Size]) -> list["Tensor"]:
         axis = self.axis(axis)
         if len(sizes) > 1 and is_static(sizes) and min(sizes) > 0 and self.is_static:
-            return unpack(get_op("Split")(self.expr, axis=axis, split=sizes))
+            return several("Split", self, axis=axis, split=sizes)
         return [self.slice(axis, simplified(sum(sizes[:i])), n) for i, n in enumerate(sizes)]
 
 
 def typed(expr: relax.Expr) -> Tensor | Untyped:
     known = describe_type(expr.ty) is not None and isinstance(expr.ty.shape, relax.ShapeExpr)
     return Tensor(expr) if known else Untyped(expr)
-
-
-def normal_axis(axis: int, rank: int) -> int:
-    if not -rank <= axis < rank:
-        raise AscendError(f"There is no axis {axis} in a tensor of rank {rank}.")
-    return axis % rank
-
-
-def is_static(shape: Iterable[Size]) -> bool:
-    return all(isinstance(size, int) for size in shape)
-
-
-def simplified(size: Size) -> Size:
-    return size if isinstance(size, int) else plain(tvm.sym.Analyzer().simplify(size))
-
-
-def product(sizes: Iterable[Size]) -> Size:
-    return simplified(math.prod(sizes))
-
-
-def same(a: Size, b: Size) -> bool:
-    """Whether two sizes are known to be equal."""
-    difference = simplified(a - b)
-    return isinstance(difference, int) and difference == 0
-
-
-def same_shape(a: Sequence[Size], b: Sequence[Size]) -> bool:
-    return len(a) == len(b) and all(map(same, a, b))
 
 
 def tensor(value: Any, dtype: str | None = None) -> Tensor:
@@ -313,17 +291,9 @@ def op(op_type: str, *inputs: Tensor | None, **attrs: Any) -> Tensor:
     return call(get_op(op_type), *inputs, **attrs)
 
 
-def common_shape(*shapes: Sequence[Size]) -> Shape:
-    """NumPy's rule. A size that depends on the data is taken to equal the others."""
-    rank = max(map(len, shapes))
-    result = []
-    for sizes in zip(*((1,) * (rank - len(s)) + tuple(s) for s in shapes), strict=True):
-        fixed = {size for size in sizes if isinstance(size, int)} - {1}
-        if len(fixed) > 1:
-            listed = " and ".join(str(list(shape)) for shape in shapes)
-            raise AscendError(f"The shapes {listed} do not broadcast.")
-        result.append(next(iter(fixed or [n for n in sizes if not isinstance(n, int)] or [1])))
-    return tuple(result)
+def several(op_type: str, *inputs: Any, **attrs: Any) -> list[Tensor]:
+    """As `op`, with any number of results."""
+    return unpack(get_op(op_type)(*map(_expr, inputs), **attrs))
 
 
 def conformed(x: Tensor, shape: Sequence[Size]) -> Tensor:

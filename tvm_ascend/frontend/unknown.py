@@ -1,6 +1,6 @@
 """What becomes of opaque calls once the custom passes have run."""
 
-from collections.abc import Iterable, Iterator
+import contextlib
 from dataclasses import dataclass, field
 
 import tvm
@@ -9,9 +9,12 @@ from tvm import relax
 from op_strategies.base.errors import AscendError, InternalError, internal_error, owning_faults
 from op_strategies.prototype.opdef import Operands
 from op_strategies.prototype.tensors import describe_type
-from relay_passes.ir.names import origin_of, with_folded
+from relay_passes.ir import terms
+from relay_passes.ir.flow import Flow
+from relay_passes.ir.module import ModuleGraph
+from relay_passes.ir.names import with_folded
 from relay_passes.ir.opaque import Opaque, read_opaque
-from relay_passes.ir.terms import same_type
+from relay_passes.ir.terms import Scope, Term, same_type
 from tvm_ascend.frontend.builder import Builder
 from tvm_ascend.frontend.graph import Node, ValueSpec
 from tvm_ascend.frontend.model import MAX_TRIPS
@@ -21,108 +24,85 @@ from tvm_ascend.frontend.walk import NEWEST_OPSET, Frame, Value, Walk, new_walk,
 _MAX_LISTED = 200
 
 
-def _values(body: relax.Expr) -> Iterator[relax.Expr]:
-    for block in body.blocks if isinstance(body, relax.SeqExpr) else ():
-        for binding in block.bindings:
-            yield (value := binding.value)
-            if isinstance(value, relax.If):
-                yield from _values(value.true_branch)
-                yield from _values(value.false_branch)
-
-
-def _opaque_calls(functions: Iterable[tvm.ir.BaseFunc]) -> list[relax.Call]:
-    functions = (f for f in functions if isinstance(f, relax.Function))
-    return [value for f in functions for value in _values(f.body) if read_opaque(value)]
+def _opaque_terms(graph: ModuleGraph | Flow) -> list[Term]:
+    return [term for term in graph.terms() if term.op == terms.OPAQUE]
 
 
 def convert_opaque(mod: tvm.IRModule) -> tvm.IRModule:
     """Convert the opaque calls whose inputs' types have become known, and infer the rest anew."""
-    pending = [(name, f) for name, f in mod.functions_items() if _opaque_calls([f])]
-    if not pending:
-        return mod
-    with owning_faults("Inferring types"), Builder(mod=mod.clone()).active() as builder:
-        for name, function in pending:
-            with builder.scope():
-                body = _Replay(new_walk(builder, MAX_TRIPS)).body(function.body)
-            rebuilt = relax.Function(function.params, body, None, function.is_pure, function.attrs)
-            nodes = (node for value in _values(function.body) for node in origin_of(value).nodes)
-            gone = {node: "computed at import" for node in nodes if node not in builder.computed}
-            builder.module.update_func(name, with_folded(rebuilt, gone))
+    with owning_faults("Inferring types"), contextlib.closing(ModuleGraph(mod)) as graph:
+        pending = {name: flow for name, flow in graph.flows.items() if _opaque_terms(flow)}
+        if not pending:
+            return mod
+        with Builder(mod=mod.clone()).active() as builder:
+            for name, flow in pending.items():
+                old, body = flow.function, _Replay(new_walk(builder, MAX_TRIPS)).body(flow.body)
+                new = relax.Function(old.params, body, None, old.is_pure, old.attrs)
+                nodes = (node for term in flow.terms() for node in term.nodes)
+                gone = {n: "computed at import" for n in nodes if n not in builder.computed}
+                builder.module.update_func(mod.get_global_var(name), with_folded(new, gone))
     return builder.finished()
 
 
 @dataclass
 class _Replay:
-    """Emits the bindings of a function again."""
+    """Emits the terms of a function again."""
 
     walk: Walk
-    emitted: dict[relax.Var, relax.Expr] = field(default_factory=dict)
+    emitted: dict[Term, relax.Expr] = field(default_factory=dict)
 
-    def body(self, body: relax.SeqExpr) -> relax.SeqExpr:
+    def body(self, scope: Scope) -> relax.SeqExpr:
         builder = self.walk.builder
-        for binding in (binding for block in body.blocks for binding in block.bindings):
-            origin, first = origin_of(binding.value), builder.count
-            builder.nodes = origin.nodes
-            if isinstance(binding, relax.MatchCast):
-                result = builder.match_cast(self._atom(binding.value), binding.ty)
-            else:
-                result = self._value(binding.value)
-            self.emitted[binding.var] = result
-            if any(origin.tensors):
-                for part, name in zip(fields(result), origin.tensors, strict=False):
-                    builder.name(part, name, first)
-        return builder.close(self._atom(body.body))
+        with builder.scope():
+            for term in scope:
+                builder.nodes, first = term.nodes, builder.count
+                result = self.emitted[term] = self._value(term, self._args(term))
+                if term.op != terms.ITEM and any(term.tensors):
+                    for part, name in zip(fields(result), term.tensors, strict=False):
+                        builder.name(part, name, first)
+            return builder.close(*scope.result.operands(self._args(scope.result)))
 
-    def _atom(self, expr: relax.Expr) -> relax.Expr:
-        if isinstance(expr, relax.Tuple):
-            return relax.Tuple(list(map(self._atom, expr.fields)))
-        return self.emitted.get(expr, expr) if isinstance(expr, relax.Var) else expr
+    def _args(self, term: Term) -> list[relax.Expr]:
+        return [self.emitted.get(arg, arg.expr) for arg in term.args]
 
-    def _branch(self, body: relax.SeqExpr) -> relax.SeqExpr:
-        with self.walk.builder.scope():
-            return self.body(body)
-
-    def _value(self, value: relax.Expr) -> relax.Expr:
-        emit = self.walk.builder.emit
-        if isinstance(value, relax.If):
-            arms = self._branch(value.true_branch), self._branch(value.false_branch)
-            return emit(relax.If(self._atom(value.cond), *arms))
-        if isinstance(value, relax.TupleGetItem):
-            whole = self._atom(value.tuple_value)
-            if isinstance(whole, relax.Tuple):
-                return whole.fields[value.index]
-            return emit(relax.TupleGetItem(whole, value.index))
-        if not isinstance(value, relax.Call):
-            return self._atom(value)
+    def _value(self, term: Term, args: list[relax.Expr]) -> relax.Expr:
+        builder = self.walk.builder
+        if term.op == terms.IF:
+            return builder.emit(relax.If(args[0], *map(self.body, term.scopes)))
+        if term.op == terms.MATCH_CAST:
+            return builder.match_cast(term.operands(args)[0], term.value.ty)
+        if term.op == terms.ITEM and isinstance(args[0], relax.Tuple):
+            return args[0].fields[term.value.index]
+        if term.op in (terms.BIND, terms.FUNCTION):
+            return term.operands(args)[0] if term.op == terms.BIND else term.value
+        value = term.current(args, typed=False)
         if (parsed := read_opaque(value)) is not None and not parsed[0].cause:
-            return self._converted(value, *parsed)
-        arguments = list(map(self._atom, value.args))
+            return self._converted(term, *parsed)
         try:
-            return emit(relax.Call(value.op, arguments, value.attrs, value.ty_args))
+            return builder.emit(value)
         except (AscendError, ValueError, TypeError) as error:  # as TVM tells of a conflict
-            nodes = ", ".join(map(repr, origin_of(value).nodes))
-            is_same = all(same_type(a.ty, b.ty) for a, b in zip(arguments, value.args, strict=True))
+            nodes = ", ".join(map(repr, term.nodes))
+            is_same = all(same_type(a.ty, b.ty) for a, b in zip(args, term.args, strict=True))
             if isinstance(error, InternalError) or (is_same and not isinstance(error, AscendError)):
                 raise internal_error(f"Inferring the types at node {nodes}", error) from error
             raise AscendError(f"The types at node {nodes} conflict: {error}") from error
 
-    def _converted(self, call: relax.Call, opaque: Opaque, operands: Operands) -> relax.Expr:
-        is_tuple = isinstance(call.ty, tvm.ir.TupleType)
-        count, tensors = len(call.ty.fields) if is_tuple else 1, origin_of(call).tensors
-        values: dict[str, Value] = {
-            f"input {i}": typed(self._atom(x)) for i, x in enumerate(operands) if x is not None
-        }
+    def _converted(self, term: Term, opaque: Opaque, operands: Operands) -> relax.Expr:
+        is_tuple = isinstance(term.ty, tvm.ir.TupleType)
+        types = term.ty.fields if is_tuple else [term.ty]
+        count, tensors = len(types), term.tensors
         inputs = tuple("" if x is None else f"input {i}" for i, x in enumerate(operands))
+        values: dict[str, Value] = {k: typed(x) for k, x in zip(inputs, operands, strict=True) if k}
         # An output that the model left unnamed is one that it did not ask for.
         outputs = tuple(f"output {i}" if not tensors or tensors[i] else "" for i in range(count))
         opset = opaque.opset or (1 if opaque.domain else NEWEST_OPSET)
         # A node that a pass added has no opset, and its own name before those that it took over.
-        name = (origin_of(call).nodes or ("",))[-1 if opaque.opset else 0]
+        name = (term.nodes or ("",))[-1 if opaque.opset else 0]
         node = Node(name, opaque.type, opaque.domain, inputs, outputs, opaque.attrs)
         # A node that still has to wait keeps its types, since its readers were converted on them.
         declared = {
             name: ValueSpec(name, desc.dtype, desc.shape)
-            for name, ty in zip(outputs, call.ty.fields if is_tuple else [call.ty], strict=True)
+            for name, ty in zip(outputs, types, strict=True)
             if (desc := describe_type(ty)) is not None and desc.is_static
         }
         self.walk.node(node, Frame({opaque.domain: opset}, values, is_users=False), declared)
@@ -135,9 +115,10 @@ class _Replay:
 
 def refuse_unknown(mod: tvm.IRModule) -> None:
     """Raise one error that lists every node which could not be converted."""
-    if not (calls := _opaque_calls(mod.functions.values())):
-        return
-    refusals = (refusal((origin_of(call).nodes or ("",))[-1], call) for call in calls)
+    with contextlib.closing(ModuleGraph(mod)) as graph:
+        if not (calls := _opaque_terms(graph)):
+            return
+        refusals = [refusal((call.nodes or ("",))[-1], call.value) for call in calls]
     lines = list(dict.fromkeys(filter(None, refusals)))
     if not lines:
         raise AscendError(f"{len(calls)} nodes have inputs of unknown type.")

@@ -5,18 +5,13 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import onnx
-from onnx import helper, numpy_helper
+import tvm
 
 from op_strategies.base.errors import AscendError
-from tvm_ascend.frontend.bodies import node_proto, type_proto
+from relay_passes.ir.opaque import Opaque
+from relay_passes.onnx.schemas import OPTIONAL, infer_types, type_string
 from tvm_ascend.frontend.graph import Node
 from tvm_ascend.frontend.tensor import Tensor
-
-_ONNX_DTYPES = {"float32": "float", "float64": "double"}
-_OPTIONAL = onnx.defs.OpSchema.FormalParameterOption.Optional
-_INVALID = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
-_MAX_SHAPE_ENTRIES = 1024  # a larger constant decides no shape
 
 
 def check_node(schema: Any, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> None:
@@ -33,22 +28,30 @@ def check_node(schema: Any, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> 
         name, types, is_optional = ports[min(index, len(ports) - 1)]
         if value is None and not is_optional:
             raise AscendError(f"It needs its input {name!r}.")
-        if isinstance(value, Tensor) and (
-            f"tensor({_ONNX_DTYPES.get(value.dtype, value.dtype)})" not in types
-        ):
+        if isinstance(value, Tensor) and type_string(value.dtype) not in types:
             raise AscendError(f"ONNX does not allow {value.dtype} for its input {name!r}.")
 
 
 @functools.cache
 def _declaration(schema: Any) -> tuple[set[str], set[str], list[tuple[str, set[str], bool]]]:
     required = {name for name, attr in schema.attributes.items() if attr.required}
-    ports = [(port.name, set(port.types), port.option == _OPTIONAL) for port in schema.inputs]
+    ports = [(port.name, set(port.types), port.option == OPTIONAL) for port in schema.inputs]
     return set(schema.attributes), required, ports
+
+
+def inferred_types(
+    node: Node, opset: int | None, inputs: Sequence[Any], attrs: Mapping[str, Any]
+) -> list[tvm.ir.Type]:
+    """Of the results, by ONNX's own inference; none if that cannot be asked about the node."""
+    if node.subgraphs or not all(x is None or isinstance(x, Tensor) for x in inputs):
+        return []
+    opaque, exprs = Opaque(node.type, node.domain, opset, attrs), [x and x.expr for x in inputs]
+    return infer_types(opaque, exprs, len(node.outputs)) or []
 
 
 @contextlib.contextmanager
 def unless_invalid(
-    schema: Any, opset: int, node: Node, inputs: Sequence[Any], attrs: Mapping[str, Any]
+    node: Node, opset: int, inputs: Sequence[Any], attrs: Mapping[str, Any]
 ) -> Iterator[None]:
     """Converters take a node to be valid. One that trips is at fault only if ONNX agrees."""
     try:
@@ -56,23 +59,8 @@ def unless_invalid(
     except AscendError:
         raise
     except Exception as error:
-        is_plain = not node.subgraphs and all(x is None or isinstance(x, Tensor) for x in inputs)
-        if schema is None or not is_plain:
-            raise
-        given = {name: x for name, x in zip(node.inputs, inputs, strict=False) if x is not None}
-        constants = {
-            name: numpy_helper.from_array(x.array)
-            for name, x in given.items()
-            if x.array is not None and x.size <= _MAX_SHAPE_ENTRIES
-        }
         try:
-            onnx.shape_inference.infer_node_outputs(
-                schema,
-                node_proto(schema, node, attrs),
-                {name: type_proto(x) for name, x in given.items()},
-                constants,
-                opset_imports=[helper.make_opsetid(node.domain, opset)],
-            )
-        except _INVALID as invalid:
+            inferred_types(node, opset, inputs, attrs)
+        except AscendError as invalid:
             raise AscendError(f"ONNX finds it invalid: {str(invalid).strip()}") from error
         raise

@@ -14,7 +14,7 @@ import tvm
 from tvm import relax
 
 from op_strategies.base.errors import AscendError, InternalError, owning_faults
-from op_strategies.prototype import find_op, get_op
+from op_strategies.prototype import find_op
 from relay_passes.ir.opaque import WAITING, Opaque, opaque_call, read_opaque, unknown_type
 from relay_passes.onnx.schemas import schema_of
 from tvm_ascend.frontend.bodies import body_of
@@ -22,7 +22,7 @@ from tvm_ascend.frontend.builder import Builder
 from tvm_ascend.frontend.custom import converter_for
 from tvm_ascend.frontend.graph import Function, FunctionKey, Graph, Node, Reference, ValueSpec
 from tvm_ascend.frontend.table import Site, defaults_of, has_body
-from tvm_ascend.frontend.tensor import Tensor, Untyped, fields, typed, unpack
+from tvm_ascend.frontend.tensor import Tensor, Untyped, fields, several, typed
 from tvm_ascend.frontend.validation import check_node, unless_invalid
 from tvm_ascend.frontend.weights import DTYPES, Unreadable, Unsupported
 
@@ -91,10 +91,9 @@ class Walk:
             self.reasons[name] = "computed at import" if is_constant else unchanged
 
     def _results(self, node: Node, frame: Frame, declared: Mapping[str, ValueSpec]) -> list[Value]:
-        inputs, attrs = operands_of(node, frame)
         kept, cause = len(self.builder.steps), ""
         try:
-            if (results := self._converted(node, inputs, attrs, frame)) is not None:
+            if (results := self._converted(node, frame)) is not None:
                 return results
         except InternalError:
             raise
@@ -105,6 +104,7 @@ class Walk:
                 place = repr(frame.prefix + node.name) if frame.is_users else f"its {node.type}"
                 raise kind(f"At {place}: {cause}") from error
         del self.builder.steps[kept:]
+        inputs, attrs = operands_of(node, frame)
         storable = {k: v for k, v in attrs.items() if not isinstance(v, Graph | Unreadable)}
         call = opaque_call(
             Opaque(node.type, node.domain, frame.opsets.get(node.domain), storable, cause),
@@ -119,20 +119,18 @@ class Walk:
         shape = [self.free_sizes.get(n) if isinstance(n, str) else n for n in spec.shape]
         return unknown_type() if None in shape else relax.TensorType(shape, spec.dtype)
 
-    def _converted(
-        self, node: Node, inputs: list[Value], attrs: dict[str, Any], frame: Frame
-    ) -> list[Value] | None:
+    def _converted(self, node: Node, frame: Frame) -> list[Value] | None:
         name, opset = frame.prefix + node.name, frame.opsets.get(node.domain)
         with owning_faults(f"Converting {describe_node(name, node.type, node.domain, opset)}"):
-            return self._convert(node, inputs, attrs, frame)
+            return self._convert(node, frame)
 
-    def _convert(
-        self, node: Node, inputs: list[Value], attrs: dict[str, Any], frame: Frame
-    ) -> list[Value] | None:
+    def _convert(self, node: Node, frame: Frame) -> list[Value] | None:
         """None if the node has to wait for the types of its inputs."""
-        if local := self.functions.get((node.domain, node.type, node.overload)):
-            inner = Frame({**frame.opsets, **local.opsets}, prefix=f"{frame.prefix}{node.name}/")
-            return self._call(local, inputs, attrs, inner, frame.is_nested)
+        inputs, attrs = operands_of(node, frame)
+        if local := self.functions.get(node.key):
+            opsets, prefix = {**frame.opsets, **local.opsets}, f"{frame.prefix}{node.name}/"
+            inner = Frame(opsets, prefix=prefix, is_nested=frame.is_nested)
+            return self._call(local, inputs, attrs, inner)
         opset = frame.opsets.get(node.domain, 1)
         schema = schema_of(node.type, opset, node.domain)
         convert = converter_for(node.domain, node.type)
@@ -157,7 +155,7 @@ class Walk:
             check_node(schema, inputs, attrs)
         elif own is not None and node.domain == "" and own.is_standard:
             raise AscendError("This opset does not have the operator.")
-        with unless_invalid(schema, opset, node, inputs, attrs):
+        with unless_invalid(node, opset, inputs, attrs):
             if own is not None:
                 run = functools.partial(self._subgraph, frame)
                 site = Site(opset, node.outputs, self.max_trips, run)
@@ -165,26 +163,20 @@ class Walk:
                 results = list(result) if isinstance(result, tuple) else [result]
             elif has_body(schema):
                 body = body_of(schema, opset, node, inputs, attrs)
-                inner = Frame({"": NEWEST_OPSET, **frame.opsets, **body.opsets}, is_users=False)
-                results = self._call(body, inputs, attrs, inner, True)
+                opsets = {"": NEWEST_OPSET, **frame.opsets, **body.opsets}
+                inner = Frame(opsets, is_users=False, is_nested=True)
+                results = self._call(body, inputs, attrs, inner)
             else:
-                operands = [value.expr if isinstance(value, Tensor) else None for value in inputs]
-                results = list(unpack(get_op(node.type)(*operands, **attrs)))
+                operands = [value if isinstance(value, Tensor) else None for value in inputs]
+                results = list(several(node.type, *operands, **attrs))
         if any(node.outputs[len(results) :]):
             raise Unsupported(f"Only {len(results)} of its outputs can be computed.")
         return results
 
     def _call(
-        self,
-        function: Function,
-        inputs: list[Value],
-        attrs: Mapping[str, Any],
-        frame: Frame,
-        is_nested: bool,
+        self, function: Function, inputs: list[Value], attrs: Mapping[str, Any], frame: Frame
     ) -> list[Value]:
-        frame = dataclasses.replace(
-            frame, attrs={**function.defaults, **attrs}, is_nested=is_nested
-        )
+        frame = dataclasses.replace(frame, attrs={**function.defaults, **attrs})
         absent = [None] * (len(function.body.inputs) - len(inputs))
         return self.graph(function.body, [*inputs, *absent], frame)
 

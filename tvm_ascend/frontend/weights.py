@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from tvm import relax
 
 from op_strategies.base.errors import AscendError
@@ -20,6 +20,7 @@ from tvm_ascend.runtime.signature import check_rank
 _INTEGERS = {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 DTYPES = frozenset({"bool", "float16", "bfloat16", "float32", "float64", *_INTEGERS})
 _PACKED = ("int2", "uint2", "int4", "uint4")
+_PACKED_BITS = {"int2": 2, "uint2": 2, "int4": 4, "uint4": 4, "float4e2m1": 4}
 _RENAMED = {"float": "float32", "double": "float64"}
 
 
@@ -59,7 +60,7 @@ def check_size(what: str, shape: tuple[int, ...], dtype: str, device_bytes: int 
 
 
 def read_tensor(
-    proto: onnx.TensorProto | onnx.SparseTensorProto,
+    proto: TensorProto | onnx.SparseTensorProto,
     model_file: Path | None,
     raw: memoryview | None = None,
 ) -> relax.Expr | Unreadable:
@@ -76,7 +77,7 @@ def read_tensor(
     try:
         if dtype in _PACKED:
             return Unreadable(cause, constant(_unpacked(stored, dtype, model_file)))
-        if isinstance(proto, onnx.TensorProto):
+        if isinstance(proto, TensorProto):
             return constant(_array(proto, model_file, raw))
         check_size(f"Tensor {stored.name!r}", tuple(proto.dims), dtype, None)
         dense = np.zeros(tuple(proto.dims), numpy_dtype(dtype))
@@ -88,24 +89,23 @@ def read_tensor(
         raise AscendError(f"The data of tensor {stored.name!r} is damaged: {error}") from error
 
 
-def _unpacked(proto: onnx.TensorProto, dtype: str, model_file: Path | None) -> np.ndarray:
+def _unpacked(proto: TensorProto, dtype: str, model_file: Path | None) -> np.ndarray:
     check_size(f"Tensor {proto.name!r}", tuple(proto.dims), "int8", None)
     if proto.data_location == TensorProto.EXTERNAL:
-        nbytes = -(-math.prod(proto.dims) * int(dtype[-1]) // 8)
-        data = external_bytes(proto, nbytes, model_file).tobytes()
+        data = external_bytes(proto, model_file).tobytes()
         proto = TensorProto(dims=proto.dims, data_type=proto.data_type, raw_data=data)
     return numpy_helper.to_array(proto).astype(f"{dtype[:-1]}8")
 
 
 def _array(
-    proto: onnx.TensorProto, model_file: Path | None, raw: memoryview | None = None
+    proto: TensorProto, model_file: Path | None, raw: memoryview | None = None
 ) -> np.ndarray:
     shape, dtype = tuple(proto.dims), supported_dtype(proto.data_type)
     if min(shape, default=0) < 0:
         raise AscendError(f"Tensor {proto.name!r} has a negative size: {list(shape)}.")
     check_size(f"Tensor {proto.name!r}", shape, dtype, None)
     if proto.data_location == TensorProto.EXTERNAL:
-        data = external_bytes(proto, math.prod(shape) * itemsize(dtype), model_file)
+        data = external_bytes(proto, model_file)
     elif raw is not None:
         data = np.frombuffer(raw, "uint8")
     else:
@@ -113,7 +113,11 @@ def _array(
     return data.view(numpy_dtype(dtype)).reshape(shape)
 
 
-def external_bytes(proto: onnx.TensorProto, nbytes: int, model_file: Path | None) -> np.ndarray:
+def external_bytes(proto: TensorProto, model_file: Path | None) -> np.ndarray:
+    if proto.data_type not in helper.get_all_tensor_dtypes():
+        raise AscendError(f"Tensor {proto.name!r} has an element type that ONNX does not know.")
+    whole = helper.tensor_dtype_to_np_dtype(proto.data_type).itemsize * 8
+    nbytes = -(-math.prod(proto.dims) * _PACKED_BITS.get(dtype_name(proto.data_type), whole) // 8)
     entries = {entry.key: entry.value for entry in proto.external_data}
     path = _external_file(proto.name, entries.get("location", ""), model_file)
     offset = int(entries.get("offset", 0))

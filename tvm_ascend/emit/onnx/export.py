@@ -8,7 +8,6 @@ opset, the choice for that node is reversed and the passes run again.
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +23,7 @@ from relay_passes.ir.module import ModuleGraph
 from relay_passes.ir.names import enclosing_nodes
 from relay_passes.ir.passes import sequence
 from relay_passes.onnx.export import draft_model, no_form
-from relay_passes.onnx.originals import graphs_in
+from relay_passes.onnx.originals import nodes_in
 from relay_passes.report import PassReport, kept_fp32, publish, recording
 from tvm_ascend.emit.onnx.output import HeldModel
 from tvm_ascend.frontend.graph import read_opsets
@@ -35,6 +34,7 @@ from tvm_ascend.options import Options
 from tvm_ascend.stages import passes_before
 
 ATC_OPSET = 18  # the newest for which CANN's ONNX plugins register an operator as common as Conv
+_Load = Callable[[], tvm.IRModule]
 _Lacking = Mapping[Node, str]  # the nodes that an opset cannot express, and why
 
 
@@ -46,12 +46,7 @@ class Exported:
 
 
 def write_onnx(
-    load: Callable[[], tvm.IRModule],
-    file: OnnxFile | None,
-    options: Options,
-    path: Path,
-    *,
-    checks_passes: bool = False,
+    load: _Load, file: OnnxFile | None, options: Options, path: Path, *, checks_passes: bool = False
 ) -> Exported:
     """`load` imports the model, which is `file` unless it comes from no ONNX file."""
     with owning_faults("Writing ONNX"):
@@ -69,11 +64,7 @@ class _Run:
 
 class _Export:
     def __init__(
-        self,
-        load: Callable[[], tvm.IRModule],
-        file: OnnxFile | None,
-        options: Options,
-        checks_passes: bool,
+        self, load: _Load, file: OnnxFile | None, options: Options, checks_passes: bool
     ) -> None:
         self._load, self._file, self._options = load, file, options
         self._protos = Protos(file.model, file.proto) if file else Protos()
@@ -225,17 +216,13 @@ def _carry_over(source: onnx.ModelProto, model: onnx.ModelProto) -> None:
     model.metadata_props.extend(source.metadata_props)
     functions = {(f.domain, f.name, f.overload): f for f in source.functions}
     domains = {entry.domain for entry in model.opset_import}
-    pending = _nodes_in([model.graph])
+    pending = nodes_in(model.graph)
     while pending:
         node = pending.pop()
         if function := functions.pop((node.domain, node.op_type, node.overload), None):
             model.functions.append(function)
-            pending += _nodes_in([onnx.GraphProto(node=function.node)])
+            pending += nodes_in(function)
             model.opset_import.extend(e for e in function.opset_import if e.domain not in domains)
             domains.update(entry.domain for entry in function.opset_import)
     # Weights are no inputs from IR version 4 on, and functions came with 8.
     model.ir_version = max(model.ir_version, 8 if model.functions else 4)
-
-
-def _nodes_in(roots: Iterable[onnx.GraphProto]) -> list[onnx.NodeProto]:
-    return [node for g in itertools.chain(*map(graphs_in, roots)) for node in g.node]

@@ -1,42 +1,36 @@
 """Checking and saving an ONNX model of any size."""
 
-import math
 import os
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, numpy_helper
 
 from op_strategies.base.atomic import replacing
-from op_strategies.base.errors import AscendError
-from relay_passes.onnx.originals import graphs_in
-from relay_passes.onnx.schemas import element_type, schema_of
+from relay_passes.onnx.originals import graphs_in, nodes_in
+from relay_passes.onnx.schemas import INVALID, element_type, schema_of
 from tvm_ascend.frontend.weights import external_bytes
 
 MAX_FILE_BYTES = onnx.checker.MAXIMUM_PROTOBUF
 _INLINE_BYTES = 1024  # shape inference reads small tensors, so they are never external
 _ALIGNMENT = 4096  # of a tensor in the data file, so that a runtime can map it
 _UNCHECKED = "tvm_ascend.unchecked"
-_PACKED_BITS = {"INT2": 2, "UINT2": 2, "INT4": 4, "UINT4": 4, "FLOAT4E2M1": 4}
 
 
 class HeldModel:
     """A model whose large tensors wait in memory, as ONNX's external data at a location "#…"."""
 
     def __init__(
-        self,
-        model: onnx.ModelProto,
-        weights: Mapping[str, np.ndarray],
-        source: Path | None,
+        self, model: onnx.ModelProto, weights: Mapping[str, np.ndarray], source: Path | None
     ) -> None:
         """`model` is taken over. Any external data that it refers to lies beside `source`."""
         self.model = model
         self._held: dict[str, np.ndarray] = {}
         for tensor in _tensors(model):
             if tensor.data_location == TensorProto.EXTERNAL:
-                self._hold(tensor, external_bytes(tensor, _nbytes(tensor), source))
+                self._hold(tensor, external_bytes(tensor, source))
         for name, array in weights.items():
             if array.nbytes <= _INLINE_BYTES:
                 model.graph.initializer.append(numpy_helper.from_array(array, name))
@@ -62,7 +56,7 @@ class HeldModel:
             model.graph.output.remove(value)
         try:
             onnx.checker.check_model(model, full_check=True)
-        except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        except INVALID as error:
             return " ".join(str(error).split())
         return None
 
@@ -95,21 +89,9 @@ class HeldModel:
 
 
 def _tensors(model: onnx.ModelProto) -> Iterator[TensorProto]:
-    bodies = [onnx.GraphProto(), model.graph]
-    nodes = [node for function in model.functions for node in function.node]
-    bodies += (a.g for node in nodes for a in node.attribute if a.HasField("g"))
-    for graph in (graph for body in bodies for graph in graphs_in(body)):
-        yield from graph.initializer
-        nodes += graph.node
-    yield from (a.t for node in nodes for a in node.attribute if a.HasField("t"))
-
-
-def _nbytes(tensor: TensorProto) -> int:
-    if tensor.data_type not in helper.get_all_tensor_dtypes():
-        raise AscendError(f"Tensor {tensor.name!r} has an element type that ONNX does not know.")
-    whole = helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize * 8
-    bits = _PACKED_BITS.get(TensorProto.DataType.Name(tensor.data_type), whole)
-    return -(-math.prod(tensor.dims) * bits // 8)
+    for graph in graphs_in(model.graph, *model.functions):
+        yield from getattr(graph, "initializer", ())
+        yield from (a.t for node in graph.node for a in node.attribute if a.HasField("t"))
 
 
 def _embed(tensor: TensorProto, data: np.ndarray) -> None:
@@ -132,7 +114,7 @@ def _hide_vendors_nodes(model: onnx.ModelProto, ours: Collection[str]) -> None:
     """
     opset = next((entry.version for entry in model.opset_import if not entry.domain), None)
     hidden: set[str] = set()
-    for node in (node for graph in graphs_in(model.graph) for node in graph.node):
+    for node in nodes_in(model.graph):
         schema = schema_of(node.op_type, opset)
         is_vendors = not node.domain and (schema is None or schema.deprecated)
         if node.name not in ours and (is_vendors or not hidden.isdisjoint(node.input)):

@@ -10,44 +10,25 @@ import numpy as np
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import itemsize, numpy_dtype
 from tvm_ascend.frontend.sizes import known
-from tvm_ascend.frontend.table import MICROSOFT, Site, converter
-from tvm_ascend.frontend.tensor import (
-    Tensor,
-    elementwise,
-    full,
-    maximum,
-    minimum,
-    op,
-    where,
-)
+from tvm_ascend.frontend.table import MICROSOFT, Site, converter, direct
+from tvm_ascend.frontend.tensor import Tensor, elementwise, full, maximum, minimum, op, where
 from tvm_ascend.frontend.weights import Unsupported, supported_dtype
 
 _UNARY = """Abs Neg Sign Sqrt Exp Log Floor Ceil Round Not BitwiseNot Sin Cos Tan Asin Acos Atan
-Sinh Cosh Tanh Asinh Acosh Atanh Erf Sigmoid Relu Softplus IsNaN"""
+Sinh Cosh Tanh Asinh Acosh Atanh Erf Sigmoid Relu Softplus IsNaN LeakyRelu Gelu"""
 _BINARY = """Add Sub Mul And Or Xor BitwiseAnd BitwiseOr BitwiseXor Equal Less LessOrEqual Greater
-GreaterOrEqual PRelu"""
-
-
-def _same_name(op_type: str, binary: bool) -> None:
-    converter(op_type)(
-        (lambda a, b: elementwise(op_type, a, b)) if binary else (lambda x: op(op_type, x))
-    )
+GreaterOrEqual PRelu Max Min"""
 
 
 def _pairwise(op_type: str, *inputs: Tensor) -> Tensor:
     return functools.reduce(functools.partial(elementwise, op_type), inputs)
 
 
-for _type in _UNARY.split():
-    _same_name(_type, binary=False)
+direct(*_UNARY.split())
 for _type in _BINARY.split():
-    _same_name(_type, binary=True)
-converter("Max")(functools.partial(_pairwise, "Max"))
-converter("Min")(functools.partial(_pairwise, "Min"))
+    converter(_type)(functools.partial(_pairwise, _type))
 converter("Reciprocal")(lambda x: 1 / x)
 converter("Where")(where)
-converter("LeakyRelu")(lambda x, *, alpha: op("LeakyRelu", x, alpha=alpha))
-converter("Gelu")(lambda x, *, approximate: op("Gelu", x, approximate=approximate))
 converter("Gelu", domain=MICROSOFT)(lambda x: op("Gelu", x))
 converter("BiasGelu", domain=MICROSOFT)(lambda x, bias: op("Gelu", x + bias))
 converter("QuickGelu", domain=MICROSOFT)(lambda x, *, alpha=1.702: x * op("Sigmoid", x * alpha))
@@ -222,9 +203,7 @@ def dropout(
     x: Tensor, ratio: Any = 0.5, training: Tensor | None = None, *, site: Site, seed: int = 0
 ) -> tuple[Tensor, ...]:
     if training is not None:
-        drops = (
-            training if ratio is None or not isinstance(ratio, Tensor) else training & (ratio > 0)
-        )
+        drops = training & (ratio > 0) if isinstance(ratio, Tensor) else training
         message = "Dropout in training mode is not supported."
         if (decided := known(drops)) is None:
             x = op("Require", x, ~drops, message=message)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from op_strategies.base.errors import AscendError
 from tvm_ascend.frontend.converters.products import matmul
 from tvm_ascend.frontend.converters.reductions import total
+from tvm_ascend.frontend.symbolic import Size, common_shape, product
 from tvm_ascend.frontend.table import converter
-from tvm_ascend.frontend.tensor import Size, Tensor, arange, common_shape, from_sizes, product
+from tvm_ascend.frontend.tensor import Tensor, arange, from_sizes
 
 # The axes under "..." get these labels, the last axis the last one.
 _BROADCAST = "".join(map(chr, range(0x100, 0x140)))

@@ -5,11 +5,12 @@ from typing import Any
 
 from tvm import relax
 
+from tvm_ascend.frontend.converters.arithmetic import clip, hard_sigmoid
 from tvm_ascend.frontend.converters.norms import rms_norm
 from tvm_ascend.frontend.converters.products import conv, gemm, scaled_matmul
 from tvm_ascend.frontend.converters.reductions import total
 from tvm_ascend.frontend.table import MICROSOFT, Site, converter
-from tvm_ascend.frontend.tensor import Tensor, arange, call, full, maximum, minimum, op
+from tvm_ascend.frontend.tensor import Tensor, arange, call, full, op
 from tvm_ascend.frontend.weights import Unsupported
 
 _ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
@@ -17,10 +18,11 @@ _ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
     "Sigmoid": lambda x: op("Sigmoid", x),
     "Tanh": lambda x: op("Tanh", x),
     "LeakyRelu": lambda x, alpha=0.01: op("LeakyRelu", x, alpha=alpha),
-    "Clip": lambda x, low, high: minimum(maximum(x, low), high),
-    "HardSigmoid": lambda x, alpha=0.2, beta=0.5: minimum(maximum(x * alpha + beta, 0), 1),
+    "Clip": lambda x, low, high: clip(x, low, high),
+    "HardSigmoid": lambda x, alpha=0.2, beta=0.5: hard_sigmoid(x, alpha=alpha, beta=beta),
 }
 _ONE_OF = f"followed by {', '.join(_ACTIVATIONS)}"
+_NO_STATISTICS = "no mean or deviation outputs"
 
 
 def _activated(x: Tensor, activation: str, *given: float, **named: float) -> Tensor:
@@ -39,10 +41,9 @@ def fused_conv(
     activation: str = "",
     activation_params: Sequence[float] = (),
     group: int = 1,
-    auto_pad: str = "NOTSET",
     **rest: Any,
 ) -> Tensor:
-    y = conv(x, w, bias, group=group, auto_pad=auto_pad, **rest)
+    y = conv(x, w, bias, group=group, **rest)
     return _activated(y if residual is None else y + residual, activation, *activation_params)
 
 
@@ -54,8 +55,7 @@ def fused_gemm(
     activation_beta: float | None = None,
     **rest: Any,
 ) -> Tensor:
-    defaults: dict[str, Any] = {"alpha": 1, "beta": 1, "transA": 0, "transB": 0}
-    y = gemm(*operands, **defaults | rest)
+    y = gemm(*operands, **rest)
     given = {"alpha": activation_alpha, "beta": activation_beta}
     return _activated(y, activation, **{k: v for k, v in given.items() if v is not None})
 
@@ -97,7 +97,7 @@ def _layer_norm(x: Tensor, gamma: Tensor, beta: Tensor | None, epsilon: float) -
     return call(relax.op.nn.layer_norm, x, gamma, beta, [x.rank - 1], epsilon)
 
 
-@converter("SkipLayerNormalization", domain=MICROSOFT, limits="no mean or deviation outputs")
+@converter("SkipLayerNormalization", domain=MICROSOFT, limits=_NO_STATISTICS)
 def skip_layer_norm(
     x: Tensor,
     skip: Tensor,
@@ -112,9 +112,7 @@ def skip_layer_norm(
     return _layer_norm(summed, gamma, beta, epsilon), None, None, summed
 
 
-@converter(
-    "SkipSimplifiedLayerNormalization", domain=MICROSOFT, limits="no mean or deviation outputs"
-)
+@converter("SkipSimplifiedLayerNormalization", domain=MICROSOFT, limits=_NO_STATISTICS)
 def skip_simplified_layer_norm(
     x: Tensor,
     skip: Tensor,

@@ -6,54 +6,29 @@ from typing import Any
 
 import numpy as np
 
-from op_strategies.prototype import get_op
-from tvm_ascend.frontend.converters.windows import Ints, window
+from tvm_ascend.frontend.converters.windows import window
 from tvm_ascend.frontend.sizes import counted, entries, ints, sizes
-from tvm_ascend.frontend.table import converter
-from tvm_ascend.frontend.tensor import (
-    Tensor,
-    arange,
-    from_sizes,
-    full,
-    is_static,
-    normal_axis,
-    op,
-    product,
-    tensor,
-    unpack,
-    where,
-)
+from tvm_ascend.frontend.symbolic import is_static, normal_axis, product
+from tvm_ascend.frontend.table import converter, direct
+from tvm_ascend.frontend.tensor import Tensor, arange, from_sizes, full, op, several, tensor, where
 
 converter("Gather")(lambda x, indices, *, axis: x.take(indices, axis))
-converter("GatherElements")(lambda x, indices, **attrs: op("GatherElements", x, indices, **attrs))
-converter("GatherND")(lambda x, indices, **attrs: op("GatherND", x, indices, **attrs))
-converter("Det")(lambda x: op("Det", x))
+direct("GatherElements", "GatherND", "Det")
 
 
-def _scatter(
-    op_type: str,
-    x: Tensor,
-    indices: Tensor,
-    updates: Tensor,
-    *,
-    reduction: str = "none",
-    **attrs: Any,
-) -> Tensor:
-    if reduction != "mean":
-        return op(op_type, x, indices, updates, reduction=reduction, **attrs)
+def _scatter(op_type: str, x: Tensor, indices: Tensor, updates: Tensor, **attrs: Any) -> Tensor:
+    if attrs.get("reduction") != "mean":
+        return op(op_type, x, indices, updates, **attrs)
+    attrs["reduction"] = "add"
     wide = "float64" if x.is_float else "uint64" if x.dtype == "uint64" else "int64"
-    sums = op(op_type, x.cast(wide), indices, updates.cast(wide), reduction="add", **attrs)
+    sums = op(op_type, x.cast(wide), indices, updates.cast(wide), **attrs)
     ones = full(x.shape, 1, wide), indices, full(updates.shape, 1, wide)
-    counts = op(op_type, *ones, reduction="add", **attrs)
+    counts = op(op_type, *ones, **attrs)
     return op("Div" if x.is_float else "FloorDiv", sums, counts).cast(x.dtype)
 
 
 converter("ScatterElements", "Scatter")(functools.partial(_scatter, "ScatterElements"))
 converter("ScatterND")(functools.partial(_scatter, "ScatterND"))
-
-
-def _several(op_type: str, *inputs: Tensor, **attrs: Any) -> list[Tensor]:
-    return unpack(get_op(op_type)(*(x.expr for x in inputs), **attrs))
 
 
 @converter("TensorScatter")
@@ -71,10 +46,8 @@ def tensor_scatter(
 @converter("ReverseSequence")
 def reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int, time_axis: int) -> Tensor:
     lengths.require_shape("sequence_lens", x.shape[x.axis(batch_axis)])
-    steps, ends = (
-        arange(x.shape[x.axis(time_axis)]).along(time_axis, x.rank),
-        lengths.along(batch_axis, x.rank),
-    )
+    steps = arange(x.shape[x.axis(time_axis)]).along(time_axis, x.rank)
+    ends = lengths.along(batch_axis, x.rank)
     places = where(steps < ends, ends - 1 - steps, steps)
     return op("GatherElements", x, places.expand(*x.shape), axis=time_axis)
 
@@ -89,19 +62,9 @@ def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int) -> Ten
 
 
 @converter("Col2Im", deciding=[1, 2])
-def columns_to_image(
-    x: Tensor,
-    image: Tensor,
-    block: Tensor,
-    *,
-    dilations: Ints = None,
-    pads: Ints = None,
-    strides: Ints = None,
-) -> Tensor:
+def columns_to_image(x: Tensor, image: Tensor, block: Tensor, **geometry: Any) -> Tensor:
     shape = ints(image)
-    places = window(
-        shape, ints(block), strides=strides, dilations=dilations, pads=pads
-    ).flat_places()
+    places = window(shape, ints(block), **geometry).flat_places()
     area, (positions, taps) = math.prod(shape), places.shape
     columns = x.reshape(x.shape[0], x.shape[1] // taps, taps * positions)
     # What falls on the padding goes to the index -1, one element beyond the image.
@@ -116,9 +79,9 @@ def top_k(x: Tensor, k: Any, *, axis: int, largest: int = 1, sorted: int = 1) ->
     k = tensor(k, "int64")
     (count,) = entries(k)
     if is_static((count, x.shape[axis])):
-        return tuple(_several("TopK", x, k=count, axis=axis, largest=largest))
+        return tuple(several("TopK", x, k=count, axis=axis, largest=largest))
     places = arange(sizes(k)[0])
-    return tuple(y.take(places, axis) for y in _several("TopK", x, axis=axis, largest=largest))
+    return tuple(y.take(places, axis) for y in several("TopK", x, axis=axis, largest=largest))
 
 
 @converter("NonZero")
@@ -126,7 +89,7 @@ def non_zero(x: Tensor) -> Tensor:
     x = x if x.rank else x.unsqueeze(0)
     if x.array is not None:
         return tensor(np.array(np.nonzero(x.array)), "int64")
-    places, count = _several("PaddedNonZero", x)
+    places, count = several("PaddedNonZero", x)
     return places.slice(1, 0, counted(count)[0])
 
 
@@ -140,14 +103,14 @@ def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor
 def unique(x: Tensor, *, sorted: int, axis: int | None = None) -> tuple[Tensor, ...]:
     x, axis = (x.reshape(x.size), 0) if axis is None else (x, x.axis(axis))
     rows = x.move_axis(axis, 0)
-    first, inverse, counts, count = _several(
+    first, inverse, counts, count = several(
         "PaddedUnique", rows.reshape(rows.shape[0], product(rows.shape[1:]))
     )
     (length,) = counted(count)
     first, counts = first.slice(0, 0, length), counts.slice(0, 0, length)
     if not sorted:
-        first, order = _several("TopK", first, largest=0)
-        counts, inverse = counts.take(order), _several("TopK", order, largest=0)[1].take(inverse)
+        first, order = several("TopK", first, largest=0)
+        counts, inverse = counts.take(order), several("TopK", order, largest=0)[1].take(inverse)
     return x.take(first, axis), first, inverse, counts
 
 
@@ -169,7 +132,7 @@ def non_max_suppression(
             (least_score, -np.inf, "float32"),
         )
     ]
-    chosen, count = _several(
+    chosen, count = several(
         "PaddedNonMaxSuppression", boxes, scores, *limits, center_point_box=center_point_box
     )
     return chosen.slice(0, 0, counted(count)[0])

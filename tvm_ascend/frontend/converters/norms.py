@@ -7,17 +7,9 @@ from tvm import relax
 from op_strategies.base.errors import AscendError
 from tvm_ascend.frontend.converters.reductions import mean, total
 from tvm_ascend.frontend.converters.shapes import padded
+from tvm_ascend.frontend.symbolic import same_shape
 from tvm_ascend.frontend.table import Site, converter
-from tvm_ascend.frontend.tensor import (
-    Tensor,
-    call,
-    elementwise,
-    full,
-    op,
-    same_shape,
-    unpack,
-    where,
-)
+from tvm_ascend.frontend.tensor import Tensor, call, elementwise, full, op, unpack, where
 from tvm_ascend.frontend.weights import Unsupported, supported_dtype
 
 _nn = relax.op.nn

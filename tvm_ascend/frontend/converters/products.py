@@ -15,18 +15,9 @@ from tvm_ascend.frontend.converters.windows import (
     same_padding,
     window,
 )
+from tvm_ascend.frontend.symbolic import common_shape, is_static, product, simplified
 from tvm_ascend.frontend.table import Site, converter
-from tvm_ascend.frontend.tensor import (
-    Tensor,
-    call,
-    common_shape,
-    conformed,
-    full,
-    is_static,
-    op,
-    product,
-    simplified,
-)
+from tvm_ascend.frontend.tensor import Tensor, call, conformed, full, op
 from tvm_ascend.frontend.weights import Unsupported
 
 
@@ -113,6 +104,10 @@ def scaled_matmul(a: Tensor, b: Tensor, factor: float) -> Tensor:
     return op("Gemm", *_agreeing(a, b), None, alpha=factor)
 
 
+def _times(x: Tensor, factor: float) -> Tensor:
+    return x if factor == 1 else x * factor
+
+
 @converter("Gemm")
 def _any_gemm(a: Tensor, b: Tensor, c: Tensor | None = None, *, site: Site, **attrs: Any) -> Tensor:
     """From opset 29 on, every axis of A but the summed one counts as a row."""
@@ -121,13 +116,9 @@ def _any_gemm(a: Tensor, b: Tensor, c: Tensor | None = None, *, site: Site, **at
     if attrs["transA"] and a.rank > 1:
         a = a.move_axis(-1, -2)
     rows = a.reshape(product(a.shape[:-1]), a.shape[-1])
-    y = gemm(rows, b, alpha=attrs["alpha"], beta=1, transA=0, transB=attrs["transB"])
+    y = gemm(rows, b, alpha=attrs["alpha"], transB=attrs["transB"])
     y = y.reshape(*a.shape[:-1], y.shape[1])
-    return (
-        y
-        if c is None or not attrs["beta"]
-        else y + (c if attrs["beta"] == 1 else c * attrs["beta"])
-    )
+    return y if c is None or not attrs["beta"] else y + _times(c, attrs["beta"])
 
 
 def gemm(
@@ -135,10 +126,10 @@ def gemm(
     b: Tensor,
     c: Tensor | None = None,
     *,
-    alpha: float,
-    beta: float,
-    transA: int,
-    transB: int,
+    alpha: float = 1,
+    beta: float = 1,
+    transA: int = 0,
+    transB: int = 0,
 ) -> Tensor:
     if a.rank != 2 or b.rank != 2:
         raise AscendError(f"It multiplies matrices, not {a} and {b}.")
@@ -147,12 +138,12 @@ def gemm(
         and isinstance(b, Dequantized)
         and (y := _integer_matmul(a.transposed() if transA else a, b.transposed() if transB else b))
     ):
-        y = y if alpha == 1 else y * alpha
-        return y if c is None else y + (c if beta == 1 else c * beta)
+        y = _times(y, alpha)
+        return y if c is None else y + _times(c, beta)
     if not all(x is None or x.is_static for x in (a, b, c)):
         a, b = (x.transpose(1, 0) if flag else x for x, flag in ((a, transA), (b, transB)))
         y = scaled_matmul(a, b, alpha)
-        return y if c is None or not beta else y + (c if beta == 1 else c * beta)
+        return y if c is None or not beta else y + _times(c, beta)
     return op("Gemm", a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
 
 
@@ -177,15 +168,9 @@ def _biased(y: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def integer_conv(
-    x: Tensor,
-    w: Tensor,
-    x_zero: Tensor | None = None,
-    w_zero: Tensor | None = None,
-    *,
-    group: int,
-    **rest: Any,
+    x: Tensor, w: Tensor, x_zero: Tensor | None = None, w_zero: Tensor | None = None, **attrs: Any
 ) -> Tensor:
-    sliding = conv_window(x, w, group, **rest)
+    sliding, group = conv_window(x, w, **attrs), attrs["group"]
     steps = {"strides": sliding.each("stride"), "dilations": sliding.each("dilation")}
     if x_zero is not None and x_zero.size != 1:
         raise AscendError(f"Its input takes one zero point, not {x_zero}.")

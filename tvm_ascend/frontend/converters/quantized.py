@@ -9,14 +9,10 @@ from typing import Any
 import numpy as np
 
 from op_strategies.base.errors import AscendError
-from tvm_ascend.frontend.converters.products import (
-    Dequantized,
-    integer_conv,
-    matmul,
-)
+from tvm_ascend.frontend.converters.products import Dequantized, integer_conv, matmul
 from tvm_ascend.frontend.converters.reductions import largest, smallest
 from tvm_ascend.frontend.converters.windows import RANKS
-from tvm_ascend.frontend.table import MICROSOFT, converter
+from tvm_ascend.frontend.table import MICROSOFT, converter, direct
 from tvm_ascend.frontend.tensor import Tensor, arange, maximum, minimum, op, where
 from tvm_ascend.frontend.weights import supported_dtype
 
@@ -91,7 +87,7 @@ def dynamic_quantize(x: Tensor) -> tuple[Tensor, ...]:
     return _saturated(x / scale, zero, "uint8"), scale, zero
 
 
-converter("MatMulInteger")(lambda *inputs: op("MatMulInteger", *inputs))
+direct("MatMulInteger")
 converter("ConvInteger", limits=RANKS)(integer_conv)
 
 

@@ -68,9 +68,13 @@ def _hidden_size(r: Tensor, gates: int) -> int:
 def _layer(
     step: Transition,
     usual: Sequence[str],
-    inputs: tuple[Tensor, Tensor, Tensor, Tensor | None, Tensor | None],
-    initial: Sequence[Tensor | None],
-    *,
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    biases: Tensor | None = None,
+    lengths: Tensor | None = None,
+    h: Tensor | None = None,
+    *more_state: Tensor | None,
     direction: str = "forward",
     activations: Sequence[str] = (),
     activation_alpha: Sequence[float] = (),
@@ -80,7 +84,7 @@ def _layer(
     layout: int = 0,
     separate_bias: bool = False,
 ) -> tuple[Tensor, ...]:
-    x, w, r, biases, lengths = inputs
+    initial = [h, *more_state]
     if (backward := _BACKWARD.get(direction)) is None:
         raise AscendError(f"It has no direction {direction!r}.")
     if r.shape[0] != len(backward) or hidden_size not in (None, r.shape[2]):
@@ -133,34 +137,18 @@ def _product(state: Tensor, weights: Tensor, added: Tensor | None) -> Tensor:
 
 
 @converter("RNN")
-def rnn(
-    x: Tensor,
-    w: Tensor,
-    r: Tensor,
-    biases: Tensor | None = None,
-    lengths: Tensor | None = None,
-    h: Tensor | None = None,
-    **attrs: Any,
-) -> tuple[Tensor, ...]:
+def rnn(x: Tensor, w: Tensor, r: Tensor, *optional: Tensor, **attrs: Any) -> tuple[Tensor, ...]:
     _hidden_size(r, 1)
 
     def step(cell: Cell, given: Tensor, h: Tensor) -> list[Tensor]:
         return [cell.activate(0, _product(h, cell.weights, given))]
 
-    return _layer(step, ["Tanh"], (x, w, r, biases, lengths), [h], **attrs)
+    return _layer(step, ["Tanh"], x, w, r, *optional, **attrs)
 
 
 @converter("GRU")
 def gru(
-    x: Tensor,
-    w: Tensor,
-    r: Tensor,
-    biases: Tensor | None = None,
-    lengths: Tensor | None = None,
-    h: Tensor | None = None,
-    *,
-    linear_before_reset: int,
-    **attrs: Any,
+    x: Tensor, w: Tensor, r: Tensor, *optional: Tensor, linear_before_reset: int, **attrs: Any
 ) -> tuple[Tensor, ...]:
     hidden = _hidden_size(r, 3)
     parts = [2 * hidden, hidden]
@@ -174,14 +162,13 @@ def gru(
             new = cell.activate(1, reset * from_new + for_new)
         else:
             of_gates, of_new = split_weights[cell.direction]
-            update, reset = cell.activate(0, _product(h, of_gates, for_gates)).split(
-                1, [hidden] * 2
-            )
+            gates = cell.activate(0, _product(h, of_gates, for_gates))
+            update, reset = gates.split(1, [hidden] * 2)
             new = cell.activate(1, _product(reset * h, of_new, for_new))
         return [(1 - update) * new + update * h]
 
-    inputs, separate = (x, w, r, biases, lengths), bool(linear_before_reset)
-    return _layer(step, ["Sigmoid", "Tanh"], inputs, [h], separate_bias=separate, **attrs)
+    attrs["separate_bias"] = bool(linear_before_reset)
+    return _layer(step, ["Sigmoid", "Tanh"], x, w, r, *optional, **attrs)
 
 
 @converter("LSTM")
@@ -210,9 +197,8 @@ def lstm(
             return cell.activate(0, sums[which] + memory * weight)
 
         admitted = gate(0, c)
-        c = (1 - admitted if input_forget else gate(2, c)) * c + admitted * cell.activate(
-            1, sums[3]
-        )
+        retained = 1 - admitted if input_forget else gate(2, c)
+        c = retained * c + admitted * cell.activate(1, sums[3])
         return [gate(1, c) * cell.activations[2](c), c]
 
-    return _layer(step, ["Sigmoid", "Tanh", "Tanh"], (x, w, r, biases, lengths), [h, c], **attrs)
+    return _layer(step, ["Sigmoid", "Tanh", "Tanh"], x, w, r, biases, lengths, h, c, **attrs)

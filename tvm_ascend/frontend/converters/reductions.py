@@ -9,19 +9,9 @@ from tvm import relax
 
 from op_strategies.base.errors import AscendError
 from tvm_ascend.frontend.sizes import ints, known
+from tvm_ascend.frontend.symbolic import product, same
 from tvm_ascend.frontend.table import converter
-from tvm_ascend.frontend.tensor import (
-    Tensor,
-    arange,
-    call,
-    from_sizes,
-    full,
-    op,
-    product,
-    same,
-    stack,
-    where,
-)
+from tvm_ascend.frontend.tensor import Tensor, arange, call, from_sizes, full, op, stack, where
 
 Reduce = Callable[[Tensor, Sequence[int], bool], Tensor]
 

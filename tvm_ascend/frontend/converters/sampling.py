@@ -8,8 +8,10 @@ import numpy as np
 from tvm_ascend.frontend.builder import current
 from tvm_ascend.frontend.converters.products import conv_window, matmul
 from tvm_ascend.frontend.sizes import ints
-from tvm_ascend.frontend.table import converter
+from tvm_ascend.frontend.table import converter, direct
 from tvm_ascend.frontend.tensor import Tensor, op, tensor
+
+direct("RoiAlign", coordinate_transformation_mode="output_half_pixel")  # as before opset 16
 
 
 @converter("GridSample")
@@ -31,19 +33,6 @@ def affine_grid(theta: Tensor, size: Tensor, *, align_corners: int) -> Tensor:
     return matmul(rows, theta.transpose(0, 2, 1)).reshape(theta.shape[0], *sides, len(sides))
 
 
-@converter("RoiAlign")
-def roi_align(
-    x: Tensor,
-    boxes: Tensor,
-    images: Tensor,
-    *,
-    coordinate_transformation_mode: str = "output_half_pixel",
-    **attrs: Any,
-) -> Tensor:
-    attrs["coordinate_transformation_mode"] = coordinate_transformation_mode
-    return op("RoiAlign", x, boxes, images, **attrs)
-
-
 @converter("DeformConv", limits="up to 3 spatial axes")
 def deformable_conv(
     x: Tensor,
@@ -62,9 +51,8 @@ def deformable_conv(
     rank, images, taps = len(sizes), batch * offset_group, math.prod(w.shape[2:])
     indices = np.indices((*w.shape[2:], *counts)).reshape(2, rank, taps, -1)
     usual = [slide.places[indices[1, i], indices[0, i]] for i, slide in enumerate(sliding.slides)]
-    places = offsets.cast("float64").reshape(images, taps, rank, -1).move_axis(2, 3) + np.stack(
-        usual, -1
-    )
+    moves = offsets.cast("float64").reshape(images, taps, rank, -1).move_axis(2, 3)
+    places = moves + np.stack(usual, -1)
     grid = ((places * 2 + 1) / np.array(sizes) - 1).flip(3)
     grid = grid.reshape(images, -1, *[1] * (rank - 1), rank)
     samples = op("GridSample", x.reshape(images, -1, *sizes), grid)

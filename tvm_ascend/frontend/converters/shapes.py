@@ -8,25 +8,29 @@ from tvm import relax, tirx
 
 from op_strategies.base.errors import AscendError
 from tvm_ascend.frontend.sizes import entries, ints, known, sizes
+from tvm_ascend.frontend.symbolic import (
+    Size,
+    common_shape,
+    is_static,
+    larger,
+    normal_axis,
+    product,
+    same,
+    simplified,
+    smaller,
+)
 from tvm_ascend.frontend.table import Site, converter, expanded
 from tvm_ascend.frontend.tensor import (
-    Size,
     Tensor,
     arange,
     call,
-    common_shape,
     concat,
     conformed,
     from_sizes,
     full,
-    is_static,
     maximum,
     minimum,
-    normal_axis,
     op,
-    product,
-    same,
-    simplified,
     tensor,
     where,
 )
@@ -69,7 +73,7 @@ def range_(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) 
         (None,) * 3 if start.is_float else (entries(x)[0] for x in (start, limit, delta))
     )
     if isinstance(step, int) and step and first is not None and last is not None:
-        count = _largest(-((first - last) // step), 0)
+        count = larger(-((first - last) // step), 0)
     else:
         delta = op("Require", delta, ~delta.equals(0), message="The step of a Range is zero.")
         quotient = (limit.cast("float64") - start.cast("float64")) / delta.cast("float64")
@@ -155,22 +159,10 @@ def split(
     lengths = sizes(split) if isinstance(split, Tensor) else list(split or ())
     if not lengths:
         most = simplified((total + count - 1) // count)
-        lengths = [_largest(_least(most, total - most * part), 0) for part in range(count)]
+        lengths = [larger(smaller(most, total - most * part), 0) for part in range(count)]
     elif not same(sum(lengths), total) and is_static((*lengths, total)):
         raise AscendError(f"Parts of sizes {lengths} do not make up axis {axis} of {x}.")
     return tuple(x.split(axis, lengths))
-
-
-def _least(a: Size, b: Size) -> Size:
-    return min(a, b) if is_static((a, b)) else simplified(tirx.min(_wide(a), _wide(b)))
-
-
-def _largest(a: Size, b: Size) -> Size:
-    return max(a, b) if is_static((a, b)) else simplified(tirx.max(_wide(a), _wide(b)))
-
-
-def _wide(size: Size) -> tirx.Expr:
-    return tirx.const(size, "int64") if isinstance(size, int) else size
 
 
 # A bound beyond this stands for "to the end", whatever the size.
@@ -198,7 +190,7 @@ def slice_(x: Tensor, starts: Any, ends: Any, axes: Any = None, steps: Any = Non
             x = x.take(start + arange(count) * step, axis)
         else:
             first, last = _clamped(first, size, 0, back), _clamped(last, size, -back, back)
-            span = _largest(first - last if back else last - first, 0)
+            span = larger(first - last if back else last - first, 0)
             x = x.slice(axis, first, simplified((span + abs(step) - 1) // abs(step)), step)
     return x
 
@@ -206,11 +198,11 @@ def slice_(x: Tensor, starts: Any, ends: Any, axes: Any = None, steps: Any = Non
 def _clamped(bound: Size, size: Size, lowest: int, back: int) -> Size:
     if isinstance(bound, int):
         if not isinstance(size, int) and abs(bound) >= _ENDLESS:
-            return simplified(size - back) if bound > 0 else _least(lowest, size - back)
+            return simplified(size - back) if bound > 0 else smaller(lowest, size - back)
         bound = bound + size if bound < 0 else bound
     else:
         bound = tirx.Select(bound < 0, bound + size, bound)
-    return _least(_largest(bound, lowest), size - back)
+    return smaller(larger(bound, lowest), size - back)
 
 
 def _clamped_at_run_time(bound: Tensor, size: Size, lowest: int, back: int) -> Tensor:

@@ -46,9 +46,8 @@ def dft(
 ) -> Tensor:
     (along,) = ints(axis)
     size = x.shape[along]
-    (points,) = (
-        [2 * (size - 1) if inverse and onesided else size] if length is None else ints(length)
-    )
+    usual = 2 * (size - 1) if inverse and onesided else size
+    (points,) = [usual] if length is None else ints(length)
     return _transformed(x.move_axis(along, -2), points, inverse, onesided).move_axis(-2, along)
 
 
@@ -64,9 +63,8 @@ def stft(
     x = x if x.rank == 3 else x.unsqueeze(2)
     (points,) = ints(length) if length is not None else taper.shape if taper else x.shape[1:2]
     frames = x.take(window(x.shape[1:2], [points], strides=ints(step)).flat_places(), 1)
-    return _transformed(
-        frames if taper is None else frames * taper.unsqueeze(1), points, 0, onesided
-    )
+    frames = frames if taper is None else frames * taper.unsqueeze(1)
+    return _transformed(frames, points, 0, onesided)
 
 
 @converter("MelWeightMatrix", deciding=range(5))
@@ -80,9 +78,7 @@ def mel_weight_matrix(
     corners = (points + 1) * (700 * (10 ** (mels / 2595) - 1)) // hertz
     left, peak, right = corners[:-2], corners[1:-1], corners[2:]
     bins = np.arange(points // 2 + 1)[:, None]
-    rising, falling = (
-        (bins - left) / np.maximum(peak - left, 1),
-        (right - bins) / np.maximum(right - peak, 1),
-    )
+    rising = (bins - left) / np.maximum(peak - left, 1)
+    falling = (right - bins) / np.maximum(right - peak, 1)
     weights = np.where(bins == peak, 1, np.maximum(np.where(bins < peak, rising, falling), 0))
     return tensor(weights, supported_dtype(output_datatype))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from op_strategies.base.errors import AscendError
-from tvm_ascend.frontend.tensor import is_static
+from tvm_ascend.frontend.symbolic import is_static
 from tvm_ascend.frontend.weights import Unsupported
 
 RANKS = "up to 3 spatial axes"
@@ -62,10 +62,8 @@ class Window:
             shape = [1] * 2 * rank
             shape[axis], shape[rank + axis] = slide.count, slide.kernel
             places = slide.places.reshape(shape)
-            flat, inside = (
-                flat * slide.size + places,
-                inside & (places >= 0) & (places < slide.size),
-            )
+            flat = flat * slide.size + places
+            inside = inside & (places >= 0) & (places < slide.size)
         return np.where(inside, flat, -1).reshape(np.prod(self.each("count")), -1)
 
 

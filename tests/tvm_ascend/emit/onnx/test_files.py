@@ -4,6 +4,8 @@ from pathlib import Path
 
 import onnx
 
+from op_strategies.prototype.onnx_form import renamed
+from op_strategies.prototype.traits import Facts
 from tests.small_models import dense, normal, parse
 from tests.tvm_ascend.emit.onnx.models import (
     assert_same,
@@ -31,10 +33,10 @@ def test_external_data_never_replaces_the_models_own(monkeypatch, capsys):
 
 
 def test_an_invalid_file_of_our_making_is_our_fault(monkeypatch, capsys):
-    def wrong(out, node, inputs):
-        return out.op("Transpose", *inputs) if node.op_type == "Relu" else None
+    def wrong(op_type):
+        return Facts(onnx_form=renamed("Transpose") if op_type == "Relu" else None)
 
-    monkeypatch.setattr("relay_passes.onnx.export.write_form", wrong)
+    monkeypatch.setattr("relay_passes.onnx.export.facts_of_type", wrong)
     assert status_of(dense()) == 70
     errors = capsys.readouterr().err
     assert "ShapeInferenceError" in errors and "opset" not in errors
