@@ -1,6 +1,7 @@
 """Takes finished sums from L0C to a kernel's output, through the epilogue."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -75,6 +76,7 @@ class CubeEpilogue:
         self.in_blocks = isinstance(self._rest, ChannelEpilogue)  # else the sums travel as rows
         lanes = self._rest.granule if isinstance(self._rest, PixelEpilogue) else self.lanes
         self.granule = max(lanes, FRACTAL_ROWS)  # tiles start at multiples of so many columns
+        self._chunk = functools.cache(self._find_chunk)
 
     @classmethod
     def plain(cls, soc: Soc, output: TensorDesc) -> "CubeEpilogue":
@@ -111,6 +113,17 @@ class CubeEpilogue:
         """Whether it can take a tile of sums of this capacity."""
         table = cols * itemsize(self.finishing.total) if self.finishing.bias is not None else 0
         return table <= self.soc.bt_bytes and (self.is_direct or self._chunk(rows, cols) > 0)
+
+    def stored_columns(self, rows: int, cols: int) -> int:
+        """How many columns of a tile that fits go to global memory in one copy."""
+        return cols if self.is_direct or self.soc.split_cores else self._chunk(rows, cols)
+
+    def vector_cycles(self) -> float:
+        """For each element. Regrouping between blocks and rows takes a repeat for 16 of them."""
+        regroupings = 0 if self.in_blocks else (not self.soc.split_cores) + self.is_blocked
+        return regroupings / FRACTAL_ROWS + (
+            0 if self._rest.is_empty else self._rest.formula.cycles
+        )
 
     def bias(self, k: KernelBuilder, col: Index, cols: Index) -> View | None:
         """The row from which the sums of these columns start."""
@@ -172,7 +185,7 @@ class CubeEpilogue:
     def _pitch(self) -> int:
         return self.rows * self.lanes if self.is_blocked else self.cols
 
-    def _chunk(self, rows: int, cols: int) -> int:
+    def _find_chunk(self, rows: int, cols: int) -> int:
         """What the vector unit takes at a time, or 0: lines on split cores, else columns."""
         cols = round_up(cols, self.granule)
         if self.soc.split_cores:

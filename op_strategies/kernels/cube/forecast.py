@@ -1,15 +1,18 @@
-"""A tiling's time in closed form, to rank hundreds before the timing model walks a few."""
+"""The timing model in closed form for one kernel, the cube's, to rank hundreds of its tilings.
 
+A core's tiles pass through a pipeline: loads, the cube, the copy from L0C, the vector unit.
+The first tile takes all the stages, and each further one the slowest. Every rate and latency is a
+constant of the chip's `[timing]` table, used as `runtime/native/timing/costs.cc` uses it.
+"""
+
+import functools
 import math
 
 from op_strategies.kernels.cube.matrices import STAGING_BYTES
 from op_strategies.kernels.cube.problem import CubeTiling, Factor, Product, Stationary
+from op_strategies.platform import isa
 from op_strategies.platform.dtypes import c0, itemsize
-from op_strategies.platform.units import BLOCK_BYTES, FRACTAL_ROWS, REPEAT_BYTES, ceil_div, round_up
-
-_DEPTH_PER_CYCLE = {1: 32, 2: 16, 4: 4}  # of the cube, by the size of an element
-_ARITHMETIC = ("Add", "Sub", "Mul", "Max", "Min", "Relu", "Clip", "Cast", "Gemm")
-_PIECE_BYTES = 128  # global memory is read in aligned pieces, and in requests of two
+from op_strategies.platform.units import BLOCK_BYTES, FRACTAL_ROWS, ceil_div, round_up
 
 
 class Forecast:
@@ -17,22 +20,18 @@ class Forecast:
         self.p, self.size = product, itemsize(product.dtype)
         soc, epilogue = product.soc, product.epilogue
         self.rates = rates = soc.timing
-        self.k = round_up(product.k, c0(product.dtype))
         units = 1 + soc.subcores if soc.split_cores and not epilogue.is_direct else 1
         self.launch_per_core = rates["launch_us_per_core"] * soc.clock_mhz * units
-        self.shared_rate = rates["l2_read_rate"] * soc.cube_cores
         self.memory_rate = rates["memory_read_gb_s"] * 1e3 / soc.clock_mhz
-        # Over a tile, by the vector unit: for the epilogue, and to bring L0C's blocks into rows.
-        self.passes = sum(
-            3 if s.op.type in _ARITHMETIC else 30 for s in epilogue.finishing.rest.steps
-        )
-        self.passes += (
-            0 if epilogue.in_blocks or (soc.split_cores and not epilogue.is_blocked) else 8
-        )
         self.epilogue_bytes = sum(desc.nbytes for desc in epilogue.finishing.rest.operands)
+        self.vector_cycles = epilogue.vector_cycles()
         self.left_rate = rates["l1_to_l0a_rate"]
         if patches := product.left.patches:
             self.left_rate = patches.expansion_rate(self.left_rate)
+        # The tilings of one shape of tile share most of these.
+        self._load = functools.cache(self._load_cycles)
+        self._fetched = functools.cache(self._fetched_bytes)
+        self._finishing = functools.cache(self._finishing_cycles)
 
     def rough_cycles(self, m: int, n: int) -> float:
         """For a shape of tile, before the rest is chosen."""
@@ -41,103 +40,131 @@ class Forecast:
         rounds = ceil_div(tiles, p.soc.cube_cores)
         cores = ceil_div(tiles, rounds)
         loads = self._load(p.left, m, p.k, cores) + self._load(p.right, n, p.k, cores)
-        stages = (loads, max(self._work(m, n)), *self._epilogue(m, n))
-        return cores * self.launch_per_core + rounds * max(stages) + (sum(stages) - max(stages)) / 2
+        stages = (max(loads, *self._work(m, n)), *self._finishing(m, n, n))
+        return cores * self.launch_per_core + sum(stages) + (rounds - 1) * max(stages)
 
     def cycles(self, t: CubeTiling) -> float:
-        """The busiest pipe, and what must come before and after it."""
-        p, rates = self.p, self.rates
+        """The mean of a warm L2 and an empty one, by which the code generator chooses too."""
+        p, rates, latency = self.p, self.rates, self.rates["read_latency"]
         down, across = p.grid(t.m, t.n, t.stationary, t.run)
-        tiles = ceil_div(p.batch * round_up(down, t.swizzle) * across, t.cores) * t.run
-        left_k, right_k = p.held(t)
-        left = self._load(p.left, t.m, left_k, t.cores)
-        right = self._load(p.right, t.n, right_k, t.cores)
-        streamed = min(left_k, right_k)
-        in_step = t.stationary != Stationary.NONE or left_k == right_k  # then one flag follows both
-        loads = ceil_div(p.k, streamed) * (1 if in_step else 1.5) * rates["read_latency"]
-        loads += left * p.k / left_k / (t.run if t.stationary == Stationary.LEFT else 1)
-        loads += right * p.k / right_k / (t.run if t.stationary == Stationary.RIGHT else 1)
+        tasks = ceil_div(p.batch * round_up(down, t.swizzle) * across, t.cores)
+        tiles, (left_k, right_k) = tasks * t.run, p.held(t)
+        left_runs = t.run if t.stationary == Stationary.LEFT else 1
+        right_runs = t.run // left_runs
+        fix, finish = self._finishing(t.m, t.n, p.epilogue.stored_columns(t.m, t.n))
 
-        steps = ceil_div(p.k, t.k)
-        cube, moves = self._work(t.m, t.n)
+        # MTE2 waits out the latency at each flag. Operands that are loaded together share one.
+        left, right = (
+            self._load(p.left, t.m, left_k, t.cores),
+            self._load(p.right, t.n, right_k, t.cores),
+        )
+        together = t.stationary == Stationary.NONE and left_k == right_k
+        left_waits, right_waits = ceil_div(p.k, left_k), 0 if together else ceil_div(p.k, right_k)
+        left_loads = left * p.k / left_k + left_waits * latency
+        right_loads = right * p.k / right_k + right_waits * latency
+        waits = left_waits / left_runs + right_waits / right_runs
+        streams = (p.left.pitch and left_runs == 1) or (p.right.pitch and right_runs == 1)
+        # On their way through UB, loads queue behind the store of the last result.
+        queued = finish if streams and not p.soc.has_nd_to_nz else 0
+        loads = left_loads / left_runs + right_loads / right_runs + queued
+
+        steps, (cube, moves) = ceil_div(p.k, t.k), self._work(t.m, t.n)
         cube, moves = cube + steps * rates["cube_latency"], moves + steps * rates["mte1_latency"]
-        work, (fix, finish) = max(cube, moves), self._epilogue(t.m, t.n)
-        stalled = work + (fix if t.total_slots == 1 else 0)
+        work = max(cube, moves)
+        # With one slot, the cube stalls while a tile leaves L0C, or a stationary one arrives.
+        stall = fix if t.total_slots == 1 else 0
         if t.stationary != Stationary.NONE and t.stationary_slots == 1:
-            stalled += (left if t.stationary == Stationary.LEFT else right) * (
-                1 / t.run - 1 / tiles
-            )
-        streams = (
-            f
-            for side, f in ((Stationary.LEFT, p.left), (Stationary.RIGHT, p.right))
-            if side != t.stationary
-        )
-        if not p.soc.has_nd_to_nz and any(factor.pitch for factor in streams):
-            loads += finish  # on their way from UB they queue behind the store of the last result
-        first = left + right + rates["read_latency"] + rates["miss_latency"]
-        last = work * streamed / p.k
-        passes = ceil_div(down, t.swizzle) if t.swizzle > 1 else 1
-        memory = (p.left.nbytes + p.right.nbytes * passes + self.epilogue_bytes) / self.memory_rate
-        paths = (
-            tiles * loads + last,
-            first + (tiles - 1) * stalled + work,
-            first + work + (tiles - 1) * max(fix, finish),
-        )
-        from_memory = memory + rates["read_latency"] + last
-        longest = (_longest(*paths) + _longest(*paths, from_memory)) / 2  # L2 warm, and empty
-        fill = min(cube, moves) / steps
-        stall = (
-            0 if t.stationary == Stationary.NONE else first / 4 + longest / 50
-        )  # while a stationary tile arrives
-        return t.cores * self.launch_per_core + longest + stall + fill + fix + finish
+            stall += (left_loads if left_runs > 1 else right_loads) * (tasks - 1) / tiles
 
-    def _load(self, factor: Factor, lines: int, k: int, cores: int) -> float:
-        rates, nbytes = self.rates, self.p.l1_bytes(factor, lines, k)
-        rate = rates["gm_to_l1_rate"]
-        if factor.pitch:
-            lines = min(lines, self.p.m if factor is self.p.left else self.p.n)
+        last = work * min(left_k, right_k) / p.k  # the work on a tile's last load
+        arrival = left + right + latency * (1 if together else 2)
+        first = max(left_loads + right_loads + queued + last, arrival + work)
+        others = (tiles - 1) * max(loads, work + stall, fix, finish)
+
+        at_first, in_all = self._fetched(t.m, t.n, t.stationary, t.run, t.swizzle, t.cores)
+        cold = max(first + rates["miss_latency"], at_first / self.memory_rate + latency + last)
+        cold += max(others, (in_all - at_first) / self.memory_rate)
+        # A core's loads that miss L2 run at the rate of its misses, and wait longer.
+        loaded = (
+            p.l1_bytes(p.left, t.m, p.k) / left_runs + p.l1_bytes(p.right, t.n, p.k) / right_runs
+        )
+        missed = min(in_all / (t.cores * tiles * loaded), 1)
+        missing = in_all / t.cores / min(rates["cube_miss_rate"], self.memory_rate)
+        slower = max(missing - missed * tiles * (loads - waits * latency), 0)
+        cold = max(cold, tiles * (loads + missed * waits * rates["miss_latency"]) + slower + last)
+
+        ends = min(cube, moves) / steps + fix + finish
+        return float(t.cores * self.launch_per_core + (first + others + cold) / 2 + ends)
+
+    def _fetched_bytes(
+        self, m: int, n: int, stationary: str, run: int, swizzle: int, cores: int
+    ) -> tuple[float, float]:
+        """The bytes from behind an empty L2: for the first tile of every core, and in all."""
+        p, l2 = self.p, self.p.soc.l2_bytes * self.rates["l2_usable_share"]
+        down, across = p.grid(m, n, stationary, run)
+        left, right, bands = p.left.nbytes, p.right.nbytes, ceil_div(down, swizzle)
+        # An operand is fetched again if what passes between two uses of it overflows L2.
+        left_passes = ceil_div(across * swizzle, cores) if left / bands > l2 * p.batch else 1
+        right_passes = bands if swizzle > 1 else 1
+        if left / bands + right > l2 * p.batch:
+            right_passes = min(bands, ceil_div(p.batch * bands * swizzle * across, cores))
+        if stationary == Stationary.LEFT and right / across > l2 * p.batch:
+            right_passes = max(right_passes, ceil_div(down, cores))
+        rows = max(ceil_div(cores, across), min(swizzle, cores))
+        cols = min(ceil_div(cores, swizzle), p.batch * across)
+        first = left * min(rows / (p.batch * ceil_div(p.m, m)), 1)
+        first += right * min(cols / (p.batch * ceil_div(p.n, n)), 1)
+        return first, left * left_passes + right * right_passes + self.epilogue_bytes
+
+    def _load_cycles(self, factor: Factor, lines: int, k: int, cores: int) -> float:
+        """The cycles of one copy from L2 to L1, while so many cores copy."""
+        p, rates = self.p, self.rates
+        if not factor.pitch:
+            nbytes, rate = p.l1_bytes(factor, lines, k), rates["gm_to_l1_rate"]
+        else:
+            lines = min(lines, p.m if factor is p.left else p.n)
             count, length = (lines, k) if factor.along_k else (k, lines)
             nbytes = count * _requested(length * self.size, factor.pitch * self.size)
             rate = rates["gm_to_nz_rate"]
-            if not self.p.soc.has_nd_to_nz:  # there is a wait for each piece that passes UB
+            if not p.soc.has_nd_to_nz:  # there is a wait for each piece that passes UB
                 piece = min(nbytes, STAGING_BYTES)
                 rate = piece / (piece / rates["gm_to_ub_rate"] + rates["read_latency"])
-        return float(nbytes / min(rate, self.shared_rate / cores))
+        return float(nbytes / min(rate, rates["l2_read_rate"] * p.soc.cube_cores / cores))
 
     def _work(self, m: int, n: int) -> tuple[float, float]:
         """For one tile: the cube's cycles, and those that feed it."""
-        cube = m * n * self.k / (FRACTAL_ROWS**2 * _DEPTH_PER_CYCLE[self.size])
-        per_byte = m / self.left_rate + n / self.rates["l1_to_l0b_rate"]
-        return cube, self.k * self.size * per_byte
+        k = round_up(self.p.k, c0(self.p.dtype))
+        cube = m * n * k / (FRACTAL_ROWS**2 * isa.CUBE_DEPTH[self.size])
+        return cube, k * self.size * (m / self.left_rate + n / self.rates["l1_to_l0b_rate"])
 
-    def _epilogue(self, m: int, n: int) -> tuple[float, float]:
-        """For one tile: the cycles for which it stays in L0C, and the vector unit's."""
+    def _finishing_cycles(self, m: int, n: int, stored: int) -> tuple[float, float]:
+        """For one tile, `stored` columns at a time: the cycles out of L0C, and the vector's."""
         p, rates, epilogue = self.p, self.rates, self.p.epilogue
-        row_bytes = n * itemsize(epilogue.dtype)
-        pitch = p.n * itemsize(epilogue.dtype)
-        requested = row_bytes if epilogue.is_blocked else _requested(row_bytes, pitch)
-        nbytes = min(m, p.m) * requested
-        reading = m * n * itemsize(epilogue.finishing.total)
-        if not (epilogue.is_direct or p.soc.split_cores):
-            fix = reading / rates["l0c_to_ub_rate"]
+        size = itemsize(epilogue.dtype)
+        if epilogue.is_blocked or (epilogue.is_direct and n >= p.n):  # the rows touch
+            row_bytes = size * (n if epilogue.is_blocked else p.n)
         else:
-            writing = nbytes / rates["l0c_to_gm_rate"]
-            fix = max(reading / rates["l0c_read_rate"], writing) + rates["write_latency"]
+            row_bytes = ceil_div(n, stored) * _requested(min(stored, p.n) * size, p.n * size)
+        nbytes, reading = min(m, p.m) * row_bytes, m * n * itemsize(epilogue.finishing.total)
+        if epilogue.is_direct or p.soc.split_cores:
+            fix = max(reading / rates["l0c_read_rate"], nbytes / rates["l0c_to_gm_rate"])
+            fix += rates["write_latency"]
+        else:
+            fix = reading / rates["l0c_to_ub_rate"]
         if epilogue.is_direct:
             return fix, 0
-        repeats = self.passes * m * row_bytes / REPEAT_BYTES
-        busy = nbytes / rates["ub_to_gm_rate"] + repeats
-        if not epilogue.is_blocked and pitch % BLOCK_BYTES:
+        busy = nbytes / rates["ub_to_gm_rate"] + m * n * self.vector_cycles
+        if not epilogue.is_blocked and p.n * size % BLOCK_BYTES:
             busy += m * rates["ragged_row_cycles"]
         return fix, busy / p.soc.subcores + rates["read_latency"] + rates["write_latency"]
 
 
-def _longest(*paths: float) -> float:
-    """Paths of nearly the same length hold each other up."""
-    return float(2 * max(paths) + sum(path**4 for path in paths) ** 0.25) / 3
-
-
+@functools.lru_cache(maxsize=1024)
 def _requested(length: int, pitch: int) -> int:
-    """The bytes that a row of a tile costs."""
-    is_aligned = pitch % _PIECE_BYTES == 0 and (length % _PIECE_BYTES == 0 or length >= pitch)
-    return max(length if is_aligned else length + min(length, 4 * _PIECE_BYTES), 2 * _PIECE_BYTES)
+    """The bytes that a row of a tile costs: whole bursts, on average, and one request at least."""
+    alignment = math.gcd(pitch, min(length, pitch))
+    if alignment % isa.MIN_BURST_BYTES == 0:
+        return max(round_up(length, isa.MIN_BURST_BYTES), isa.REQUEST_BYTES)
+    alignment &= -alignment
+    burst = min(max(1 << (length - 1).bit_length(), isa.MIN_BURST_BYTES), isa.MAX_BURST_BYTES)
+    return max(round_up(length, alignment) + burst - alignment, isa.REQUEST_BYTES)

@@ -1,5 +1,6 @@
 """The patches of a convolution as a matrix: L1 holds a window of the feature map for it."""
 
+import functools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -24,11 +25,11 @@ class Sweep:
     before: int = 0  # padding, less than the kernel's reach
     after: int = 0
 
-    @property
+    @functools.cached_property
     def reach(self) -> int:
         return (self.kernel - 1) * self.dilation + 1
 
-    @property
+    @functools.cached_property
     def outputs(self) -> int:
         return (self.size + self.before + self.after - self.reach) // self.stride + 1
 
@@ -109,7 +110,8 @@ class Patches:
         stride, width, fractal = self.across.stride, self.across.outputs, FRACTAL_ROWS * BLOCK_BYTES
         breaks = 0 if self.by_lines else (FRACTAL_ROWS - math.gcd(width, FRACTAL_ROWS)) / width
         cycles = stride * fractal / plain_rate + breaks + min(breaks, 1)
-        return fractal / (min(cycles, FRACTAL_ROWS) if stride in (1, 2, 4) else FRACTAL_ROWS)
+        slowest = FRACTAL_ROWS  # a pixel a cycle, as with any stride that is no power of two
+        return fractal / (min(cycles, slowest) if stride.bit_count() == 1 else slowest)
 
     def load(
         self,

@@ -1,6 +1,7 @@
 """A product on the cube, and the ways to cut it into tiles."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -49,7 +50,7 @@ class CubeTiling:
     }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Factor:
     """How an operand lies in global memory. Its lines are the product's rows or columns."""
 
@@ -59,7 +60,7 @@ class Factor:
     patches: Patches | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Product:
     """`batch` products of m × k by k × n."""
 
@@ -73,7 +74,12 @@ class Product:
     right: Factor
     epilogue: CubeEpilogue
 
-    def l1_bytes(self, factor: Factor, lines: int, k: int) -> int:
+    @functools.cached_property
+    def l1_bytes(self) -> Callable[[Factor, int, int], int]:
+        """Of a tile of so many lines and this k. Many tilings ask for the same."""
+        return functools.cache(self._l1_bytes)
+
+    def _l1_bytes(self, factor: Factor, lines: int, k: int) -> int:
         k, size = min(k, self.k), itemsize(self.dtype)
         if factor.patches:
             return factor.patches.window_pixels(lines) * (k // factor.patches.taps) * size
@@ -93,9 +99,8 @@ class Product:
         right = self.l1_bytes(self.right, t.n, right_k)
         left *= t.stationary_slots if t.stationary == Stationary.LEFT else 2
         right *= t.stationary_slots if t.stationary == Stationary.RIGHT else 2
-        pairs = ((self.left, left_k), (self.right, right_k))
-        is_loadable = all(factor.along_k or k <= _MAX_ROWS for factor, k in pairs)
-        return is_loadable and left + right <= self.soc.l1_bytes - _BIAS_BYTES
+        rows = max(0 if self.left.along_k else left_k, 0 if self.right.along_k else right_k)
+        return rows <= _MAX_ROWS and left + right <= self.soc.l1_bytes - _BIAS_BYTES
 
     def grid(
         self, m: int, n: int, stationary: str = Stationary.NONE, run: int = 1

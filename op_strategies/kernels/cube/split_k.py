@@ -19,6 +19,7 @@ from op_strategies.prototype import TensorDesc, Workload, constant
 _MIN_K = 256  # of a part
 _LARGEST_RESULT = 256 * 256
 _SUM_LAUNCHES = 3  # the kernel that adds the parts takes about as long as so many empty launches
+_MIN_SPEEDUP = 1.2  # a policy: for less, a second launch and another rounding are not worth it
 
 
 @functools.lru_cache(maxsize=256)
@@ -46,7 +47,7 @@ def parts_for(workload: Workload) -> int:
         return Forecast(product).cycles(next(tilings(product)))
 
     adding = _SUM_LAUNCHES * soc.timing["launch_us"] * soc.clock_mhz
-    return parts if 1.2 * (cycles(parts) + adding) < cycles(1) else 1
+    return parts if _MIN_SPEEDUP * (cycles(parts) + adding) < cycles(1) else 1
 
 
 def expand_split(

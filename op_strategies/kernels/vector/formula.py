@@ -17,7 +17,14 @@ from op_strategies.platform import isa
 from op_strategies.platform.dtypes import itemsize
 from op_strategies.platform.isa import BF16, F16, F32, I8, I32, I64, U8
 from op_strategies.platform.soc import Soc
-from op_strategies.platform.units import BLOCK_BYTES, Layout, Memory, ceil_div, round_up
+from op_strategies.platform.units import (
+    BLOCK_BYTES,
+    REPEAT_BYTES,
+    Layout,
+    Memory,
+    ceil_div,
+    round_up,
+)
 
 __all__ = ["Formula", "Inexpressible", "Scratch", "Span", "extent", "tile_bytes", "tile_dtype"]
 
@@ -63,7 +70,7 @@ class Formula:
         held: Mapping[tirx.Var, str] | None = None,
         result: str | None = None,
     ) -> None:
-        self.dtype = tile_dtype(result or str(expr.ty))
+        self._soc, self.dtype = soc, tile_dtype(result or str(expr.ty))
         inputs = {}
         for var, span in spans.items():
             check_dtype(str(var.ty))
@@ -90,6 +97,20 @@ class Formula:
         """Roughly, the bytes that pass through the vector unit for each element."""
         whole = (value for value in self._steps if value.span == Span.TILE)
         return sum(max(map(_bits, (value, *value.sources))) // 8 for value in whole)
+
+    @property
+    def cycles(self) -> float:
+        """For each element of a large tile, as the timing model counts them."""
+        timing, total = self._soc.timing, 0.0
+        for value in (value for value in self._steps if value.span == Span.TILE):
+            repeats = max(map(_bits, (value, *value.sources))) / (8 * REPEAT_BYTES)
+            if value.mnemonic in ("texp", "tlog", "tsqrt"):
+                total += 1 / timing["transcendental_elements"]
+            elif "div" in value.mnemonic:
+                total += repeats * timing["divide_cycles"]
+            else:  # two sources mostly share a bank, and are then read in turn
+                total += repeats * (2 if len(value.sources) > 1 else 1)
+        return total
 
     def scratch_bytes(self, rows: int, cols: int) -> int:
         """The UB that `emit` takes besides the operands and the result."""
