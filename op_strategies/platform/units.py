@@ -14,10 +14,14 @@ def ceil_div(size: Any, step: int) -> Any:
 
 
 def round_up(size: Any, step: int) -> Any:
-    return ceil_div(size, step) * step
+    return (size + (step - 1)) // step * step
 
 
-class Memory(enum.Enum):
+class _Enum(enum.Enum):
+    __hash__ = object.__hash__  # Enum's own is written in Python, and these are keys everywhere
+
+
+class Memory(_Enum):
     GM = "gm"  # global memory, reached through L2
     L1 = "l1"
     L0A = "l0a"
@@ -41,7 +45,7 @@ class Memory(enum.Enum):
         return {"gm": 1, "l0a": 512, "l0b": 512, "l0c": 1024, "bt": 64}.get(self.value, BLOCK_BYTES)
 
 
-class Pipe(enum.Enum):
+class Pipe(_Enum):
     S = "S"  # the scalar unit, which issues every instruction
     MTE1 = "MTE1"
     MTE2 = "MTE2"
@@ -52,14 +56,14 @@ class Pipe(enum.Enum):
     ALL = "ALL"  # only in a barrier
 
 
-class Unit(enum.Enum):
+class Unit(_Enum):
     """The two halves of an AI Core. On a split chip each runs a program of its own."""
 
     CUBE = "cube"
     VECTOR = "vector"
 
 
-class Layout(enum.Enum):
+class Layout(_Enum):
     """The order in memory of a matrix with R rows and C columns, outermost first."""
 
     ND = "ND"  # R, C

@@ -5,7 +5,8 @@ instructions, copies to the same bytes, and matmuls into the same small accumula
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import tvm
 from tvm import tirx
@@ -31,8 +32,7 @@ from op_strategies.platform.dtypes import itemsize
 from op_strategies.platform.units import FRACTAL_ROWS, Layout, Pipe, Unit, ceil_div
 
 
-@dataclass(frozen=True)
-class _Access:
+class _Access(NamedTuple):
     pipe: Pipe
     tile: Tile
     writes: bool
@@ -74,7 +74,7 @@ class _Hazards:
         after = self.follow(statement.body, before)
         if isinstance(statement, Loop):
             carried = frozenset(
-                replace(access, moved=True)
+                access._replace(moved=True)
                 if statement.var in self.depends_on(access.tile.offset)
                 else access
                 for access in after

@@ -125,7 +125,9 @@ class _Uses:
             found = (op for op in ops if not resource.buffers.isdisjoint(self.within[op]))
             return {op.instruction.pipe for op in found}
         touched = self.within[statement]
-        return set().union(*(touched[buffer] for buffer in resource.buffers & touched.keys()))
+        return {
+            pipe for buffer in touched if buffer in resource.buffers for pipe in touched[buffer]
+        }
 
     def turns(self, statements: Sequence[Statement], resource: _Resource) -> list[Pipe]:
         """The pipes that touch a resource, in order, without repetitions in a row."""

@@ -71,7 +71,9 @@ def _pruned(body: Body, wanted: Callable[[Op | Acquire], bool], used: set[tirx.V
             needed = isinstance(statement, Read) or wanted(statement)
         if needed:
             kept.append(statement)
-            used.update(var for index in _indices(statement) for var in variables(index))
+            for index in _indices(statement):
+                if not isinstance(index, int):
+                    used.update(variables(index))
     return tuple(reversed(kept))
 
 

@@ -60,7 +60,7 @@ def verify(kernel: Kernel) -> None:
         analyzer = tvm.sym.Analyzer()
         for statement in walk(body):
             if isinstance(statement, Let) and str(statement.var.ty) != "bool":
-                analyzer.bind(statement.var, expression(statement.value))
+                analyzer.update(statement.var, analyzer.modular_set(expression(statement.value)))
             elif isinstance(statement, Read) and "int" not in statement.source.dtype:
                 raise KernelError(f"{kernel.name}: the scalar unit reads only integers.")
             elif isinstance(statement, Op):

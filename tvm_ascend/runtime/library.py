@@ -48,6 +48,7 @@ def native_function(name: str) -> Callable[..., Any]:
     return function
 
 
+@functools.lru_cache(maxsize=16)
 def soc_json(soc: Soc) -> str:
     """The chip as the native `load_soc` reads it."""
     fields = {field.name: getattr(soc, field.name) for field in dataclasses.fields(soc)}

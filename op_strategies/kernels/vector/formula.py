@@ -1,5 +1,6 @@
 """A scalar formula as a vector program: applies it to every element of a tile."""
 
+import functools
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -41,6 +42,7 @@ def extent(span: Span, rows: Index, cols: Index) -> tuple[Index, Index]:
     return 1, {Span.ROW: rows, Span.COLUMN: cols, Span.SCALAR: 1}[span]
 
 
+@functools.lru_cache(maxsize=4096)
 def tile_bytes(dtype: str, rows: int, cols: int) -> int:
     row_bytes = ceil_div(cols, 8) if dtype == MASK else cols * itemsize(dtype)
     return rows * round_up(row_bytes, BLOCK_BYTES)

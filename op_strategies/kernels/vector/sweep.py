@@ -5,7 +5,7 @@ for each statistic and once more for the result. Floats are computed in float32.
 """
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from tvm import tirx
@@ -149,15 +149,15 @@ class _Sweep:
         )
         return capacity[0] <= isa.MAX_TILE_ROWS and total <= self.workload.soc.capacity(Memory.UB)
 
-    def tilings(self) -> Iterator[SweepTiling]:
+    @functools.cached_property
+    def tilings(self) -> list[SweepTiling]:
         workload = self.workload
         copied = sum(desc.nbytes for desc in workload.tensors)
         computed = self.data.size * _PASS_BYTES * len(self.recipe.statistics)
         cores = worthwhile_cores(workload.soc, copied, computed)
         if tiling := self._whole_lines(cores, slots=2):
-            yield tiling
-        else:
-            yield from filter(None, (self._whole_lines(cores, slots=1), self._chunks(cores)))
+            return [tiling]
+        return list(filter(None, (self._whole_lines(cores, slots=1), self._chunks(cores))))
 
     def _whole_lines(self, cores: int, slots: int) -> SweepTiling | None:
         lines, in_rows = self.lines, self.lines.span == Span.ROW
@@ -317,7 +317,7 @@ def sweep_strategy(recipe_of: Callable[[Workload], Recipe]) -> Callable[[Workloa
         if len(runs(workload.input(0).shape, recipe_of(workload).axes)) > 1:
             return "its axes are not adjacent"
         sweep = sweep_of(workload)
-        return sweep.tail.reason or (None if any(sweep.tilings()) else "no tile fits in UB")
+        return sweep.tail.reason or (None if sweep.tilings else "no tile fits in UB")
 
     def formats(workload: Workload) -> Workload:
         data, recipe, plain = workload.input(0), recipe_of(workload), row_major(workload)
@@ -345,7 +345,7 @@ def sweep_strategy(recipe_of: Callable[[Workload], Recipe]) -> Callable[[Workloa
     return lambda workload: OpStrategy().add_kernel(
         kernel,
         "sweep",
-        tiling=lambda workload: sweep_of(workload).tilings(),
+        tiling=lambda workload: sweep_of(workload).tilings,
         condition=condition,
         formats=formats,
         fuses=True,

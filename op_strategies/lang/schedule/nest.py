@@ -14,6 +14,8 @@ from op_strategies.lang.schedule.linear import Bounds, Counter, Linear, parse
 from op_strategies.lang.schedule.primitives import CORE_THREAD, CORES, SHAPE
 from op_strategies.platform.units import Memory, ceil_div
 
+_MEMORIES = {memory.scope: memory for memory in Memory}
+
 
 @dataclass(frozen=True)
 class Axis:
@@ -36,14 +38,13 @@ class Element:
 
     @functools.cached_property
     def memory(self) -> Memory:
-        scope = self.buffer.scope()
-        if scope not in (memory.scope for memory in Memory):
+        if (scope := self.buffer.scope()) not in _MEMORIES:
             raise KernelError(f"{self.buffer.name} has the scope {scope!r}, which is no memory.")
-        return Memory.of_scope(scope)
+        return _MEMORIES[scope]
 
     @functools.cached_property
     def shape(self) -> tuple[int, ...]:
-        return tuple(int(size) for size in self.buffer.shape)
+        return tuple(int(size) for size in self.buffer.shape[:])
 
 
 @dataclass(eq=False)
