@@ -189,11 +189,14 @@ def call(
 
 
 def alike(model: _Function, op_type: str) -> _Function:
-    """The function of an operator that has the inputs of `model`, and likewise no attributes."""
+    """The function of an operator that has the same inputs and attributes as that of `model`."""
 
     @functools.wraps(model)
     def function(*args: Any, **kwargs: Any) -> Any:
-        return call(op_type, inspect.signature(model).bind(*args, **kwargs).arguments)
+        given = inspect.signature(model).bind(*args, **kwargs)
+        given.apply_defaults()
+        inputs = dict(zip(given.arguments, given.args, strict=False))
+        return call(op_type, inputs, given.kwargs, model.__kwdefaults__)
 
     function.__name__ = function.__qualname__ = op_type
     return cast(_Function, function)

@@ -23,20 +23,12 @@ def ArgMax(data: TensorHolder | TensorLike, *, axis: int = 0, keepdims: int = 1)
     return call('ArgMax', {'data': data}, {'axis': axis, 'keepdims': keepdims}, {'axis': 0, 'keepdims': 1})
 
 
-def ArgMin(data: TensorHolder | TensorLike, *, axis: int = 0, keepdims: int = 1) -> TensorHolder:
-    return call('ArgMin', {'data': data}, {'axis': axis, 'keepdims': keepdims}, {'axis': 0, 'keepdims': 1})
-
-
 def AveragePool(X: TensorHolder | TensorLike, *, kernel_shape: Sequence[int], strides: Sequence[int] | None = None, pads: Sequence[int] | None = None, dilations: Sequence[int] | None = None, ceil_mode: int = 0, count_include_pad: int = 0) -> TensorHolder:
     return call('AveragePool', {'X': X}, {'kernel_shape': kernel_shape, 'strides': strides, 'pads': pads, 'dilations': dilations, 'ceil_mode': ceil_mode, 'count_include_pad': count_include_pad}, {'strides': None, 'pads': None, 'dilations': None, 'ceil_mode': 0, 'count_include_pad': 0})
 
 
 def BitCast(input: TensorHolder | TensorLike, *, to: str) -> TensorHolder:
     return call('BitCast', {'input': input}, {'to': to}, {})
-
-
-def Cast(input: TensorHolder | TensorLike, *, to: str) -> TensorHolder:
-    return call('Cast', {'input': input}, {'to': to}, {})
 
 
 def Clip(X: TensorHolder | TensorLike, *, min: float = float('-inf'), max: float = float('inf')) -> TensorHolder:
@@ -63,10 +55,6 @@ def CumProd(x: TensorHolder | TensorLike, *, axis: int = 0, exclusive: int = 0, 
     return call('CumProd', {'x': x}, {'axis': axis, 'exclusive': exclusive, 'reverse': reverse}, {'axis': 0, 'exclusive': 0, 'reverse': 0})
 
 
-def CumSum(x: TensorHolder | TensorLike, *, axis: int = 0, exclusive: int = 0, reverse: int = 0) -> TensorHolder:
-    return call('CumSum', {'x': x}, {'axis': axis, 'exclusive': exclusive, 'reverse': reverse}, {'axis': 0, 'exclusive': 0, 'reverse': 0})
-
-
 def Expand(input: TensorHolder | TensorLike, *, shape: Sequence[int]) -> TensorHolder:
     return call('Expand', {'input': input}, {'shape': shape}, {})
 
@@ -77,10 +65,6 @@ def Flatten(data: TensorHolder | TensorLike, *, axis: int = 1) -> TensorHolder:
 
 def Gather(data: TensorHolder | TensorLike, indices: TensorHolder | TensorLike, *, axis: int = 0) -> TensorHolder:
     return call('Gather', {'data': data, 'indices': indices}, {'axis': axis}, {'axis': 0})
-
-
-def GatherElements(data: TensorHolder | TensorLike, indices: TensorHolder | TensorLike, *, axis: int = 0) -> TensorHolder:
-    return call('GatherElements', {'data': data, 'indices': indices}, {'axis': axis}, {'axis': 0})
 
 
 def GatherND(data: TensorHolder | TensorLike, indices: TensorHolder | TensorLike, *, batch_dims: int = 0) -> TensorHolder:
@@ -143,22 +127,6 @@ def ReduceMax(data: TensorHolder | TensorLike, *, axes: Sequence[int] | None = N
     return call('ReduceMax', {'data': data}, {'axes': axes, 'keepdims': keepdims}, {'axes': None, 'keepdims': 1})
 
 
-def ReduceMean(data: TensorHolder | TensorLike, *, axes: Sequence[int] | None = None, keepdims: int = 1) -> TensorHolder:
-    return call('ReduceMean', {'data': data}, {'axes': axes, 'keepdims': keepdims}, {'axes': None, 'keepdims': 1})
-
-
-def ReduceMin(data: TensorHolder | TensorLike, *, axes: Sequence[int] | None = None, keepdims: int = 1) -> TensorHolder:
-    return call('ReduceMin', {'data': data}, {'axes': axes, 'keepdims': keepdims}, {'axes': None, 'keepdims': 1})
-
-
-def ReduceProd(data: TensorHolder | TensorLike, *, axes: Sequence[int] | None = None, keepdims: int = 1) -> TensorHolder:
-    return call('ReduceProd', {'data': data}, {'axes': axes, 'keepdims': keepdims}, {'axes': None, 'keepdims': 1})
-
-
-def ReduceSum(data: TensorHolder | TensorLike, *, axes: Sequence[int] | None = None, keepdims: int = 1) -> TensorHolder:
-    return call('ReduceSum', {'data': data}, {'axes': axes, 'keepdims': keepdims}, {'axes': None, 'keepdims': 1})
-
-
 def Reshape(data: TensorHolder | TensorLike, *, shape: Sequence[int]) -> TensorHolder:
     return call('Reshape', {'data': data}, {'shape': shape}, {})
 
@@ -181,10 +149,6 @@ def ScatterND(data: TensorHolder | TensorLike, indices: TensorHolder | TensorLik
 
 def Slice(data: TensorHolder | TensorLike, *, starts: Sequence[int], ends: Sequence[int], axes: Sequence[int] | None = None, steps: Sequence[int] | None = None) -> TensorHolder:
     return call('Slice', {'data': data}, {'starts': starts, 'ends': ends, 'axes': axes, 'steps': steps}, {'axes': None, 'steps': None})
-
-
-def Softmax(input: TensorHolder | TensorLike, *, axis: int = -1) -> TensorHolder:
-    return call('Softmax', {'input': input}, {'axis': axis}, {'axis': -1})
 
 
 def Softplus(X: TensorHolder | TensorLike, *, beta: float = 1.0, threshold: float = 20.0) -> TensorHolder:
@@ -222,6 +186,7 @@ def Where(condition: TensorHolder | TensorLike, X: TensorHolder | TensorLike, Y:
 Acos = alike(Abs, 'Acos')
 Acosh = alike(Abs, 'Acosh')
 And = alike(Add, 'And')
+ArgMin = alike(ArgMax, 'ArgMin')
 Asin = alike(Abs, 'Asin')
 Asinh = alike(Abs, 'Asinh')
 Atan = alike(Abs, 'Atan')
@@ -230,15 +195,18 @@ BitwiseAnd = alike(Add, 'BitwiseAnd')
 BitwiseNot = alike(Abs, 'BitwiseNot')
 BitwiseOr = alike(Add, 'BitwiseOr')
 BitwiseXor = alike(Add, 'BitwiseXor')
+Cast = alike(BitCast, 'Cast')
 Ceil = alike(Abs, 'Ceil')
 Cos = alike(Abs, 'Cos')
 Cosh = alike(Abs, 'Cosh')
+CumSum = alike(CumProd, 'CumSum')
 Det = alike(Abs, 'Det')
 Div = alike(Add, 'Div')
 Equal = alike(Add, 'Equal')
 Erf = alike(Abs, 'Erf')
 Exp = alike(Abs, 'Exp')
 Floor = alike(Abs, 'Floor')
+GatherElements = alike(Gather, 'GatherElements')
 GlobalAveragePool = alike(Abs, 'GlobalAveragePool')
 Greater = alike(Add, 'Greater')
 GreaterOrEqual = alike(Add, 'GreaterOrEqual')
@@ -257,6 +225,10 @@ Not = alike(Abs, 'Not')
 NotEqual = alike(Add, 'NotEqual')
 Or = alike(Add, 'Or')
 Pow = alike(Add, 'Pow')
+ReduceMean = alike(ReduceMax, 'ReduceMean')
+ReduceMin = alike(ReduceMax, 'ReduceMin')
+ReduceProd = alike(ReduceMax, 'ReduceProd')
+ReduceSum = alike(ReduceMax, 'ReduceSum')
 Relu = alike(Abs, 'Relu')
 Round = alike(Abs, 'Round')
 Rsqrt = alike(Abs, 'Rsqrt')
@@ -265,6 +237,7 @@ Sign = alike(Abs, 'Sign')
 Silu = alike(Abs, 'Silu')
 Sin = alike(Abs, 'Sin')
 Sinh = alike(Abs, 'Sinh')
+Softmax = alike(LogSoftmax, 'Softmax')
 Sqrt = alike(Abs, 'Sqrt')
 Square = alike(Abs, 'Square')
 Sub = alike(Add, 'Sub')

@@ -76,14 +76,14 @@ def builtin_ops() -> list[OpDef]:
 
 
 def builtin_module() -> str:
-    """Operators that have only required inputs share one definition for each set of names."""
+    """Operators with one output, and with the same required inputs and attributes, share code."""
     definitions, copies = "", ""
-    models: dict[tuple[str, ...], str] = {}
+    models: dict[tuple[Any, ...], str] = {}
     for op in builtin_ops():
+        model, names = op.name, [port.name for port in op.inputs] + [a.name for a in op.attrs]
         is_plain = all(port.param_type is ParamType.REQUIRED for port in (*op.inputs, *op.outputs))
-        model = op.name
-        if is_plain and len(op.outputs) == 1 and not op.attrs:
-            model = models.setdefault(tuple(port.name for port in op.inputs), op.name)
+        if is_plain and len(op.outputs) == 1 and python_names(names) == names:
+            model = models.setdefault((*names, *op.attrs), op.name)
         if model == op.name:
             definitions += _function(op, op.name)
         else:

@@ -107,8 +107,8 @@ def test_a_mistake_is_refused_where_it_is_made_and_leaves_no_trace():
 
 
 def test_functions_that_share_a_definition_keep_their_names_and_keywords():
-    (result,) = evaluate(lambda x: es.Sub(B=x, A=es.Relu(X=x)))
-    np.testing.assert_array_equal(result, np.maximum(X, 0) - X)
+    (result,) = evaluate(lambda x: es.ReduceMin(es.Sub(B=x, A=es.Relu(X=x)), axes=[1]))
+    np.testing.assert_array_equal(result, (np.maximum(X, 0) - X).min(1, keepdims=True))
     assert [getattr(es, name).__name__ for name in es.builtin.__all__] == es.builtin.__all__
     assert sorted(es.builtin.__all__) == sorted(op.name for op in builtin_ops())
 
