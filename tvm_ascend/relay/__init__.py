@@ -1,5 +1,5 @@
 """Relay's interface, over Relax. TVM's users import it as `tvm.relay`."""
-# ruff: noqa: F401
+# ruff: noqa: F401, F403
 
 from tvm.runtime import load_param_dict, save_param_dict
 
@@ -26,35 +26,13 @@ from tvm_ascend.relay import (
     ty,
 )
 from tvm_ascend.relay.build_module import build, create_executor
-from tvm_ascend.relay.expr import (
-    Call,
-    Constant,
-    Expr,
-    GlobalVar,
-    If,
-    Let,
-    Tuple,
-    TupleGetItem,
-    TupleWrapper,
-    Var,
-    bind,
-    const,
-    var,
-)
+from tvm_ascend.relay.expr import *
 from tvm_ascend.relay.expr_functor import ExprFunctor, ExprMutator, ExprVisitor
 from tvm_ascend.relay.function import Function
 from tvm_ascend.relay.namespaces import annotation, image, nn, op, qnn
 from tvm_ascend.relay.printer import pretty_print
 from tvm_ascend.relay.scope_builder import ScopeBuilder
-from tvm_ascend.relay.ty import (
-    Any,
-    FuncType,
-    IncompleteType,
-    TensorType,
-    TupleType,
-    Type,
-    scalar_type,
-)
+from tvm_ascend.relay.ty import *
 
 expr.SERVICES.to_relay = from_relax.to_relay
 expr.SERVICES.infer_type = to_relax.infer_type

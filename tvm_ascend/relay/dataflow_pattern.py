@@ -61,8 +61,15 @@ class _Node:
 
     @functools.cached_property
     def args(self) -> list["_Node"]:
-        parts = self.expr.args if isinstance(self.expr, Call) else parts_of(self.expr)
-        return [self._nodes.setdefault(part, _Node(part, self._nodes)) for part in parts]
+        return [self._nodes.setdefault(e, _Node(e, self._nodes)) for e in _operands(self.expr)]
+
+
+def _operands(expr: Any) -> Sequence[Any]:
+    return expr.args if isinstance(expr, Call) else parts_of(expr)
+
+
+def _arithmetic(name: str) -> Callable[["DFPattern", "DFPattern"], "DFPattern"]:
+    return lambda first, second: is_op(name)(first, second)
 
 
 class DFPattern:
@@ -90,17 +97,8 @@ class DFPattern:
     def __or__(self, other: "DFPattern") -> "DFPattern":
         return DFPattern(choices=(self, other))
 
-    def __add__(self, other: "DFPattern") -> "DFPattern":
-        return is_op("add")(self, other)
-
-    def __sub__(self, other: "DFPattern") -> "DFPattern":
-        return is_op("subtract")(self, other)
-
-    def __mul__(self, other: "DFPattern") -> "DFPattern":
-        return is_op("multiply")(self, other)
-
-    def __truediv__(self, other: "DFPattern") -> "DFPattern":
-        return is_op("divide")(self, other)
+    __add__, __sub__ = _arithmetic("add"), _arithmetic("subtract")
+    __mul__, __truediv__ = _arithmetic("multiply"), _arithmetic("divide")
 
     def optional(self, option_constructor: Callable[["DFPattern"], "DFPattern"]) -> "DFPattern":
         return option_constructor(self) | self
@@ -252,8 +250,7 @@ def partition(
         inner = {found for p, (found,) in node_map.items() if not p._is_input} | {post}
         inner -= {found for p, (found,) in node_map.items() if p._is_input}
         calls = [each for each in post_order(post) if each in inner]
-        operands = (a for e in calls for a in (e.args if isinstance(e, Call) else parts_of(e)))
-        inputs = list(dict.fromkeys(a for a in operands if a not in inner))
+        inputs = list(dict.fromkeys(a for e in calls for a in _operands(e) if a not in inner))
         params = [Var(f"FunctionVar_0_{index}") for index in range(len(inputs))]
         origin = "".join(f"{_label(each)}_" for each in calls)
         body = substituted(post, dict(zip(inputs, params, strict=True)))

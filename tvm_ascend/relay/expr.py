@@ -13,7 +13,7 @@ from tvm.ir import GlobalVar
 
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
-from op_strategies.prototype import constant
+from op_strategies.prototype import Attrs, constant
 from tvm_ascend.relay.depth import MAX_SCRIPT_DEPTH, depth_of, nodes_inside
 from tvm_ascend.relay.ty import IncompleteType, TensorType, relay_type
 from tvm_ascend.relay.views import attach, node_of, stored
@@ -151,14 +151,11 @@ class Constant(RelayExpr, tvm.ir.GenericConst):
         return self.value
 
 
-class CallAttrs(Mapping[str, Any]):
+class CallAttrs(Attrs):
     """The attributes of a call, as `attrs.axis` or `attrs["axis"]`."""
 
     def __init__(self, values: Mapping[str, Any]) -> None:
-        self._values = dict(values)
-
-    def __getitem__(self, name: str) -> Any:
-        return self._values[name]
+        self._values = dict(values)  # with lists as lists
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -166,16 +163,10 @@ class CallAttrs(Mapping[str, Any]):
         except KeyError:
             raise AttributeError(f"The call has no attribute {name!r}.") from None
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
-
-    def __len__(self) -> int:
-        return len(self._values)
-
     def __repr__(self) -> str:
         return repr(self._values)
 
-    get_int = get_str = get_int_tuple = __getitem__
+    get_int = get_str = get_int_tuple = Attrs.__getitem__
 
 
 class Call(RelayExpr, tvm.ir.Call):

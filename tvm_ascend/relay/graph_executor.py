@@ -50,7 +50,8 @@ class GraphModule:
 
     def set_input(self, key: str | int | None = None, value: Any = None, **params: Any) -> None:
         """Copy in one input, by name or position, or several. Those bound at build are ignored."""
-        given: dict[Any, Any] = {name: v for name, v in params.items() if self._is_free(name)}
+        bound = set(self._manifest.bound) - self._inputs.keys()
+        given: dict[Any, Any] = {name: v for name, v in params.items() if name not in bound}
         for name, array in (given if key is None else {key: value, **given}).items():
             spec = self._input(name)
             tensor = tvm.runtime.tensor(spec.array_from(_narrowed(array, spec)), self._device)
@@ -148,9 +149,6 @@ class GraphModule:
             repeats_to_cooldown=repeats_to_cooldown,
         )
         return _Benchmark(timer().results, "Time measured on the CPU that ran the model")
-
-    def _is_free(self, name: str) -> bool:
-        return name in self._inputs or name not in self._manifest.bound
 
     def _input(self, key: str | int) -> Input:
         if isinstance(key, str):

@@ -36,23 +36,23 @@ def laid_out(sizes: Mapping[str, Any], layout: str) -> list[Any]:
     return [block or outer[name] for name, block in _axes(layout)]
 
 
-def relayout(data: relax.Expr, source: str, target: str) -> relax.Expr:
-    if source == target:
+def relayout(data: relax.Expr, src_layout: str, dst_layout: str) -> relax.Expr:
+    if src_layout == dst_layout:
         return data
     data = emit(data)
-    sizes = logical_sizes(shape(data), source)
-    order = [name for name, block in _axes(target) if not block]
+    sizes = logical_sizes(shape(data), src_layout)
+    order = [name for name, block in _axes(dst_layout) if not block]
     if sorted(order) != sorted(sizes):
-        raise AscendError(f"the layouts {source} and {target} have different axes")
+        raise AscendError(f"the layouts {src_layout} and {dst_layout} have different axes")
 
     def merged(layout: str) -> list[tuple[str, int | None]]:
         return sorted(_axes(layout), key=lambda axis: (order.index(axis[0]), axis[1] or 0))
 
-    data = _permuted(data, _axes(source), merged(source))
-    if merged(source) != merged(target):
-        size_of = dict(zip(_axes(target), laid_out(sizes, target), strict=True))
-        data = emit(relax.op.reshape(data, [size_of[axis] for axis in merged(target)]))
-    return _permuted(data, merged(target), _axes(target))
+    data = _permuted(data, _axes(src_layout), merged(src_layout))
+    if merged(src_layout) != merged(dst_layout):
+        size_of = dict(zip(_axes(dst_layout), laid_out(sizes, dst_layout), strict=True))
+        data = emit(relax.op.reshape(data, [size_of[axis] for axis in merged(dst_layout)]))
+    return _permuted(data, merged(dst_layout), _axes(dst_layout))
 
 
 def _permuted(data: relax.Expr, source: list[Any], target: list[Any]) -> relax.Expr:

@@ -1,10 +1,9 @@
 """Says what to use in place of a Relay name that is not offered."""
 
 import difflib
-from collections.abc import Callable, Mapping
+import pkgutil
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NoReturn
-
-from tvm import relax
 
 from op_strategies.base.errors import AscendError
 
@@ -57,17 +56,15 @@ def _nearest(module: str, name: str) -> str:
         return known
     candidates: dict[str, str] = {}
     for path in reversed(_SUCCESSORS.get(module, ("",))):
-        found: Any = relax
-        for part in filter(None, path.split(".")):
-            found = getattr(found, part)
         prefix = f"tvm.relax.{path}".rstrip(".")
-        candidates |= {each: f"{prefix}.{each}" for each in dir(found) if each[0] != "_"}
+        members = dir(pkgutil.resolve_name(prefix))
+        candidates |= {each: f"{prefix}.{each}" for each in members if each[0] != "_"}
     close = difflib.get_close_matches(name, candidates, n=1)
     return candidates[close[0]] if close else prefix
 
 
-def explanation(module: str, name: str, offered: Mapping[str, Any] | None = None) -> str:
-    similar = difflib.get_close_matches(name, list(offered or ()), n=1, cutoff=0.85)
+def explanation(module: str, name: str, offered: Iterable[str] = ()) -> str:
+    similar = difflib.get_close_matches(name, list(offered), n=1, cutoff=0.85)
     hint = f" Did you mean {similar[0]}?" if similar else ""
     return (
         f"tvm.{module}.{name} is not among the parts of Relay that tvm-ascend offers "

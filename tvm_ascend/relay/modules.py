@@ -20,17 +20,13 @@ def as_function(expr: Any) -> Function:
     return expr if isinstance(expr, Function) else Function(free_vars(expr), expr)
 
 
-def is_relay(value: Any) -> bool:
-    return isinstance(value, RelayExpr | TupleWrapper)
-
-
 def entering(value: Any) -> Any:
     """What a module stores for `value`.
 
     Relay reports a type error at InferType, and lets a function call one that is added later. So
     a function that cannot be lowered yet is stored as written.
     """
-    if not is_relay(value):
+    if not isinstance(value, RelayExpr | TupleWrapper):
         return value
     function = as_function(value)
     if function.is_lowered:

@@ -4,11 +4,10 @@ An operator is declared once, as a function with Relay's signature that computes
 function that users call, its type inference and its legalisation all come from that.
 """
 
-import contextlib
 import contextvars
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -20,6 +19,7 @@ from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import constant
 from op_strategies.prototype.relax_ops import define_op, new_op
+from relay_passes.ir.conversion import emitted
 from tvm_ascend.prepare.relay_calls import PREFIX
 from tvm_ascend.relay.expr import Call, Constant, RelayExpr, Tuple, TupleWrapper, const
 from tvm_ascend.relay.ty import sizes_of
@@ -53,31 +53,23 @@ class Operator:
         """The operator in a module, where no single operator of Relax is the same."""
 
         def lower(builder: relax.BlockBuilder, call: relax.Call) -> relax.Expr:
-            with emitting(builder):
-                return self.apply(call.args, plain_attrs(call.attrs))
+            return self.apply(builder, call.args, plain_attrs(call.attrs))
 
         def infer(call: relax.Call) -> tvm.ir.Type:
-            return self.trial_lowering(call.args, plain_attrs(call.attrs))[1].ty
+            return emitted(lambda builder: lower(builder, call))[1].ty
 
         return define_op(PREFIX + self.name, "An operator of Relay", infer, lower)
 
-    def apply(self, operands: Sequence[relax.Expr], attrs: Mapping[str, Any]) -> relax.Expr:
+    def apply(
+        self, builder: relax.BlockBuilder, operands: Sequence[relax.Expr], attrs: Mapping[str, Any]
+    ) -> relax.Expr:
         if len(operands) != len(self.inputs):
             raise AscendError(f"it takes {len(self.inputs)} inputs, not {len(operands)}")
-        return self.lower(**dict(zip(self.inputs, operands, strict=True)), **attrs)
-
-    def trial_lowering(
-        self, operands: Sequence[relax.Expr], attrs: Mapping[str, Any]
-    ) -> tuple[int, relax.Expr]:
-        """How many bindings come before the typed result, and that result."""
-        builder = relax.BlockBuilder()
-        builder._begin_binding_block()
+        token = _BUILDER.set(builder)
         try:
-            with emitting(builder):
-                result = builder.normalize(self.apply(operands, attrs))
+            return self.lower(**dict(zip(self.inputs, operands, strict=True)), **attrs)
         finally:
-            bindings = builder._end_block().bindings
-        return len(bindings), result
+            _BUILDER.reset(token)
 
     def call(self, *args: Any, **kwargs: Any) -> Call:
         try:
@@ -115,8 +107,8 @@ def operator(
     """Declare an operator. `inputs` counts its leading tensor parameters, or names them."""
 
     def declare(lower: Callable[..., relax.Expr]) -> Callable[..., relax.Expr]:
-        code = lower.__code__
-        names = inputs.split() if isinstance(inputs, str) else code.co_varnames[:inputs]
+        parameters = list(inspect.signature(lower).parameters)
+        names = inputs.split() if isinstance(inputs, str) else parameters[:inputs]
         op = new_op(name, "An operator of Relay")
         OPERATORS[name] = Operator(name, op, lower, tuple(names), results, weights, forms or {})
         return lower
@@ -165,15 +157,6 @@ def _plain(value: Any) -> Any:
 
 def plain_attrs(attrs: Any) -> dict[str, Any]:
     return {} if attrs is None else {str(name): _plain(value) for name, value in attrs.items()}
-
-
-@contextlib.contextmanager
-def emitting(builder: relax.BlockBuilder) -> Iterator[None]:
-    token = _BUILDER.set(builder)
-    try:
-        yield
-    finally:
-        _BUILDER.reset(token)
 
 
 def emit(expr: relax.Expr) -> relax.Expr:

@@ -9,7 +9,7 @@ import tvm
 from tvm import relax
 
 from op_strategies.base.errors import AscendError, InternalError, internal_error
-from relay_passes.ir.conversion import read, typed, write
+from relay_passes.ir.conversion import emitted, read, typed, write
 from relay_passes.ir.terms import infer
 from tvm_ascend.prepare.relay_calls import DIALECT, WRITTEN
 from tvm_ascend.relay.depth import check_nesting
@@ -234,8 +234,8 @@ def _as_relax(
     operator: Operator, call: Call, operands: list[relax.Expr], attrs: dict[str, Any]
 ) -> relax.Call:
     """Relax's own operator if that reads back as the same one, so that the passes know it."""
-    steps, value = operator.trial_lowering(operands, attrs)
-    if steps == 0 and isinstance(value, relax.Call) and (read := READERS.get(value.op.name)):
+    steps, value = emitted(lambda builder: operator.apply(builder, operands, attrs))
+    if not steps and isinstance(value, relax.Call) and (read := READERS.get(value.op.name)):
         again = read(value, *[call] * len(value.args))  # any arguments do, to learn the operator
         if isinstance(again, Call) and again.op.same_as(call.op):
             return relax.Call(value.op, value.args, value.attrs, None, call.span, value.ty)

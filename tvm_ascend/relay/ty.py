@@ -137,14 +137,10 @@ def relay_type(ty: Unknown) -> Unknown:
 
 def show_type(ty: Unknown) -> str:
     if isinstance(ty, TensorType):
-        sizes = ", ".join("?" if is_any(size) else _show_size(size) for size in ty.shape)
+        sizes = ", ".join("?" if is_any(size) else str(dimension(size)) for size in ty.shape)
         return f"Tensor[({sizes}), {ty.dtype}]" if ty.shape else str(ty.dtype)
     if isinstance(ty, TupleType):
         return f"({', '.join(map(str, ty.fields))})"
     if isinstance(ty, FuncType):
         return f"fn ({', '.join(map(str, ty.arg_types))}) -> {ty.ret_type}"
     return "_"
-
-
-def _show_size(size: Unknown) -> str:
-    return str(int(size) if isinstance(size, tirx.IntImm) else size)

@@ -31,9 +31,8 @@ def _full_like(data: Expr, fill_value: Expr) -> Expr:
 
 
 @reader("zeros", "ones", "full")
-def _read_filled(call: relax.Call, *args: Any) -> Any:
+def _read_filled(call: relax.Call, _shape: Any, *value: Any) -> Any:
     name = call.op.name.removeprefix("relax.")
-    value = args[-1:] if name == "full" else ()
     return make(name, *value, table.shape(call), dtype_of(call)) if is_static(call) else None
 
 

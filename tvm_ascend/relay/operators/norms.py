@@ -9,16 +9,7 @@ from tvm.relax import op as rx
 from tvm_ascend.relay.expr import TupleGetItem
 from tvm_ascend.relay.operators.elementwise import per_channel
 from tvm_ascend.relay.operators.shapes import listed
-from tvm_ascend.relay.table import (
-    dtype_of,
-    emit,
-    make,
-    operator,
-    position,
-    reader,
-    scalar,
-    shape,
-)
+from tvm_ascend.relay.table import dtype_of, emit, make, operator, position, reader, scalar, shape
 
 operator("nn.softmax")(lambda data, axis=-1: rx.nn.softmax(data, axis))
 operator("nn.fast_softmax")(lambda data, axis=-1: rx.nn.softmax(data, axis))

@@ -7,7 +7,7 @@ import numpy as np
 from tvm.relax import Expr
 from tvm.relax import op as rx
 
-from tvm_ascend.relay.operators.convolutions import convolve, window_forms
+from tvm_ascend.relay.operators.convolutions import convolve, window_forms, with_signature
 from tvm_ascend.relay.operators.elementwise import round_away
 from tvm_ascend.relay.operators.products import dense
 from tvm_ascend.relay.table import along, cast, dtype_of, operator, scalar
@@ -102,37 +102,22 @@ def _dense(
     return cast(dense(_centred(data, input_zero_point), weight, units), out_dtype)
 
 
-@operator("qnn.conv2d", 6, forms=window_forms(2))
-def _conv2d(
-    data: Expr,
-    kernel: Expr,
-    input_zero_point: Expr,
-    kernel_zero_point: Expr,
-    input_scale: Expr,
-    kernel_scale: Expr,
-    kernel_size: Any,
-    channels: int,
-    strides: Any = (1, 1),
-    padding: Any = (0, 0),
-    dilation: Any = (1, 1),
-    groups: int = 1,
-    data_layout: str = "NCHW",
-    kernel_layout: str = "OIHW",
-    out_layout: str = "",
-    out_dtype: str = "int32",
-) -> Expr:
-    return convolve(
-        _centred(data, input_zero_point, data_layout.index("C")),
-        _centred(kernel, kernel_zero_point, kernel_layout.index("O")),
-        rank=2,
-        kernel_size=kernel_size,
-        channels=channels,
-        strides=strides,
-        padding=padding,
-        dilation=dilation,
-        groups=groups,
-        data_layout=data_layout,
-        kernel_layout=kernel_layout,
-        out_layout=out_layout,
-        out_dtype=out_dtype,
-    )
+def _conv2d(data: Expr, kernel: Expr, **given: Any) -> Expr:
+    data = _centred(data, given["input_zero_point"], given["data_layout"].index("C"))
+    kernel = _centred(kernel, given["kernel_zero_point"], given["kernel_layout"].index("O"))
+    return convolve(data, kernel, rank=2, **given)
+
+
+with_signature(
+    _conv2d,
+    "data kernel input_zero_point kernel_zero_point input_scale kernel_scale kernel_size channels",
+    strides=(1, 1),
+    padding=(0, 0),
+    dilation=(1, 1),
+    groups=1,
+    data_layout="NCHW",
+    kernel_layout="OIHW",
+    out_layout="",
+    out_dtype="int32",
+)
+operator("qnn.conv2d", 6, forms=window_forms(2))(_conv2d)

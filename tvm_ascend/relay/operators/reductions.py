@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 from tvm import relax
@@ -42,12 +43,10 @@ def _reduction(name: str, reduce: Callable[..., Expr], of_bools: Callable[..., E
             return cast(of_bools(cast(data, "float16"), axes, keepdims), "bool")
         return reduce(data, axes, keepdims)
 
-    reader(name)(lambda call, data: _read(name, call, data))
-
-
-def _read(name: str, call: relax.Call, data: Any) -> Any:
-    axis = call.attrs.axis
-    return None if axis is not None and not axis else make(name, data, axis, call.attrs.keepdims)
+    @reader(name)
+    def read(call: relax.Call, data: Any) -> Any:
+        axis, keepdims = call.attrs.axis, call.attrs.keepdims
+        return None if axis is not None and not axis else make(name, data, axis, keepdims)
 
 
 _reduction("sum", rx.sum, rx.max)
@@ -82,26 +81,16 @@ def _variance(
 
 
 @operator("std")
-def _std(
-    data: Expr,
-    axis: Any = None,
-    keepdims: bool = False,
-    exclude: bool = False,
-    unbiased: bool = False,
-) -> Expr:
-    return rx.sqrt(_variance(data, axis, keepdims, exclude, unbiased))
+@wraps(_variance)
+def _std(*args: Any, **attrs: Any) -> Expr:
+    return rx.sqrt(_variance(*args, **attrs))
 
 
 @operator("mean_variance", results=lambda attrs: 2)
-def _mean_variance(
-    data: Expr,
-    axis: Any = None,
-    keepdims: bool = False,
-    exclude: bool = False,
-    unbiased: bool = False,
-) -> Expr:
-    mean = rx.mean(data, _axes(data, axis, exclude), keepdims)
-    return relax.Tuple([mean, _variance(data, axis, keepdims, exclude, unbiased)])
+@wraps(_variance)
+def _mean_variance(data: Expr, **attrs: Any) -> Expr:
+    mean = rx.mean(data, _axes(data, attrs["axis"], attrs["exclude"]), attrs["keepdims"])
+    return relax.Tuple([mean, _variance(data, **attrs)])
 
 
 @operator("mean_std", results=lambda attrs: 2)

@@ -9,7 +9,7 @@ from tvm.relax import Expr
 from tvm.relax import op as rx
 
 from op_strategies.prototype import array_of
-from tvm_ascend.relay.expr import Constant, const
+from tvm_ascend.relay.expr import const
 from tvm_ascend.relay.layouts import relayout
 from tvm_ascend.relay.table import (
     choice,
@@ -132,11 +132,6 @@ def _transpose(data: Expr, axes: Any = None) -> Expr:
     return rx.permute_dims(data, list(order))
 
 
-@operator("concatenate")
-def _concatenate(data: Expr, axis: int) -> Expr:
-    return rx.concat(fields(data), axis)
-
-
 @operator("stack")
 def _stack(data: Expr, axis: int) -> Expr:
     return rx.concat([rx.expand_dims(field, axis) for field in fields(data)], axis)
@@ -151,13 +146,9 @@ def _sections(attrs: Any) -> int:
 def _split(data: Expr, indices_or_sections: Any, axis: int = 0) -> Expr:
     if indices_or_sections in (1, []):
         return relax.Tuple([data])
-    size = shape(data)[axis]
-    if (
-        isinstance(indices_or_sections, int)
-        and isinstance(size, int)
-        and size % indices_or_sections
-    ):
-        raise ValueError(f"{size} does not divide into {indices_or_sections} sections")
+    size, count = shape(data)[axis], indices_or_sections
+    if isinstance(count, int) and isinstance(size, int) and size % count:
+        raise ValueError(f"{size} does not divide into {count} sections")
     return rx.split(data, indices_or_sections, position(axis, data.ty.ndim))
 
 
@@ -172,11 +163,8 @@ def _repeat(data: Expr, repeats: int, axis: int) -> Expr:
     return reshaped(copies, sizes)
 
 
-@operator("layout_transform")
-def _layout_transform(data: Expr, src_layout: str, dst_layout: str) -> Expr:
-    return relayout(data, src_layout, dst_layout)
-
-
+operator("layout_transform")(relayout)
+operator("concatenate")(lambda data, axis: rx.concat(fields(data), axis))
 operator("tile")(lambda data, reps: rx.tile(data, reps))
 operator("reverse")(lambda data, axis: rx.flip(data, axis))
 operator("nn.batch_flatten")(lambda data: rx.nn.batch_flatten(data))
@@ -227,7 +215,7 @@ def _read_pad(call: relax.Call, data: Any, *_: Any) -> Any:
     if (mode := modes.get(call.attrs.pad_mode)) is None:
         return None
     widths = list(call.attrs.pad_width)
-    value: Constant = const(call.attrs.pad_value, dtype_of(call))
+    value = const(call.attrs.pad_value, dtype_of(call))
     return make("nn.pad", data, list(zip(widths[::2], widths[1::2], strict=True)), value, mode)
 
 
