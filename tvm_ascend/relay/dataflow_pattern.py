@@ -7,6 +7,7 @@ from typing import Any
 import tvm_ffi
 
 from op_strategies.base.errors import AscendError
+from op_strategies.prototype import Trait, facts_of
 from relay_passes.rewrite.patterns import Pattern
 from tvm_ascend.relay import table
 from tvm_ascend.relay.expr import (
@@ -58,6 +59,9 @@ class _Node:
     def __init__(self, expr: Any, nodes: dict[Any, "_Node"]) -> None:
         self.expr, self._nodes = expr, nodes
         self.op = str(getattr(expr.op, "name", "")) if isinstance(expr, Call) else ""
+
+    def has(self, traits: Trait) -> bool:
+        return bool(facts_of(f"relax.{self.op}").traits & traits)  # as Relax's namesake
 
     @functools.cached_property
     def args(self) -> list["_Node"]:
