@@ -154,13 +154,13 @@ _WINDOW_MAXIMA = {
 # fmt: off
 _MOVES = [
     # What follows a row in its last block is left undefined.
-    _copy("LOAD_UB", "TLOAD", Pipe.MTE2, _UB, _GM, _same(ANY, 2), rules=("under_4096_rows",)),
-    _copy("STORE_UB", "TSTORE", Pipe.MTE3, _GM, _UB, _same(ANY, 2), rules=("under_4096_rows",)),
+    _copy("LOAD_UB", "TLOAD", Pipe.MTE2, _UB, _GM, _same(ANY, 2), rules=("few_rows",)),
+    _copy("STORE_UB", "TSTORE", Pipe.MTE3, _GM, _UB, _same(ANY, 2), rules=("few_rows",)),
     _copy("LOAD_L1", "TLOAD", Pipe.MTE2, _L1_ND, _GM, _same(ANY, 2),
-          rules=("under_4096_rows", "rows_of_whole_blocks")),
+          rules=("few_rows", "rows_of_whole_blocks")),
     # Zeros fill the last block of each row.
     _copy("LOAD_NZ", "TLOAD", Pipe.MTE2, (Memory.L1, _NZ), _GM, _same(BYTES_1_2_4, 2),
-          maxima={"r": 16384, "c": 65535}, rules=("flat_view", "pitch_fits_16_bits"),
+          maxima={"r": 16384, "c": 65535}, rules=("flat_view", "short_pitch"),
           available=lambda soc: soc.has_nd_to_nz),
     _copy("LOAD_MAP", "TLOAD", Pipe.MTE2, _L1_MAP, (Memory.GM, _MAP), _same(BYTES_1_2_4, 2)),
     _copy("STORE_ACC", "TSTORE", Pipe.FIX, (Memory.GM, _ND + _MAP), _L0C, _DRAINS,
@@ -183,7 +183,7 @@ _MOVES = [
           available=lambda soc: not soc.split_cores and soc.has_fixpipe),
     # Copies whole blocks: the last one of each row takes along what follows the valid columns.
     _copy("MOVE_UB_L1", "TMOV", Pipe.MTE3, _L1_ND, _UB, _same(BYTES_1_2_4, 2),
-          rules=("under_4096_rows",), available=lambda soc: not soc.split_cores),
+          rules=("few_rows",), available=lambda soc: not soc.split_cores),
 ]
 # fmt: on
 
@@ -271,7 +271,7 @@ _VECTOR = [
             rules=("chip_compares", "integers_only_equal")),
     # A set bit picks `src`.
     _vector("SEL", (_DST, _MASK_IN, _SRC, _OTHER, _TMP),
-            frozenset((d, U8, d, d) for d in BYTES_2_4), rules=("scratch_of_64_bytes",)),
+            frozenset((d, U8, d, d) for d in BYTES_2_4), rules=("select_scratch",)),
     # Indices count elements from the start of the source.
     _vector("GATHER", (_DST, _ub("src", "r", "**"), _ub("indices", "r"), _TMP),
             frozenset((d, d, I32) for d in BYTES_2_4),

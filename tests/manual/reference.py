@@ -93,11 +93,11 @@ MEANINGS = {
 }
 # The verifier's rules. Those that only narrow the dtypes show in the dtypes of each chip.
 LIMITS = {
-    "under_4096_rows": f"the tile's capacity is at most {isa.MAX_TILE_ROWS} rows",
+    "few_rows": f"the tile's capacity is at most {isa.MAX_TILE_ROWS} rows",
     "rows_of_whole_blocks": "unless there is one row, rows and their pitch are whole blocks, "
     f"with at most {isa.MAX_PITCH} blocks between two rows",
     "flat_view": "an ND view has two dimensions",
-    "pitch_fits_16_bits": f"the pitch is at most {isa.MAX_PITCH} elements",
+    "short_pitch": f"the pitch is at most {isa.MAX_PITCH} elements",
     "window_on_fractals": "`row` and `col` start a fractal, and the window lies inside `src`; from "
     "ZN to L0A and from NZ to L0B, they and both capacities are multiples of 16 and of C0",
     "k_on_blocks": "`col` is a multiple of C0",
@@ -107,7 +107,7 @@ LIMITS = {
     "scratch_like_source": "`tmp` has as many bytes as `src`",
     "scratch_like_result": "`tmp` has as many bytes as `dst`",
     "scratch_like_indices": "`tmp` has as many bytes as `indices`",
-    "scratch_of_64_bytes": f"`tmp` has {isa.SELECT_SCRATCH_BYTES} bytes or more",
+    "select_scratch": f"`tmp` has {isa.SELECT_SCRATCH_BYTES} bytes or more",
     "per_row_operand": "`other` is DN with one column, or ND with a block of equal values a row",
     "integers_only_equal": "int32 is compared only with `'EQ'`",
     "flag": "the two pipes differ, and `id` is under `k.soc.flag_ids`",

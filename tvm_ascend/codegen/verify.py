@@ -137,7 +137,7 @@ def _rule(check: Callable[[_Use], Faults]) -> Callable[[_Use], Faults]:
 
 
 @_rule
-def _under_4096_rows(use: _Use) -> Faults:
+def _few_rows(use: _Use) -> Faults:
     if any(tile.capacity[0] > isa.MAX_TILE_ROWS for tile, _ in use.op.tiles()):
         yield f"a tile must have fewer than {isa.MAX_TILE_ROWS + 1} rows"
 
@@ -172,7 +172,7 @@ def _flat_view(use: _Use) -> Faults:
 
 
 @_rule
-def _pitch_fits_16_bits(use: _Use) -> Faults:
+def _short_pitch(use: _Use) -> Faults:
     if any(view.strides[-2] > isa.MAX_PITCH for view in use.views()):
         yield f"the pitch must be at most {isa.MAX_PITCH} elements"
 
@@ -242,7 +242,7 @@ _RULES["scratch_like_indices"] = _scratch_like("indices")
 
 
 @_rule
-def _scratch_of_64_bytes(use: _Use) -> Faults:
+def _select_scratch(use: _Use) -> Faults:
     if use.tile("tmp").nbytes < isa.SELECT_SCRATCH_BYTES:
         yield f"the scratch tile needs {isa.SELECT_SCRATCH_BYTES} bytes"
 

@@ -28,14 +28,9 @@ from op_strategies.prototype.strategy import Implementation, Tiling, Workload
 
 # TVM checks the Python types of a primitive's arguments, for longer than most primitives take.
 # Only a user's schedule needs that.
+_METHODS = inspect.getmembers(s_tir.Schedule, lambda member: hasattr(member, "__wrapped__"))
 _UncheckedSchedule = type(
-    "Schedule",
-    (s_tir.Schedule,),
-    {
-        name: f.__wrapped__
-        for name, f in vars(s_tir.Schedule).items()
-        if hasattr(f, "__wrapped__") and inspect.isfunction(f)
-    },
+    "Schedule", (s_tir.Schedule,), {n: inspect.unwrap(f) for n, f in _METHODS}
 )
 
 

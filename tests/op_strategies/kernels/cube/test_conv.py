@@ -108,7 +108,7 @@ def test_the_compute_definition_says_what_the_kernel_does(kernel):
     inputs = [te.placeholder(desc.storage_shape) for desc in workload.operands]
     (output,) = implementation_for(workload).compute(workload, inputs)
     expected, (total,) = convolved(x, w, **attrs), output.op.input_tensors
-    sums = te.compute((3, expected[0, 0].size), lambda o, pixel: total[0, 0, 0, pixel, o], "sums")
+    sums = te.compute((3, expected[0, 0].size), lambda o, pixel: total[pixel, o], "sums")
     sch = s_tir.Schedule(te.create_prim_func([*inputs, sums]))
     sch.compute_at(sch.get_sblock("total"), sch.get_loops("sums")[-1])
     for name in ("left", "right"):

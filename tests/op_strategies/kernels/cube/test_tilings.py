@@ -16,7 +16,7 @@ from op_strategies.platform.units import Memory
 from op_strategies.prototype import TensorDesc
 from tests.kernel_harness import Offloaded, run_builder
 from tests.op_strategies.kernels.cube.reference import assert_close, convolved, values, wide
-from tvm_ascend.codegen.kernels import implementation_for
+from tvm_ascend.codegen.kernels import candidates, estimates, implementation_for
 
 ORDERS = [
     {"stationary": Stationary.NONE, "run": 1, "swizzle": 2, "cores": 5},
@@ -70,3 +70,15 @@ def test_a_direct_kernel_runs_on_every_chip(soc):
             accumulate(k, epilogue.filled(total), left, right, step)
         epilogue.store(k, total, rows.start * 40, task)
     assert_close(run_builder(k, *arrays), np.matmul(*wide(*arrays)))
+
+
+@pytest.mark.parametrize(
+    ("soc", "m", "n", "k"),
+    [("910b2", 512, 1024, 1024), ("310p3", 197, 3072, 768), ("310b1", 197, 768, 3072)],
+)
+def test_the_forecast_chooses_about_as_well_as_the_timing_model(soc, m, n, k):
+    a, b = values("float16", (m, k), (k, n))
+    (chosen,) = Offloaded(relax.op.matmul, a, b, soc=soc, constants=(1,)).kernels
+    others = itertools.islice(candidates(chosen.workload, chosen.chosen), 24)
+    times = [sum(estimates(kernel)) for kernel in others]
+    assert sum(estimates(chosen)) < 1.05 * min(times) < max(times)
