@@ -13,6 +13,7 @@ from op_strategies.kernels.cube.matrices import square_side
 from op_strategies.kernels.cube.patches import Patches, Sweep
 from op_strategies.kernels.cube.problem import CubeTiling, Factor, Product
 from op_strategies.kernels.cube.recipe import (
+    GROUP_AXIS,
     PATCHES,
     missing_dtype,
     product,
@@ -187,7 +188,8 @@ def _compute(workload: Workload, inputs: Sequence[te.Tensor]) -> list[te.Tensor]
     sizes = batch.axes(*batch)
     left = on_chip((*sizes, patches.rows, k), patch, "left", **{PATCHES: patches})
     right = on_chip((*batch.axes(1, batch.groups, 1), conv.filters, k), weight, "right")
-    total = product((*sizes, patches.rows, conv.filters), k, left, right, **{PATCHES: patches})
+    grouped = {GROUP_AXIS: int(batch.images > 1)} if batch.groups > 1 else {}
+    total = product((*sizes, patches.rows, conv.filters), k, left, right, **grouped)
     out, at = conv.epilogue.lanes, len(sizes) - (batch.lines > 1)  # the blocks precede the lines
     shape = (*sizes[:at], ceil_div(conv.filters, out), *sizes[at:], patches.rows, out)
 

@@ -8,7 +8,7 @@ from tvm import tirx
 
 from op_strategies.kernels.cube import CubeEpilogue, Matrix, Staged, accumulate, load
 from op_strategies.kernels.cube.patches import StagedPatches
-from op_strategies.kernels.cube.recipe import EPILOGUE, PATCHES
+from op_strategies.kernels.cube.recipe import EPILOGUE, GROUP_AXIS, PATCHES
 from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.operands import Tile
 from op_strategies.lang.ranges import Range
@@ -57,9 +57,8 @@ def multiply(k: KernelBuilder, leaf: Leaf) -> None:
     left, right = _factors(leaf)
     epilogue, cols = _epilogue(k, _only_user(leaf.block)), leaf.axes[-2]
     skipped = 0
-    if patches := leaf.block.annotations.get(PATCHES):  # a convolution's group moves the channel
-        _, group, _ = patches.batch.place(axis.start for axis in leaf.axes)
-        skipped = group * leaf.block.axes[-2].counter.extent
+    if (group := leaf.block.annotations.get(GROUP_AXIS)) is not None:  # it moves the channel
+        skipped = leaf.axes[int(group)].start * leaf.block.axes[-2].counter.extent
     total, bias = epilogue.filled(leaf.tile(k)), epilogue.bias(k, skipped + cols.start, cols.size)
     accumulate(k, total, left.held, right.held, leaf.progress, bias)
 

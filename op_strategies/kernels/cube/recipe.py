@@ -16,6 +16,7 @@ from op_strategies.prototype import Workload
 
 EPILOGUE = "epilogue"  # the annotations that carry these to their intrinsics
 PATCHES = "patches"
+GROUP_AXIS = "group_axis"  # of the sums of a convolution with several groups
 
 
 def missing_dtype(workload: Workload) -> str | None:
