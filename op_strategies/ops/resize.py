@@ -4,7 +4,7 @@ Along each axis every result comes from one or two positions that are known at c
 it is computed with Gather and element-wise operators, on the AI Core and the AI CPU alike.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,31 +13,17 @@ from tvm import relax
 
 from op_strategies.base.errors import AscendError
 from op_strategies.ops.gather import GATHER
+from op_strategies.ops.resize_modes import COORDINATES, ROUNDINGS
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import Attrs, Defined, Node, Trait
 from op_strategies.prototype.onnx_form import NoForm, OnnxWriter
 from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.tensors import TensorDesc, constant, describe
 
-# Each gives the input's coordinate for the output's, x, when n positions become m.
-_COORDINATES: dict[str, Callable[..., np.ndarray]] = {
-    "half_pixel": lambda x, n, m, scale: (x + 0.5) / scale - 0.5,
-    "half_pixel_symmetric": lambda x, n, m, scale: (n - m / scale) / 2 + (x + 0.5) / scale - 0.5,
-    "pytorch_half_pixel": lambda x, n, m, scale: (x + 0.5) / scale - 0.5 if m > 1 else 0 * x,
-    "align_corners": lambda x, n, m, scale: x * (n - 1) / max(m - 1, 1),
-    "asymmetric": lambda x, n, m, scale: x / scale,
-    "tf_half_pixel_for_nn": lambda x, n, m, scale: (x + 0.5) / scale,
-}
-_ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
-    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
-    "floor": np.floor,
-    "ceil": np.ceil,
-}
 _CHOICES = {
     "mode": ("nearest", "linear"),
-    "coordinate_transformation_mode": tuple(_COORDINATES),
-    "nearest_mode": tuple(_ROUNDINGS),
+    "coordinate_transformation_mode": tuple(COORDINATES),
+    "nearest_mode": tuple(ROUNDINGS),
 }
 _DEFAULTS = {name: choices[0] for name, choices in _CHOICES.items()}
 
@@ -76,9 +62,9 @@ def _samplings(shape: Sequence[int], attrs: Attrs) -> Iterator[_Sampling]:
         if scale == 1 and n == m:
             continue
         # In float32, as ONNX Runtime does it: that decides the ties.
-        locate = _COORDINATES[attrs["coordinate_transformation_mode"]]
+        locate = COORDINATES[attrs["coordinate_transformation_mode"]]
         x = np.clip(locate(np.arange(m, dtype=np.float32), n, m, scale), 0, n - 1)
-        low = _ROUNDINGS[attrs["nearest_mode"] if attrs["mode"] == "nearest" else "floor"](x)
+        low = ROUNDINGS[attrs["nearest_mode"] if attrs["mode"] == "nearest" else "floor"](x)
         weight = (x - low).reshape(-1, *[1] * (len(shape) - axis - 1))
         blends = attrs["mode"] == "linear" and weight.any()
         low = low.astype(np.int32)

@@ -1,7 +1,6 @@
 """What the imported module holds."""
 
 import numpy as np
-import tvm
 from tvm import relax
 
 from op_strategies.prototype import array_of
@@ -48,6 +47,18 @@ def test_imports_for_different_shapes_share_their_weights():
     assert np.shares_memory(array_of(first.args[1]), array_of(second.args[1]))
 
 
+def with_first_node_as_neg(model):
+    mod = from_onnx(model)
+    main = mod["main"]
+    block, *blocks = main.body.blocks
+    unknown, *rest = block.bindings
+    replaced = relax.VarBinding(unknown.var, relax.op.negative(main.params[0]))
+    body = relax.SeqExpr([relax.DataflowBlock([replaced, *rest]), *blocks], main.body.body)
+    mod["main"] = relax.Function(main.params, body, main.ret_ty, attrs=main.attrs)
+    refuse_unknown(mod := convert_opaque(mod))
+    return mod
+
+
 def test_nodes_after_a_replaced_one_are_converted_once_their_types_are_known():
     model = parse(
         """g (float[2, 3] x) => (float[n] y) {
@@ -59,18 +70,22 @@ def test_nodes_after_a_replaced_one_are_converted_once_their_types_are_known():
         }""",
         zero=i64([0]),
     )
-    mod = from_onnx(model)
-    main = mod["main"]
-    (block,) = main.body.blocks
-    unknown, *rest = block.bindings
-    replaced = relax.VarBinding(unknown.var, relax.op.negative(main.params[0]))
-    body = relax.SeqExpr([relax.DataflowBlock([replaced, *rest])], main.body.body)
-    mod = convert_opaque(
-        tvm.IRModule({"main": relax.Function(main.params, body, main.ret_ty, attrs=main.attrs)})
-    )
-    refuse_unknown(mod)
     x = rand(0, 2, 3)
-    np.testing.assert_array_equal(compile(mod).run({"x": x})["y"], -x[1])
+    np.testing.assert_array_equal(compile(with_first_node_as_neg(model)).run({"x": x})["y"], -x[1])
+
+
+def test_branches_and_counted_sizes_outlast_the_conversion_of_waiting_nodes():
+    graph = """g (float[4] x, bool c) => (float[n] y) {
+        a = com.example.Negate (x)
+        b = If (c) <then_branch = t () => (float[4] p) { p = Relu (x) },
+                    else_branch = e () => (float[4] q) { q = Abs (x) }>
+        places = NonZero (b)
+        picked = Gather (a, places)
+        y = Squeeze (picked, zero)
+    }"""
+    compiled, x = compile(with_first_node_as_neg(parse(graph, zero=i64([0])))), f32([1, -2, 0, 4])
+    assert compiled.run({"x": x, "c": True})["y"].tolist() == [-1, -4]
+    assert compiled.run({"x": x, "c": False})["y"].tolist() == [-1, 2, -4]
 
 
 def test_a_chain_far_longer_than_the_stack_is_deep_imports():

@@ -78,14 +78,6 @@ def fused_matmul(
     return scaled_matmul(arranged(a, transBatchA, transA), arranged(b, transBatchB, transB), alpha)
 
 
-# ONNX Runtime declares this one in ONNX's own domain.
-@converter("SimplifiedLayerNormalization", is_standard=False, limits="no deviation output")
-def simplified_layer_norm(
-    x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
-) -> Tensor:
-    return rms_norm(x, scale, axis=axis, epsilon=epsilon, stash_type=stash_type)
-
-
 def _skip_sum(site: Site, x: Tensor, skip: Tensor, bias: Tensor | None) -> Tensor:
     if site.wants(1) or site.wants(2):
         raise Unsupported("Its mean and deviation outputs are not supported.")
@@ -123,7 +115,7 @@ def skip_simplified_layer_norm(
     epsilon: float = 1e-12,
 ) -> tuple[Tensor | None, ...]:
     summed = _skip_sum(site, x, skip, bias)
-    return simplified_layer_norm(summed, gamma, epsilon=epsilon), None, None, summed
+    return rms_norm(summed, gamma, epsilon=epsilon), None, None, summed
 
 
 @converter("EmbedLayerNormalization", domain=MICROSOFT)

@@ -103,8 +103,12 @@ def layer_norm(
 
 
 # The statistics are always computed in float32 or better, whatever `stash_type` allows.
+# ONNX Runtime declares its simplified form in ONNX's own domain.
+@converter("SimplifiedLayerNormalization", is_standard=False, limits="no deviation output")
 @converter("RMSNormalization")
-def rms_norm(x: Tensor, scale: Tensor, *, axis: int, epsilon: float, stash_type: int) -> Tensor:
+def rms_norm(
+    x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
+) -> Tensor:
     axis = x.axis(axis)
     axes = list(range(axis, x.rank))
     if (gamma := _per_feature(x, axis, scale)) is not None:

@@ -1,13 +1,13 @@
 """Resize and Upsample. What the Resize kernel does not cover is a weighted gather on each axis."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from op_strategies.base.errors import AscendError
+from op_strategies.ops.resize_modes import COORDINATES, ROUNDINGS
 from tvm_ascend.frontend.builder import current
 from tvm_ascend.frontend.converters.reductions import total
 from tvm_ascend.frontend.sizes import ints, required
@@ -15,12 +15,6 @@ from tvm_ascend.frontend.table import Site, converter
 from tvm_ascend.frontend.tensor import Tensor, full, maximum, minimum, op, tensor, where
 from tvm_ascend.frontend.weights import Unsupported
 
-_ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "round_prefer_floor": lambda at: np.ceil(at - 0.5),
-    "round_prefer_ceil": lambda at: np.floor(at + 0.5),
-    "floor": np.floor,
-    "ceil": np.ceil,
-}
 _CROP = "tf_crop_and_resize"
 
 
@@ -36,25 +30,16 @@ class _Axis:
         """Where each result lies in the input, computed in float32 as ONNX Runtime does."""
         at, scale = np.arange(self.resized, dtype="float32"), np.float32(self.scale)
         last, steps = self.size - 1, max(self.resized - 1, 1)
-        half_pixel = (at + 0.5) / scale - 0.5
-        match mode:
-            case "half_pixel":
-                return half_pixel
-            case "half_pixel_symmetric":
-                return half_pixel + self.size / 2 * (1 - self.resized / (scale * self.size))
-            case "pytorch_half_pixel":
-                return half_pixel if self.resized > 1 else at
-            case "asymmetric":
-                return at / scale
-            case "tf_half_pixel_for_nn":
-                return (at + 0.5) / scale
-            case "align_corners":
-                return at * last / steps
-            case "tf_crop_and_resize" if self.resized > 1:
-                return self.start * last + at * (self.end - self.start) * last / steps
-            case "tf_crop_and_resize":
-                return at + (self.start + self.end) / 2 * last
-        raise AscendError(f"There is no coordinate_transformation_mode {mode!r}.")
+        if mode == _CROP and self.resized > 1:
+            return self.start * last + at * (self.end - self.start) * last / steps
+        if mode == _CROP:
+            return at + (self.start + self.end) / 2 * last
+        if mode == "half_pixel_symmetric":  # the table's sum would round otherwise
+            shift = self.size / 2 * (1 - self.resized / (scale * self.size))
+            return self.coordinates("half_pixel") + shift
+        if mode not in COORDINATES:
+            raise AscendError(f"There is no coordinate_transformation_mode {mode!r}.")
+        return COORDINATES[mode](at, self.size, self.resized, scale)
 
 
 def _cubic(distance: np.ndarray, a: float) -> np.ndarray:
@@ -116,7 +101,7 @@ def resize(
     nearest_mode: str = "floor",
 ) -> Tensor:
     mapping, mode = coordinate_transformation_mode, "linear" if mode == "bilinear" else mode
-    if mode not in ("nearest", "linear", "cubic") or nearest_mode not in _ROUNDINGS:
+    if mode not in ("nearest", "linear", "cubic") or nearest_mode not in ROUNDINGS:
         raise AscendError(f"There is no mode {mode!r} with nearest_mode {nearest_mode!r}.")
     if not x.is_static:
         raise Unsupported("It needs sizes that do not depend on the data.")
@@ -153,7 +138,7 @@ def resize(
             outside = outside | ((at < 0) | (at > last)).reshape(-1, *[1] * (x.rank - 1 - index))
         if mode == "nearest":
             rounding = "ceil" if site.opset < 11 and axis.scale < 1 else nearest_mode
-            y = y.take(np.clip(_ROUNDINGS[rounding](at), 0, last), index)
+            y = y.take(np.clip(ROUNDINGS[rounding](at), 0, last), index)
             continue
         stretch = 1 / min(axis.scale, 1) if antialias else 1
         reach = math.ceil((2 if mode == "cubic" else 1) * stretch)
