@@ -10,7 +10,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
@@ -18,8 +18,8 @@ from op_strategies.base import file_use
 from op_strategies.base.errors import AscendError, InternalError, OverflowWarning, internal_error
 from tvm_ascend import hooks
 from tvm_ascend.cli import atc, check, compare, compile, dump_parser, es, op, profile, run, tune
-from tvm_ascend.cli.options import ModelOptions, expand_option_groups, spread_lists
-from tvm_ascend.cli.terminal import complain, remark
+from tvm_ascend.cli.options import ModelOptions, expand_option_groups, flag, spread_lists
+from tvm_ascend.cli.terminal import remark
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.command,
@@ -42,17 +42,12 @@ def _show_version(asked: bool) -> None:
 
 
 def _top(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
-    ] = False,
-    cflags: Annotated[
-        bool, typer.Option("--cflags", help="Show the compiler's flags for C and C++ code.")
-    ] = False,
-    ldflags: Annotated[bool, typer.Option("--ldflags", help="Show the linker's flags.")] = False,
-    cmakedir: Annotated[
-        bool, typer.Option("--cmakedir", help="Show the folder of the CMake package.")
-    ] = False,
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, is_eager=True, help="Show the version."
+    ),
+    cflags: bool = flag("--cflags", "Show the compiler's flags for C and C++ code."),
+    ldflags: bool = flag("--ldflags", "Show the linker's flags."),
+    cmakedir: bool = flag("--cmakedir", "Show the folder of the CMake package."),
 ) -> None:
     """Compile models for a simulated Huawei Ascend NPU. Every latency is an estimate."""
     if cflags or ldflags or cmakedir:
@@ -132,7 +127,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
             raise
         is_ours = isinstance(error, InternalError)
         if not is_ours and isinstance(error, AscendError | OSError | MemoryError):
-            complain(str(error) or "The host has too little memory.")
+            remark(f"Error: {str(error) or 'The host has too little memory.'}")
             sys.exit(BAD_INPUT)
-        complain(f"{internal_error('Internal error', error)} Set TVM_BACKTRACE=1 to see where.")
+        remark(
+            f"Error: {internal_error('Internal error', error)} Set TVM_BACKTRACE=1 to see where."
+        )
         sys.exit(INTERNAL_ERROR)

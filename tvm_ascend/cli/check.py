@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Annotated
+from pathlib import Path
 
 import typer
-from typer import Option
 
 from op_strategies.base.errors import AscendError
-from tvm_ascend.cli.models import chosen_options, compiling, node_types, open_module
-from tvm_ascend.cli.options import Inputs, Json, ModelOptions
+from tvm_ascend.cli.models import compiling
+from tvm_ascend.cli.options import INPUTS, JSON, ModelOptions, flag
 from tvm_ascend.cli.terminal import print_json, print_table, say
 from tvm_ascend.prepare.sizes import RefuseHugeTensors
 from tvm_ascend.tools.inputs.tensor_files import read_arrays
@@ -27,20 +26,20 @@ _TITLES = {
 
 def command(
     options: ModelOptions,
-    inputs: Inputs = None,
-    every_node: Annotated[bool, Option("--nodes", help="List every node.")] = False,
-    as_json: Json = False,
+    inputs: Path | None = INPUTS,
+    every_node: bool = flag("--nodes", "List every node."),
+    as_json: bool = JSON,
 ) -> None:
     """Say where each node will run, and why. Exit status 1 if the model cannot run."""
     given = None if inputs is None else read_arrays(inputs)
-    with compiling(options):
-        chosen, mod, fault = chosen_options(options), open_module(options, given), ""
+    with compiling(options) as work:
+        chosen, mod, fault = work.chosen, work.module(given), ""
         try:
             RefuseHugeTensors(chosen.soc)(mod)
         except AscendError as error:
             fault = str(error)
         found = {} if fault else place_nodes(mod, chosen)
-    types = node_types(options)
+    types = work.node_types()
     placements = {node: found[node] for node in (*types, *found) if node in found}
     runs = not fault and can_run(placements)
     if as_json:

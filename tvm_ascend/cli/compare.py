@@ -1,20 +1,20 @@
 """`tvm-ascend compare`."""
 
 import dataclasses
+import json
 import math
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
-from typer import Option
 
 from op_strategies.base.atomic import require_writable
 from op_strategies.base.errors import AscendError
 from tvm_ascend.cann.atc.keep_dtype import write_keep_dtype
-from tvm_ascend.cli import models
-from tvm_ascend.cli.options import Inputs, Json, ModelOptions
+from tvm_ascend.cli.models import compiling
+from tvm_ascend.cli.options import INPUTS, JSON, ModelOptions, flag, option, output_option
 from tvm_ascend.cli.terminal import print_json, print_table, say
 from tvm_ascend.tools.compare.advice import Advice, checked_advice
 from tvm_ascend.tools.compare.comparison import Comparer, Comparison, Row
@@ -27,25 +27,16 @@ _ROWS_SHOWN, _NODES_SHOWN = 20, 8
 
 def command(
     options: ModelOptions,
-    inputs: Inputs = None,
-    tolerance: Annotated[
-        float | None,
-        Option(metavar="ERROR", help="Default: 1e-2 in fp16, but for a few outliers; else 1e-3."),
-    ] = None,
-    fix: Annotated[
-        bool, Option("--fix", help="Find nodes to hold in fp32. Implies --precision fp16.")
-    ] = False,
-    output: Annotated[
-        Path | None,
-        Option(
-            "-o",
-            "--output",
-            metavar="FILE",
-            help="Write ATC's --keep_dtype file. Implies --precision fp16.",
-        ),
-    ] = None,
-    every_tensor: Annotated[bool, Option("--tensors", help="List every tensor.")] = False,
-    as_json: Json = False,
+    inputs: Path | None = INPUTS,
+    tolerance: float | None = option(
+        "ERROR", "Default: 1e-2 in fp16, but for a few outliers; else 1e-3."
+    ),
+    fix: bool = flag("--fix", "Find nodes to hold in fp32. Implies --precision fp16."),
+    output: Path | None = output_option(
+        "FILE", "Write ATC's --keep_dtype file. Implies --precision fp16."
+    ),
+    every_tensor: bool = flag("--tensors", "List every tensor."),
+    as_json: bool = JSON,
 ) -> None:
     """Compare each tensor with ONNX Runtime's. Exit status 1 if an output is past the tolerance."""
     if tolerance is not None and not 0 <= tolerance < math.inf:
@@ -59,22 +50,21 @@ def command(
     if (fix or output is not None) and options.precision is None:
         options = dataclasses.replace(options, precision="fp16")
     given = None if inputs is None else read_arrays(inputs)
-    with models.compiling(options) as bar:
-        chosen = models.chosen_options(options)
-        arrays = models.example_inputs(models.open_source(options), options, given)
-        mod = models.open_module(options, arrays)
-        bar.show("Running ONNX Runtime")
-        comparer = Comparer(models.onnx_file(options), mod, arrays, chosen, tolerance)
+    with compiling(options) as work:
+        chosen, arrays = work.chosen, work.example_inputs(work.source(), given)
+        mod = work.module(arrays)
+        work.show("Running ONNX Runtime")
+        comparer = Comparer(work.file, mod, arrays, chosen, tolerance)
         found = comparer.tensors()
-        solution = find_fix(comparer, found, lambda n: bar.show("Searching", n)) if fix else None
+        solution = find_fix(comparer, found, lambda n: work.show("Searching", n)) if fix else None
         passes = found.culprit is None if solution is None else solution.passes
         advice, kept = None, None
         if not passes:
-            bar.show("Trying remedies")
+            work.show("Trying remedies")
             advice = checked_advice(comparer, has_tried_fix=fix)
         elif output is not None:
             asked = () if solution is None else solution.nodes
-            kept = kept_nodes(comparer, asked, list(models.node_types(options)))
+            kept = kept_nodes(comparer, asked, list(work.node_types()))
     if solution is not None:
         nodes = (*sorted(chosen.keep_fp32 - set(solution.nodes)), *solution.nodes)
         solution = dataclasses.replace(solution, nodes=nodes)
@@ -84,7 +74,8 @@ def command(
         head = {"soc": chosen.soc.name, "precision": chosen.precision, "seeded_inputs": not inputs}
         verdict = {"tolerance": comparer.tolerance, "passes": passes}
         remedies = {"advice": advice and vars(advice), "keep_dtype": kept and vars(kept)}
-        print_json(_finite({**head, **verdict, **remedies, **_document(found, solution)}))
+        text = json.dumps({**head, **verdict, **remedies, **_document(found, solution)})
+        print_json(json.loads(text, parse_constant=lambda _: None))  # an infinite error is null
     else:
         source = "seeded inputs" if inputs is None else str(inputs)
         say(
@@ -117,15 +108,6 @@ def _document(found: Comparison, solution: Fix | None) -> dict[str, Any]:
         "fix": solution and vars(solution),
         "tensors": tensors,
     }
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no infinity: such an error is null."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_finite, value))
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _print_comparison(found: Comparison, tolerance: float, every_tensor: bool) -> None:

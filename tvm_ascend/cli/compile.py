@@ -1,24 +1,17 @@
 """`tvm-ascend compile`."""
 
 import enum
+import functools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
 from typer import Option
 
-from op_strategies.base.atomic import replacing, require_writable
+from op_strategies.base.atomic import require_writable, write_all
 from op_strategies.base.errors import AscendError
 from tvm_ascend.build import plan_model
-from tvm_ascend.cli.models import (
-    chosen_options,
-    compiling,
-    onnx_file,
-    open_model,
-    open_module,
-    open_module_by_shapes,
-)
-from tvm_ascend.cli.options import Json, ModelOptions
+from tvm_ascend.cli.models import Compilation, compiling
+from tvm_ascend.cli.options import JSON, ModelOptions, option, output_option
 from tvm_ascend.cli.terminal import print_json, remark, say
 from tvm_ascend.emit import pto
 from tvm_ascend.emit.onnx.export import ATC_OPSET, write_onnx
@@ -47,20 +40,14 @@ ENDINGS = {
 
 def command(
     options: ModelOptions,
-    output: Annotated[
-        Path | None,
-        Option(
-            "-o", "--output", metavar="PATH", help=f"Default: NAME{', '.join(ENDINGS.values())}."
-        ),
-    ] = None,
-    inputs: Annotated[
-        list[Path] | None,
-        Option(metavar="FILE", help="Compile for the shapes of these inputs. Repeatable."),
-    ] = None,
-    emit: Annotated[
-        Emit, Option(help="A saved model, ONNX, a folder of PTO C++, or the kernels as text.")
-    ] = Emit.LIBRARY,
-    as_json: Json = False,
+    output: Path | None = output_option("PATH", f"Default: NAME{', '.join(ENDINGS.values())}."),
+    inputs: list[Path] | None = option(
+        "FILE", "Compile for the shapes of these inputs. Repeatable."
+    ),
+    emit: Emit = Option(
+        Emit.LIBRARY, help="A saved model, ONNX, a folder of PTO C++, or the kernels as text."
+    ),
+    as_json: bool = JSON,
 ) -> None:
     """Compile a model and save it as one shared library."""
     output = output or Path(options.path.stem + ENDINGS[emit])
@@ -74,7 +61,11 @@ def command(
         raise AscendError(f"--emit {emit.value} is for one set of shapes, and several are listed.")
     else:
         write = {Emit.ONNX: _write_onnx, Emit.PTO: _write_pto, Emit.TILES: _write_tiles}[emit]
-        soc, precision = write(options, output)
+        if emit is not Emit.PTO:  # which is a folder
+            require_writable(output)
+        with compiling(options) as work:
+            soc, precision = work.chosen.soc.name, work.chosen.precision
+            write(work, output)
     if as_json:
         print_json({"output": str(output), "soc": soc, "precision": precision})
     else:
@@ -88,58 +79,41 @@ def _save_library(
     if len(inputs) > MAX_VARIANTS:
         raise AscendError(f"A saved model holds at most {MAX_VARIANTS} sets of input shapes.")
     examples = [read_arrays(path) for path in inputs]
-    with compiling(options) as bar:
-        model = open_model(options, every_shape=True)
+    with compiling(options) as work:
+        model = work.model(every_shape=True)
         for example in examples:
             model.compile_for(as_inputs(example, model.inputs))
         if not examples and not options.listed_shapes:
             require_sizes(model.inputs)
-        bar.show(f"Saving {output}")
+        work.show(f"Saving {output}")
         model.save(output)
     return model.soc, model.precision
 
 
-def _write_onnx(options: ModelOptions, output: Path) -> tuple[str, str]:
-    require_writable(output)
-    with compiling(options):
-        chosen = chosen_options(options)
-        file = None if is_graph_file(options.path) else onnx_file(options)
-        written = write_onnx(
-            lambda: open_module_by_shapes(options),
-            file,
-            chosen,
-            output,
-            checks_passes=bool(options.check_passes),
-        )
+def _write_onnx(work: Compilation, output: Path) -> None:
+    file = None if is_graph_file(work.options.path) else work.file
+    module = functools.partial(work.module, by_shapes=True)
+    checks = bool(work.options.check_passes)
+    written = write_onnx(module, file, work.chosen, output, checks_passes=checks)
     if written.needs:
         remark(f"Note: The model needs opset {written.opset}, for {written.needs}.")
     if written.opset > ATC_OPSET:
         remark(f"Note: ATC may read no opset above {ATC_OPSET}.")
     if written.data is not None:
         remark(f"Note: The weights are in {written.data}. Keep it beside the model.")
-    return chosen.soc.name, chosen.precision
 
 
-def _write_pto(options: ModelOptions, folder: Path) -> tuple[str, str]:
-    with compiling(options) as bar:
-        chosen = chosen_options(options)
-        pto.require_pto_target(folder, chosen.soc)
-        plans, outline = plan_model(open_module(options), chosen)
-        if not outline.is_straight:
-            raise AscendError(
-                "The model has control flow, or sizes that depend on its data, "
-                "so it has no fixed list of launches to write."
-            )
-        bar.show(f"Writing {folder}")
-        pto.write_folder(folder, plans, outline.launches)
-    return chosen.soc.name, chosen.precision
+def _write_pto(work: Compilation, folder: Path) -> None:
+    pto.require_pto_target(folder, work.chosen.soc)
+    plans, outline = plan_model(work.module(), work.chosen)
+    if not outline.is_straight:
+        raise AscendError(
+            "The model has control flow, or sizes that depend on its data, "
+            "so it has no fixed list of launches to write."
+        )
+    work.show(f"Writing {folder}")
+    pto.write_folder(folder, plans, outline.launches)
 
 
-def _write_tiles(options: ModelOptions, output: Path) -> tuple[str, str]:
-    require_writable(output)
-    with compiling(options):
-        chosen = chosen_options(options)
-        text = format_model(*plan_model(open_module(options), chosen))
-        with replacing(output) as draft:
-            draft.write_text(text, "utf-8")
-    return chosen.soc.name, chosen.precision
+def _write_tiles(work: Compilation, output: Path) -> None:
+    write_all({output: format_model(*plan_model(work.module(), work.chosen)).encode()})

@@ -1,32 +1,21 @@
 """Read the dumps of AI CPU kernels."""
 
 import contextlib
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
-
-from typer import Option
 
 from op_strategies.base.errors import AscendError
+from tvm_ascend.cli.options import flag, option
 from tvm_ascend.cli.terminal import say
 from tvm_ascend.runtime.dumps import dumping, save_logs
 
 
 @dataclass(frozen=True)
 class DumpOptions:
-    enable_dump: Annotated[
-        bool, Option("--enable-dump", help="Dump each launch of a user's AI CPU kernel.")
-    ] = False
-    exception_dump: Annotated[
-        bool, Option("--exception-dump", help="Dump a user's AI CPU kernel that fails.")
-    ] = False
-    dump_path: Annotated[
-        Path | None, Option(metavar="DIR", help="Where dumps go. Default: this folder.")
-    ] = None
-    dump_mode: Annotated[
-        str | None, Option(metavar="input|output|all", help="Default: all, which has the logs.")
-    ] = None
+    enable_dump: bool = flag("--enable-dump", "Dump each launch of a user's AI CPU kernel.")
+    exception_dump: bool = flag("--exception-dump", "Dump a user's AI CPU kernel that fails.")
+    dump_path: Path | None = option("DIR", "Where dumps go. Default: this folder.")
+    dump_mode: str | None = option("input|output|all", "Default: all, which has the logs.")
 
     def applied(self, is_remote: bool = False) -> contextlib.AbstractContextManager[None]:
         if not (self.enable_dump or self.exception_dump):
@@ -44,16 +33,14 @@ class DumpOptions:
 
 
 def save_log(
-    dump_file: Annotated[
-        Path, Option("-d", "--dump_file", "--dump-file", metavar="FILE", help="The dump to read.")
-    ],
-    output: Annotated[
-        Path, Option("-out", "-o", "--output", metavar="DIR", help="Where the logs go.")
-    ] = Path(),
+    file: Path = option(
+        "FILE", "The dump to read.", "-d", "--dump_file", "--dump-file", default=...
+    ),
+    output: Path = option("DIR", "Where the logs go.", "-out", "-o", "--output", default=Path()),
 ) -> None:
     """Write the log of each block as {file}.{index}.log."""
-    for path in save_logs(dump_file, output):
+    for path in save_logs(file, output):
         say(str(path))
 
 
-COMMANDS: dict[str, Callable[..., None]] = {"save_log": save_log}
+COMMANDS = {"save_log": save_log}

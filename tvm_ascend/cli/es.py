@@ -1,20 +1,17 @@
 """Eager Style functions for your own operators."""
 
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
-from tvm_ascend.cli.options import Json
+from tvm_ascend.cli.options import JSON, output_option
 from tvm_ascend.cli.terminal import print_json, say
 
 
 def generate(
-    source: Annotated[
-        Path, Argument(help="A JSON prototype, a header of REG_OP declarations, or a plugin.")
-    ],
-    output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="The folder to write.")],
-    as_json: Json = False,
+    source: Path = Argument(help="A JSON prototype, a header of REG_OP declarations, or a plugin."),
+    output: Path = output_option("DIR", "The folder to write.", default=...),
+    as_json: bool = JSON,
 ) -> None:
     """Write an Eager Style function for each prototype."""
     from tvm_ascend.tools.operators.es_generate import generate

@@ -1,9 +1,9 @@
 """From the shared options to a model."""
 
 import contextlib
-import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,21 +17,19 @@ from op_strategies.platform.soc import DEFAULT_SOC, get_soc
 from relay_passes.custom import load_plugin
 from relay_passes.pipeline import check_pass_names
 from relay_passes.report import recording, summary
-from tvm_ascend import sources
 from tvm_ascend.cann.atc import values as atc_values
 from tvm_ascend.cann.atc.keep_dtype import read_keep_dtype
 from tvm_ascend.cli.options import AtcOptions, ModelOptions
-from tvm_ascend.cli.terminal import Bar, progress_bar, remark
+from tvm_ascend.cli.terminal import progress_bar, remark
 from tvm_ascend.codegen.records import read_records
 from tvm_ascend.es.graph_file import is_graph_file
-from tvm_ascend.frontend import OnnxModel
 from tvm_ascend.frontend.onnx_file import OnnxFile
 from tvm_ascend.model import Model, with_shapes
 from tvm_ascend.options import Options
 from tvm_ascend.pipeline import OPTIONAL_PASSES
 from tvm_ascend.runtime import saved
-from tvm_ascend.runtime.signature import Input, arrays_for, require_sizes
-from tvm_ascend.sources import Source
+from tvm_ascend.runtime.signature import Input, require_sizes
+from tvm_ascend.sources import Source, open_source
 from tvm_ascend.tools.inputs.seeded import seeded_inputs
 from tvm_ascend.tools.inputs.tensor_files import Arrays, as_inputs
 from tvm_ascend.tools.value_check import ValueCheck
@@ -39,33 +37,121 @@ from tvm_ascend.tools.value_check import ValueCheck
 _PICKING = ("path", "shape", "input_shape", "plugin", "pass_summary")  # any saved model takes them
 
 
-@tvm.instrument.pass_instrument
-class _ShowPasses:
-    def __init__(self, bar: Bar) -> None:
-        self.bar = bar
+@dataclass
+class Compilation:
+    """The model that the options name, in each form that a command may need."""
 
-    def run_before_pass(self, _mod: tvm.IRModule, info: Any) -> None:
-        self.bar.show(f"Compiling: {info.name}")
+    options: ModelOptions
+    show: Callable[..., None]  # on the progress bar
+
+    @functools.cached_property
+    def file(self) -> OnnxFile:
+        """With the changes that the options ask for."""
+        options, name = self.options, repr(str(self.options.path))
+        if is_saved_model(options.path):
+            raise AscendError(f"{name} is already compiled. Give the ONNX file.")
+        if is_graph_file(options.path):
+            raise AscendError(f"{name} is a graph file, and this needs an ONNX file.")
+        file = OnnxFile(options.path)
+        if options.input_shape is not None:
+            file.set_shapes(options.declared_shapes)
+        if options.out_nodes is not None:
+            file.set_outputs(atc_values.items(options.out_nodes))
+        if options.output_type is not None:
+            dtypes = atc_values.output_dtypes(options.output_type)
+            every = {v.name: dtypes[None] for v in file.proto.graph.output if None in dtypes}
+            file.set_output_dtypes(every | {file.tensor_at(k): v for k, v in dtypes.items() if k})
+        return file
+
+    def node_types(self) -> dict[str, str]:
+        return {node.name: node.type for node in self.file.model.graph.all_nodes()}
+
+    @functools.cached_property
+    def chosen(self) -> Options:
+        options, kept = self.options, frozenset(self.options.keep_fp32 or ())
+        if options.keep_dtype is not None:
+            kept |= read_keep_dtype(options.keep_dtype, self.node_types())
+        return Options(
+            get_soc(DEFAULT_SOC if options.soc is None else options.soc),
+            "origin" if options.precision is None else options.precision,
+            kept,
+            {} if options.records is None else read_records(options.records),
+        )
+
+    def model(self, *, every_shape: bool = False) -> Model:
+        """Load a saved model, or compile an ONNX file.
+
+        A --dynamic option's shapes are compiled on first use, or under `every_shape` now.
+        """
+        options = self.options
+        if is_saved_model(options.path):
+            return _load(options)
+        chosen, listed = self.chosen, options.listed_shapes
+        model = self.file.model if options.edits_the_file else options.path
+        vars(self).pop("file", None)  # lets go of the file's own copy of the weights
+        return tvm_ascend.compile(
+            model,
+            [options.shapes | each for each in listed] if every_shape and listed else options.shapes,
+            chosen.soc,
+            chosen.precision,
+            keep_fp32=chosen.keep_fp32,
+            records=options.records,
+            max_trips=options.max_trips,
+        )
+
+    def source(self) -> Source:
+        options = self.options
+        soc = get_soc(DEFAULT_SOC if options.soc is None else options.soc)
+        is_whole = is_graph_file(options.path) and not options.edits_the_file
+        return open_source(options.path if is_whole else self.file.model, soc, options.max_trips)
+
+    def module(self, given: Arrays | None = None, *, by_shapes: bool = False) -> tvm.IRModule:
+        """An ONNX file as it is imported, with every size fixed by the options or by `given`.
+
+        Under `by_shapes`, an input whose value decides a shape is left to run time.
+        """
+        source = self.source()
+        if given is None:
+            inputs = self._sized(source)
+            require_sizes(
+                [replace(x, decides_shape=False) for x in inputs] if by_shapes else inputs
+            )
+            shapes: dict[str, Any] = {spec.name: spec.shape for spec in inputs}
+            return source.specialise(shapes, {})
+        arrays = self.example_inputs(source, given)
+        values = {spec.name: arrays[spec.name] for spec in source.inputs if spec.decides_shape}
+        return source.specialise({name: array.shape for name, array in arrays.items()}, values)
+
+    def example_inputs(self, model: Model | Source, given: Arrays | None) -> dict[str, np.ndarray]:
+        """The checked arrays of `--inputs`, or seeded ones."""
+        if given is None:
+            return seeded_inputs(self._sized(model))
+        return as_inputs(given, with_shapes(model.inputs, self.options.shapes))
+
+    def _sized(self, model: Model | Source) -> tuple[Input, ...]:
+        """The inputs under `--shape`, or else under the first choice of a --dynamic option."""
+        first = next(iter(self.options.listed_shapes), {})
+        return with_shapes(model.inputs, first | self.options.shapes)
 
 
 @contextlib.contextmanager
-def compiling(options: ModelOptions) -> Iterator[Bar]:
+def compiling(options: ModelOptions) -> Iterator[Compilation]:
     """Applies the options about passes to all that is compiled inside, under a progress bar."""
-    _edited_file.cache_clear()  # the file is read once for all that is done inside
+
+    @tvm.instrument.pass_instrument
+    class ShowPasses:
+        def run_before_pass(self, _mod: tvm.IRModule, info: Any) -> None:
+            show(f"Compiling: {info.name}")
+
     for path in options.plugin or ():
         load_plugin(path)
     check_pass_names(name for name in options.disable_pass or () if name not in OPTIONAL_PASSES)
-    checks = [ValueCheck()] if options.check_passes else []
+    instruments = [ShowPasses(), *([ValueCheck()] if options.check_passes else [])]
     level = 2 if options.opt_level is None else options.opt_level
-    with (
-        recording() as reports,
-        progress_bar() as bar,
-        PassContext(
-            level, disabled_pass=options.disable_pass, instruments=[_ShowPasses(bar), *checks]
-        ),
-    ):
-        bar.show(f"Reading {options.path.name}")
-        yield bar
+    context = PassContext(level, disabled_pass=options.disable_pass, instruments=instruments)
+    with recording() as reports, progress_bar() as show, context:
+        show(f"Reading {options.path.name}")
+        yield Compilation(options, show)
     if options.pass_summary:
         remark(summary(reports))
 
@@ -74,123 +160,10 @@ def is_saved_model(path: Path) -> bool:
     return path.suffix.lower() == ".so" or saved.is_library(path)
 
 
-def onnx_file(options: ModelOptions) -> OnnxFile:
-    """The file, with the changes that the options ask for. Call it inside `compiling`."""
-    if is_saved_model(options.path):
-        raise AscendError(f"{str(options.path)!r} is already compiled. Give the ONNX file.")
-    if is_graph_file(options.path):
-        raise AscendError(f"{str(options.path)!r} is a graph file, and this needs an ONNX file.")
-    return _edited_file(options.path, options.input_shape, options.out_nodes, options.output_type)
-
-
-def _model(options: ModelOptions) -> Path | OnnxModel:
-    is_whole = is_graph_file(options.path) and not _is_edited(options)
-    return options.path if is_whole else onnx_file(options).model
-
-
-def _is_edited(options: ModelOptions) -> bool:
-    return bool(options.input_shape or options.out_nodes or options.output_type)
-
-
-@functools.lru_cache(maxsize=1)
-def _edited_file(
-    path: Path, shapes: str | None, outputs: str | None, types: str | None
-) -> OnnxFile:
-    file = OnnxFile(path)
-    if shapes is not None:
-        file.set_shapes(atc_values.input_shapes(shapes))
-    if outputs is not None:
-        file.set_outputs(atc_values.items(outputs))
-    if types is not None:
-        dtypes = atc_values.output_dtypes(types)
-        every = {v.name: dtypes[None] for v in file.proto.graph.output if None in dtypes}
-        file.set_output_dtypes(every | {file.tensor_at(k): v for k, v in dtypes.items() if k})
-    return file
-
-
-def node_types(options: ModelOptions) -> dict[str, str]:
-    return {node.name: node.type for node in onnx_file(options).model.graph.all_nodes()}
-
-
-def chosen_options(options: ModelOptions) -> Options:
-    kept = frozenset(options.keep_fp32 or ())
-    if options.keep_dtype is not None:
-        kept |= read_keep_dtype(options.keep_dtype, node_types(options))
-    return Options(
-        get_soc(DEFAULT_SOC if options.soc is None else options.soc),
-        "origin" if options.precision is None else options.precision,
-        kept,
-        {} if options.records is None else read_records(options.records),
-    )
-
-
-def open_model(options: ModelOptions, *, every_shape: bool = False) -> Model:
-    """Load a saved model, or compile an ONNX file. Call it inside `compiling`.
-
-    The shapes that a --dynamic option lists are compiled on first use, or under `every_shape` now.
-    """
-    if is_saved_model(options.path):
-        return _load(options)
-    chosen, listed = chosen_options(options), options.listed_shapes
-    model = onnx_file(options).model if _is_edited(options) else options.path
-    _edited_file.cache_clear()  # lets go of the file's own copy of the weights
-    return tvm_ascend.compile(
-        model,
-        [options.shapes | each for each in listed] if every_shape and listed else options.shapes,
-        chosen.soc,
-        chosen.precision,
-        keep_fp32=chosen.keep_fp32,
-        records=options.records,
-        max_trips=options.max_trips,
-    )
-
-
-def open_source(options: ModelOptions) -> Source:
-    soc = get_soc(DEFAULT_SOC if options.soc is None else options.soc)
-    return sources.open_source(_model(options), soc, options.max_trips)
-
-
-def open_module(options: ModelOptions, given: Arrays | None = None) -> tvm.IRModule:
-    """An ONNX file as it is imported, with every size fixed by the options or by `given`."""
-    source = open_source(options)
-    if given is None:
-        require_sizes(inputs := sized_inputs(source, options))
-        shapes: dict[str, Any] = {spec.name: spec.shape for spec in inputs}
-        return source.specialise(shapes, {})
-    arrays = example_inputs(source, options, given)
-    values = {spec.name: arrays[spec.name] for spec in source.inputs if spec.decides_shape}
-    return source.specialise({name: array.shape for name, array in arrays.items()}, values)
-
-
-def open_module_by_shapes(options: ModelOptions) -> tvm.IRModule:
-    """As `open_module`, but an input whose value decides a shape is left to run time."""
-    source = open_source(options)
-    inputs = [dataclasses.replace(x, decides_shape=False) for x in sized_inputs(source, options)]
-    require_sizes(inputs)
-    shapes: dict[str, Any] = {spec.name: spec.shape for spec in inputs}
-    return source.specialise(shapes, {})
-
-
-def sized_inputs(model: Model | Source, options: ModelOptions) -> tuple[Input, ...]:
-    """The inputs under `--shape`, or else under the first choice of a --dynamic option."""
-    return with_shapes(model.inputs, next(iter(options.listed_shapes), {}) | options.shapes)
-
-
-def example_inputs(
-    model: Model | Source, options: ModelOptions, given: Arrays | None
-) -> dict[str, np.ndarray]:
-    """The checked arrays of `--inputs`, or seeded ones."""
-    if given is None:
-        return seeded_inputs(sized_inputs(model, options))
-    specs = with_shapes(model.inputs, options.shapes)
-    arrays = arrays_for(specs, as_inputs(given, specs))
-    return {spec.name: array for spec, array in zip(specs, arrays, strict=True)}
-
-
 def _load(options: ModelOptions) -> Model:
     model = tvm_ascend.load(options.path)
     agreed = {"soc": model.soc, "precision": model.precision}
-    asked = dataclasses.replace(options, soc=options.soc and get_soc(options.soc).name)
+    asked = replace(options, soc=options.soc and get_soc(options.soc).name)
     for name, value in vars(asked).items():
         is_harmless = name.startswith("dynamic_") or name in _PICKING
         if not is_harmless and value not in (None, [], agreed.get(name)):

@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from typer import Argument, Option
+from typer import Argument
 
 from op_strategies.platform.soc import DEFAULT_SOC, Soc, get_soc
 from op_strategies.plugin.vendors import load_vendor_ops
@@ -15,7 +15,7 @@ from op_strategies.prototype import OpDef, Port, all_ops, find_op, get_op, read_
 from op_strategies.prototype.opdef import CUSTOM
 from op_strategies.prototype.registry import source_of
 from relay_passes.custom import load_plugin
-from tvm_ascend.cli.options import Json
+from tvm_ascend.cli.options import JSON, flag, option, output_option
 from tvm_ascend.cli.terminal import print_json, print_table, say
 from tvm_ascend.tools.operators.project import write_project
 
@@ -24,10 +24,8 @@ _MAX_COMBINATIONS = 256
 
 @dataclass(frozen=True)
 class TableOptions:
-    soc: Annotated[str, Option(metavar="CHIP", help="Whose prototypes to show.")] = DEFAULT_SOC
-    plugin: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="Load operators. Repeatable.")
-    ] = None
+    soc: str = option("CHIP", "Whose prototypes to show.", default=DEFAULT_SOC)
+    plugin: list[Path] | None = option("FILE", "Load operators. Repeatable.")
 
     def load(self) -> Soc:
         soc = get_soc(self.soc)
@@ -38,12 +36,10 @@ class TableOptions:
 
 
 def new(
-    prototypes: Annotated[Path, Argument(metavar="PROTO.json", help="As msOpGen reads it.")],
-    output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="The project's folder.")],
-    ai_cpu: Annotated[
-        bool, Option("--ai-cpu", help="Write the example for the AI CPU, whatever the dtypes.")
-    ] = False,
-    force: Annotated[bool, Option("--force", help="Replace files that exist.")] = False,
+    prototypes: Path = Argument(metavar="PROTO.json", help="As msOpGen reads it."),
+    output: Path = output_option("DIR", "The project's folder.", default=...),
+    ai_cpu: bool = flag("--ai-cpu", "Write the example for the AI CPU, whatever the dtypes."),
+    force: bool = flag("--force", "Replace files that exist."),
 ) -> None:
     """Write a project: each prototype, with an example kernel to edit and a test."""
     for path in write_project(read_prototypes(prototypes), output, ai_cpu=ai_cpu, force=force):
@@ -53,8 +49,8 @@ def new(
 
 def list_ops(
     options: TableOptions,
-    custom: Annotated[bool, Option("--custom", help="Leave out the built-in operators.")] = False,
-    as_json: Json = False,
+    custom: bool = flag("--custom", "Leave out the built-in operators."),
+    as_json: bool = JSON,
 ) -> None:
     """List the registered operators."""
     soc = options.load()
@@ -75,9 +71,9 @@ def list_ops(
 
 
 def show(
-    name: Annotated[str, Argument(metavar="NAME", help="The operator's type.")],
     options: TableOptions,
-    as_json: Json = False,
+    name: str = Argument(metavar="NAME", help="The operator's type."),
+    as_json: bool = JSON,
 ) -> None:
     """Print one prototype, as it holds for a chip."""
     soc = options.load()

@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from typer import Argument, Option
 
@@ -19,44 +19,51 @@ from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import DEFAULT_SOC, soc_names
 from tvm_ascend.cann.atc import values as atc_values
 
-Json = Annotated[bool, Option("--json", help="Print JSON, for programs to read.")]
-Inputs = Annotated[
-    Path | None,
-    Option(
-        metavar="FILES", help="An .npz file, or .npy, .pb or .bin files as A,B or NAME=A,NAME=B."
-    ),
-]
+
+def option(metavar: str, meaning: str, *names: str, default: Any = None, **limits: Any) -> Any:
+    """Declares an option, as the default of its parameter. With `default=...` it is required."""
+    return Option(default, *names, metavar=metavar, help=meaning, **limits)
+
+
+def flag(name: str, meaning: str, default: bool | None = False) -> Any:
+    return Option(default, name, help=meaning)
+
+
+def output_option(metavar: str, meaning: str, default: Any = None) -> Any:
+    return option(metavar, meaning, "-o", "--output", default=default)
 
 
 def _atc(name: str, metavar: str, meaning: str) -> Any:
-    return Option(f"--{name}", metavar=metavar, help=f"As in ATC: {meaning}")
+    return option(metavar, f"As in ATC: {meaning}", f"--{name}")
+
+
+JSON = flag("--json", "Print JSON, for programs to read.")
+INPUTS = option("FILES", "An .npz file, or .npy, .pb or .bin files as A,B or NAME=A,NAME=B.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class AtcOptions:
     """The options of the vendor's compiler that have no other spelling here."""
 
-    input_shape: Annotated[
-        str | None, _atc("input_shape", "SHAPES", '"a:1,3,224,224;b:-1,8", over those of the file.')
-    ] = None
-    dynamic_batch_size: Annotated[
-        str | None, _atc("dynamic_batch_size", "SIZES", '"1,4,8" for the -1 of each input.')
-    ] = None
-    dynamic_image_size: Annotated[
-        str | None, _atc("dynamic_image_size", "SIZES", '"224,224;448,448" for its two.')
-    ] = None
-    dynamic_dims: Annotated[
-        str | None, _atc("dynamic_dims", "SIZES", '"1,32;4,64" for every -1 in turn.')
-    ] = None
-    keep_dtype: Annotated[
-        Path | None, _atc("keep_dtype", "FILE", "nodes to hold in fp32, one a line.")
-    ] = None
-    out_nodes: Annotated[
-        str | None, _atc("out_nodes", "NODES", '"node:0;tensor" become the outputs.')
-    ] = None
-    output_type: Annotated[
-        str | None, _atc("output_type", "TYPES", 'FP16 for all outputs, or "node:0:FP16".')
-    ] = None
+    input_shape: str | None = _atc(
+        "input_shape", "SHAPES", '"a:1,3,224,224;b:-1,8", over those of the file.'
+    )
+    dynamic_batch_size: str | None = _atc(
+        "dynamic_batch_size", "SIZES", '"1,4,8" for the -1 of each input.'
+    )
+    dynamic_image_size: str | None = _atc(
+        "dynamic_image_size", "SIZES", '"224,224;448,448" for its two.'
+    )
+    dynamic_dims: str | None = _atc("dynamic_dims", "SIZES", '"1,32;4,64" for every -1 in turn.')
+    keep_dtype: Path | None = _atc("keep_dtype", "FILE", "nodes to hold in fp32, one a line.")
+    out_nodes: str | None = _atc("out_nodes", "NODES", '"node:0;tensor" become the outputs.')
+    output_type: str | None = _atc(
+        "output_type", "TYPES", 'FP16 for all outputs, or "node:0:FP16".'
+    )
+
+    @property
+    def edits_the_file(self) -> bool:
+        return bool(self.input_shape or self.out_nodes or self.output_type)
 
     @property
     def declared_shapes(self) -> dict[str, atc_values.Shape]:
@@ -75,48 +82,28 @@ class AtcOptions:
 class ModelOptions(AtcOptions):
     """Which model, and how to compile it. None stands for the default, or a saved model's own."""
 
-    path: Annotated[Path, Argument(metavar="MODEL", help="An ONNX file, or a saved model.")]
-    shape: Annotated[
-        list[str] | None,
-        Option(metavar="NAME:SIZES", help="The shape of an input, as x:1,3,224,224. Repeatable."),
-    ] = None
-    soc: Annotated[
-        str | None,
-        Option(
-            metavar="CHIP",
-            help=f"{', '.join(soc_names())}, or a TOML file. Default: {DEFAULT_SOC}.",
-        ),
-    ] = None
-    precision: Annotated[
-        str | None, Option(metavar="origin|fp16", help="Default: origin, the model's own dtypes.")
-    ] = None
-    keep_fp32: Annotated[
-        list[str] | None,
-        Option(metavar="NODE...", help="Under fp16, hold these nodes in fp32."),
-    ] = None
-    records: Annotated[
-        Path | None, Option(metavar="FILE", help="Use the tilings that `tune` found.")
-    ] = None
-    opt_level: Annotated[
-        int | None,
-        Option(metavar="N", min=0, max=4, help="0 turns the rewrites and fusion off. Default: 2."),
-    ] = None
-    disable_pass: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Skip this pass. Repeatable.")
-    ] = None
-    plugin: Annotated[
-        list[Path] | None,
-        Option(metavar="FILE", help="Load custom passes or operators. Repeatable."),
-    ] = None
-    pass_summary: Annotated[
-        bool | None, Option("--pass-summary", help="Say what each pass rewrote and declined.")
-    ] = None
-    check_passes: Annotated[
-        bool | None, Option("--check-passes", help="Stop at a pass that changes the values.")
-    ] = None
-    max_trips: Annotated[
-        int | None, Option(metavar="N", min=1, help="Stop a Loop that goes on for longer.")
-    ] = None
+    path: Path = Argument(metavar="MODEL", help="An ONNX file, or a saved model.")
+    shape: list[str] | None = option(
+        "NAME:SIZES", "The shape of an input, as x:1,3,224,224. Repeatable."
+    )
+    soc: str | None = option(
+        "CHIP", f"{', '.join(soc_names())}, or a TOML file. Default: {DEFAULT_SOC}."
+    )
+    precision: str | None = option("origin|fp16", "Default: origin, the model's own dtypes.")
+    keep_fp32: list[str] | None = option("NODE...", "Under fp16, hold these nodes in fp32.")
+    records: Path | None = option("FILE", "Use the tilings that `tune` found.")
+    opt_level: int | None = option(
+        "N", "0 turns the rewrites and fusion off. Default: 2.", min=0, max=4
+    )
+    disable_pass: list[str] | None = option("NAME", "Skip this pass. Repeatable.")
+    plugin: list[Path] | None = option("FILE", "Load custom passes or operators. Repeatable.")
+    pass_summary: bool | None = flag(
+        "--pass-summary", "Say what each pass rewrote and declined.", None
+    )
+    check_passes: bool | None = flag(
+        "--check-passes", "Stop at a pass that changes the values.", None
+    )
+    max_trips: int | None = option("N", "Stop a Loop that goes on for longer.", min=1)
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:

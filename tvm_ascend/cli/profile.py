@@ -4,16 +4,14 @@ import dataclasses
 import textwrap
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Option
-
-from op_strategies.base.atomic import replacing, require_writable
+from op_strategies.base.atomic import require_writable, write_all
 from op_strategies.base.errors import AscendError, InternalError
 from op_strategies.platform.soc import DEFAULT_SOC, soc_names
 from tvm_ascend.cli.kernels import print_profile
-from tvm_ascend.cli.models import compiling, example_inputs, is_saved_model, open_model
-from tvm_ascend.cli.options import Inputs, Json, ModelOptions
+from tvm_ascend.cli.models import compiling, is_saved_model
+from tvm_ascend.cli.options import INPUTS, JSON, ModelOptions, flag, option
 from tvm_ascend.cli.terminal import print_json, print_table, remark, say
 from tvm_ascend.emit.report import page
 from tvm_ascend.emit.report.advice import advise
@@ -29,19 +27,15 @@ _Chips = Mapping[str, Profile | str]  # a text says why the model does not compi
 
 def command(
     options: ModelOptions,
-    inputs: Inputs = None,
-    html: Annotated[
-        Path | None, Option(metavar="FILE", help="Write the report as one page.")
-    ] = None,
-    trace: Annotated[
-        Path | None, Option(metavar="FILE", help="Write a timeline of every pipe, for Perfetto.")
-    ] = None,
-    trace_limit: Annotated[
-        int, Option(metavar="N", min=0, max=10**8, help="The most instructions in the timeline.")
-    ] = DEFAULT_LIMIT,
-    cold: Annotated[bool, Option("--cold", help="Start with an empty L2.")] = False,
-    top: Annotated[int, Option(metavar="N", min=0, help="List the N slowest kernels.")] = 20,
-    as_json: Json = False,
+    inputs: Path | None = INPUTS,
+    html: Path | None = option("FILE", "Write the report as one page."),
+    trace: Path | None = option("FILE", "Write a timeline of every pipe, for Perfetto."),
+    trace_limit: int = option(
+        "N", "The most instructions in the timeline.", default=DEFAULT_LIMIT, min=0, max=10**8
+    ),
+    cold: bool = flag("--cold", "Start with an empty L2."),
+    top: int = option("N", "List the N slowest kernels.", default=20, min=0),
+    as_json: bool = JSON,
 ) -> None:
     """Estimate where a model's time goes, and what would help. --soc all compares the chips."""
     for written in filter(None, (html, trace)):
@@ -55,20 +49,15 @@ def command(
     else:
         profile = _profile(options, given, not cold)
     if html:
-        text = page(profile, options.path.name, chips)
-        with replacing(html) as draft:
-            draft.write_text(text, "utf-8", "backslashreplace", newline="\n")
+        write_all({html: page(profile, options.path.name, chips).encode(errors="backslashreplace")})
     if trace and (cut_short := write_trace(profile, trace, trace_limit)):
         remark(
             f"The timeline holds only the beginning of {cut_short:,} of the launches. "
             f"--trace-limit, now {trace_limit}, allows more."
         )
     if as_json:
-        print_json(
-            {"chips": [_document(*c) for c in chips.items()]}
-            if chips
-            else _document(profile.soc, profile)
-        )
+        documents = [_document(*each) for each in (chips or {profile.soc: profile}).items()]
+        print_json({"chips": documents} if chips else documents[0])
         return
     if chips:
         _print_chips(options.path.name, chips)
@@ -80,15 +69,15 @@ def command(
 
 
 def _profile(options: ModelOptions, given: Arrays | None, warm: bool) -> Profile:
-    with compiling(options) as bar:
-        model = open_model(options)
-        arrays = example_inputs(model, options, given)
+    with compiling(options) as work:
+        model = work.model()
+        arrays = work.example_inputs(model, given)
         model.compile_for(arrays)
-        bar.show("Estimating the latency")
+        work.show("Estimating the latency")
         try:
             return model.profile(warm)
         except AscendError:  # only a run shows which launches there are
-            bar.show("Running")
+            work.show("Running")
         model.run(arrays)
         return model.profile(warm)
 

@@ -1,15 +1,13 @@
 """`tvm-ascend run`."""
 
 import itertools
-import math
 import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from typer import Option
 
 from op_strategies.base.atomic import require_writable
 from op_strategies.base.errors import AscendError
@@ -17,8 +15,8 @@ from op_strategies.base.file_use import inputs_so_far
 from relay_passes.custom.plugins import active_passes
 from tvm_ascend.cli.dump_parser import DumpOptions
 from tvm_ascend.cli.kernels import print_profile, profile_document
-from tvm_ascend.cli.models import compiling, example_inputs, open_model
-from tvm_ascend.cli.options import Json, ModelOptions
+from tvm_ascend.cli.models import compiling
+from tvm_ascend.cli.options import JSON, ModelOptions, option, output_option
 from tvm_ascend.cli.terminal import print_json, print_table, remark, say
 from tvm_ascend.emit.report.wording import few
 from tvm_ascend.runtime.signature import show_shape
@@ -30,26 +28,17 @@ from tvm_ascend.tools.inputs.tensor_files import SUFFIXES, read_arrays, write_ar
 def command(
     options: ModelOptions,
     dumps: DumpOptions,
-    inputs: Annotated[
-        Path | None,
-        Option(
-            metavar="PATH",
-            help="An .npz file; .npy, .pb or .bin files as A,B; or a folder. Default: seeded.",
-        ),
-    ] = None,
-    output: Annotated[
-        Path | None,
-        Option("-o", "--output", metavar="PATH", help="An .npz file; for a folder, a folder."),
-    ] = None,
-    top: Annotated[int, Option(metavar="N", min=0, help="List the N slowest kernels.")] = 10,
-    tracker: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="Spread a folder over this tracker's servers.")
-    ] = None,
-    key: Annotated[str, Option(metavar="NAME", help="The servers' key on the tracker.")] = "ascend",
-    patience: Annotated[
-        int, Option(metavar="SECONDS", min=1, max=10**6, help="To wait for a silent server.")
-    ] = PATIENCE_SECONDS,
-    as_json: Json = False,
+    inputs: Path | None = option(
+        "PATH", "An .npz file; .npy, .pb or .bin files as A,B; or a folder. Default: seeded."
+    ),
+    output: Path | None = output_option("PATH", "An .npz file; for a folder, a folder."),
+    top: int = option("N", "List the N slowest kernels.", default=10, min=0),
+    tracker: str | None = option("HOST:PORT", "Spread a folder over this tracker's servers."),
+    key: str = option("NAME", "The servers' key on the tracker.", default="ascend"),
+    patience: int = option(
+        "SECONDS", "To wait for a silent server.", default=PATIENCE_SECONDS, min=1, max=10**6
+    ),
+    as_json: bool = JSON,
 ) -> None:
     """Run a model on the simulator, and estimate its latency."""
     if inputs is not None and os.path.isdir(inputs):
@@ -71,13 +60,13 @@ def _run_once(
     if output is not None:
         require_writable(output)
     given = None if inputs is None else read_arrays(inputs)
-    with compiling(options) as bar:
-        model = open_model(options)
-        arrays = example_inputs(model, options, given)
+    with compiling(options) as work:
+        model = work.model()
+        arrays = work.example_inputs(model, given)
         model.compile_for(arrays)
-        bar.show("Running")
+        work.show("Running")
         outputs = model.run(arrays)
-        bar.show("Estimating the latency")
+        work.show("Estimating the latency")
         profile = model.profile()
     if output is not None:
         write_arrays(output, outputs)
@@ -102,7 +91,7 @@ def _summary(name: str, array: np.ndarray) -> dict[str, Any]:
         "shape": array.shape,
         "min": float(finite.min()) if finite.size else None,
         "max": float(finite.max()) if finite.size else None,
-        "not_finite": math.prod(array.shape) - finite.size,
+        "not_finite": array.size - finite.size,
     }
 
 
@@ -134,22 +123,18 @@ def _run_folder(
     if skipped := [path.name for path in list_folder(inputs)[1]]:
         kinds = ", ".join(SUFFIXES)
         remark(f"Note: Skipping what is no {kinds} file of inputs: {few(skipped, 5)}")
-    with compiling(options) as bar:
-        model = open_model(options)
+    with compiling(options) as work:
+        model = work.model()
         given = {name: value for name, value in vars(options).items() if value not in (None, [])}
-        given |= {
-            "path": None,
-            "pass_summary": None,
-            "soc": model.soc,
-            "precision": model.precision,
-        }
+        given |= {"path": None, "pass_summary": None}
+        given |= {"soc": model.soc, "precision": model.precision}
         identity = {"model": checksum(options.path), "options": repr(sorted(given.items()))}
         samples = open_job(inputs, outputs, identity, _other_files_of(options.path))
         waiting = [sample for sample in samples if not sample.is_done]
         done = itertools.count(len(samples) - len(waiting))
 
         def advance() -> None:
-            bar.show("Running", next(done), len(samples))
+            work.show("Running", next(done), len(samples))
 
         advance()
         if cluster is None:

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from rich import box
@@ -28,10 +28,6 @@ def remark(text: str) -> None:
     print(plain(text), file=sys.stderr)
 
 
-def complain(text: str) -> None:
-    remark(f"Error: {text}")
-
-
 def print_json(document: Any) -> None:
     print(json.dumps(document, indent=2, allow_nan=False))
 
@@ -49,22 +45,9 @@ def print_table(
     Console(width=None if sys.stdout.isatty() else _WIDTH_WHEN_PIPED).print(table)
 
 
-class Bar:
-    """A progress bar. It pulses while the amount of work is unknown."""
-
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
-        self._task = progress.add_task("", total=None)
-
-    def show(self, doing: str, done: int = 0, total: int | None = None) -> None:
-        task = self._progress.tasks[0]
-        task.total, task.finished_time = total, None
-        self._progress.update(self._task, description=plain(doing), completed=done)
-
-
 @contextlib.contextmanager
-def progress_bar() -> Iterator[Bar]:
-    """Shown on a terminal only, and gone when the work ends."""
+def progress_bar() -> Iterator[Callable[..., None]]:
+    """Gives its `show`. It is on a terminal only, and gone when the work ends."""
     console = Console(stderr=True)
     columns = (
         BarColumn(),
@@ -80,4 +63,12 @@ def progress_bar() -> Iterator[Bar]:
         redirect_stdout=False,
         refresh_per_second=4,
     ) as progress:
-        yield Bar(progress)
+        progress.add_task("", total=None)
+        (task,) = progress.tasks
+
+        def show(doing: str, done: int = 0, total: int | None = None) -> None:
+            """The bar pulses while the amount of work is unknown."""
+            task.total, task.finished_time = total, None
+            progress.update(task.id, description=plain(doing), completed=done)
+
+        yield show

@@ -2,38 +2,30 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Annotated
-
-from typer import Option
 
 from op_strategies.base import file_use
 from op_strategies.base.atomic import require_writable
 from tvm_ascend.build import plan_model
-from tvm_ascend.cli.models import chosen_options, compiling, open_module
-from tvm_ascend.cli.options import Json, ModelOptions
+from tvm_ascend.cli.models import compiling
+from tvm_ascend.cli.options import JSON, ModelOptions, option, output_option
 from tvm_ascend.cli.terminal import print_json, print_table, say
 from tvm_ascend.tools.tune import DEFAULT_TRIALS, tune
 
 
 def command(
     options: ModelOptions,
-    output: Annotated[
-        Path | None,
-        Option("-o", "--output", metavar="FILE", help="Default: --records, or NAME.records.jsonl."),
-    ] = None,
-    trials: Annotated[
-        int, Option(metavar="N", min=1, help="Tilings to try for each kernel.")
-    ] = DEFAULT_TRIALS,
-    as_json: Json = False,
+    output: Path | None = output_option("FILE", "Default: --records, or NAME.records.jsonl."),
+    trials: int = option("N", "Tilings to try for each kernel.", default=DEFAULT_TRIALS, min=1),
+    as_json: bool = JSON,
 ) -> None:
     """Search for faster tilings, and write records for --records. Run it again to resume."""
     output = output or options.records or Path(f"{options.path.stem}.records.jsonl")
     options = dataclasses.replace(options, records=None)
     require_writable(output)
-    with compiling(options) as bar:
-        plans, _ = plan_model(open_module(options), chosen_options(options))
+    with compiling(options) as work:
+        plans, _ = plan_model(work.module(), work.chosen)
         with file_use.tracking():  # the records are read to be added to
-            tuned = tune(plans, output, trials, bar.show)
+            tuned = tune(plans, output, trials, work.show)
     before, after = (
         sum(getattr(record, time) * count for record, count in tuned.launches)
         for time in ("default_us", "tuned_us")

@@ -10,13 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from op_strategies.base.atomic import make_folder, replacing
+from op_strategies.base.atomic import write_all
 from op_strategies.base.errors import AscendError
 from op_strategies.base.file_use import note_input, refuse_input
 from op_strategies.base.reading import check_version, read_bytes
 from op_strategies.prototype.blame import at
 from tvm_ascend.model import Model
-from tvm_ascend.runtime.signature import arrays_for
 from tvm_ascend.tools.inputs.tensor_files import SUFFIXES, as_inputs, read_arrays, write_arrays
 
 VERSION = 2  # version 1 had no "files"
@@ -42,8 +41,7 @@ class Sample:
         """The inputs, checked, and in the model's order."""
         given = read_arrays(self.source)
         with at(str(self.source)):
-            arrays = arrays_for(model.inputs, as_inputs(given, model.inputs))
-        return {spec.name: array for spec, array in zip(model.inputs, arrays, strict=True)}
+            return as_inputs(given, model.inputs)
 
 
 def list_folder(inputs: Path) -> tuple[list[Path], list[Path]]:
@@ -89,9 +87,7 @@ def open_job(
     else:  # what the files were is not known of version 1, only when they last changed
         job["valid_from_ns"] = earlier.get("valid_from_ns", max(map(_changed_ns, files), default=0))
     if earlier is None or earlier["version"] < VERSION:
-        make_folder(outputs)
-        with replacing(record) as draft:
-            draft.write_text(json.dumps(job, indent=2))
+        write_all({record: json.dumps(job, indent=2).encode()})
     return [Sample(source, result, job["valid_from_ns"]) for source, result in results.items()]
 
 

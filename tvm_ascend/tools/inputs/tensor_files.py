@@ -18,7 +18,7 @@ from op_strategies.base.errors import AscendError
 from op_strategies.base.file_use import note_input
 from op_strategies.base.reading import GIB, read_bytes
 from op_strategies.platform.dtypes import numpy_dtype
-from tvm_ascend.runtime.signature import Input, check_rank, show_shape
+from tvm_ascend.runtime.signature import Input, arrays_for, check_rank, show_shape
 
 SUFFIXES = (".npz", ".npy", ".pb", ".bin")
 _RAW = np.dtype([("byte", "u1")])  # of a ".bin" file, until its input says what the bytes mean
@@ -103,7 +103,7 @@ def _read_numpy(path: Path) -> dict[str, np.ndarray]:
 
 
 def as_inputs(arrays: Arrays, inputs: Sequence[Input]) -> dict[str, np.ndarray]:
-    """Restores what the files cannot hold: names, the shape of raw bytes, and rare dtypes."""
+    """The inputs, checked and in order, with what files cannot hold: names, shapes, rare dtypes."""
     restored = {key: array for key, array in arrays.items() if isinstance(key, str)}
     nameless = [array for key, array in arrays.items() if not isinstance(key, str)]
     waiting = [spec.name for spec in inputs if spec.name not in restored]
@@ -119,7 +119,7 @@ def as_inputs(arrays: Arrays, inputs: Sequence[Input]) -> dict[str, np.ndarray]:
             restored[spec.name] = _from_bytes(array, spec)
         elif array.dtype == np.dtype(f"V{dtype.itemsize}") and dtype.isbuiltin != 1:
             restored[spec.name] = array.view(dtype)
-    return restored
+    return dict(zip((spec.name for spec in inputs), arrays_for(inputs, restored), strict=True))
 
 
 def _from_bytes(raw: np.ndarray, spec: Input) -> np.ndarray:
