@@ -7,7 +7,7 @@ view is its tensor and first element, then its dtype, layout, shape and strides.
     in0[i * 100]<float16 ND [4, 100] by [800, 1]>
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 import numpy as np
 from tvm import tirx
@@ -19,7 +19,6 @@ from op_strategies.platform import isa
 from op_strategies.platform.dtypes import itemsize, numpy_dtype
 
 _INDENT = "  "
-_CALLS = {tirx.Min: "min", tirx.Max: "max"}
 # Python's symbols, each with how tightly it binds.
 _INFIX = {
     tirx.Or: ("or", 1),
@@ -36,7 +35,7 @@ _INFIX = {
     tirx.FloorDiv: ("//", 5),
     tirx.FloorMod: ("%", 5),
 }
-_COMPARISON, _ATOM = 3, 6
+COMPARISON, TERM, FACTOR, _ATOM = 3, 4, 5, 6
 _PIPES = tuple(pipe.name for pipe in isa.PIPES)
 # The parameters that hold the position of a choice.
 _CHOICES = {**isa.CHOICES, **dict.fromkeys(("source", "target", "pipe"), _PIPES)}
@@ -57,10 +56,39 @@ def quoted(name: str) -> str:
     return name if name.isidentifier() else repr(name)
 
 
-class _Printer:
+class IndexPrinter:
+    """Indices as Python spells them. A subclass spells another language's."""
+
+    names: dict[object, str]
+    calls: Mapping[type, str] = {tirx.Min: "min", tirx.Max: "max"}
+    infix = _INFIX
+    unchained: Container[int] = (COMPARISON,)  # bindings that are written as (a < b) < c
+
+    def index(self, index: Index, binding: int = 0) -> str:
+        """In parentheses, if it binds less tightly than `binding`."""
+        if isinstance(index, int | tirx.IntImm):
+            return str(int(getattr(index, "value", index)))
+        if isinstance(index, tirx.Var):
+            return self.names[index]
+        if isinstance(index, tirx.Cast):
+            return self.index(index.value, binding)
+        if isinstance(index, tirx.Not):
+            return f"(not {self.index(index.a, _ATOM)})"
+        if isinstance(index, tirx.Select):
+            parts = (index.true_value, index.condition, index.false_value)
+            return "({} if {} else {})".format(*map(self.index, parts))
+        if type(index) in self.calls:
+            return f"{self.calls[type(index)]}({self.index(index.a)}, {self.index(index.b)})"
+        symbol, own = self.infix[type(index)]
+        left = self.index(index.a, own + (own in self.unchained))
+        text = f"{left} {symbol} {self.index(index.b, own + 1)}"
+        return f"({text})" if own < binding else text
+
+
+class _Printer(IndexPrinter):
     def __init__(self, kernel: Kernel, sources: bool) -> None:
         self.kernel, self.sources = kernel, sources
-        self.names: dict[object, str] = {kernel.core: "core", kernel.subcore: "subcore"}
+        self.names = {kernel.core: "core", kernel.subcore: "subcore"}
         for tensor in kernel.tensors:
             self.define(tensor, tensor.name)
         for buffer in kernel.addresses:
@@ -144,23 +172,3 @@ class _Printer:
 
     def sizes(self, sizes: Iterable[Index]) -> str:
         return f"[{', '.join(map(self.index, sizes))}]"
-
-    def index(self, index: Index, binding: int = 0) -> str:
-        """In parentheses, if it binds less tightly than `binding`."""
-        if isinstance(index, int | tirx.IntImm):
-            return str(int(getattr(index, "value", index)))
-        if isinstance(index, tirx.Var):
-            return self.names[index]
-        if isinstance(index, tirx.Cast):
-            return self.index(index.value, binding)
-        if isinstance(index, tirx.Not):
-            return f"(not {self.index(index.a, _ATOM)})"
-        if isinstance(index, tirx.Select):
-            parts = (index.true_value, index.condition, index.false_value)
-            return "({} if {} else {})".format(*map(self.index, parts))
-        if type(index) in _CALLS:
-            return f"{_CALLS[type(index)]}({self.index(index.a)}, {self.index(index.b)})"
-        symbol, own = _INFIX[type(index)]
-        left = self.index(index.a, own + (own == _COMPARISON))  # which Python would chain
-        text = f"{left} {symbol} {self.index(index.b, own + 1)}"
-        return f"({text})" if own < binding else text

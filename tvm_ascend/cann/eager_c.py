@@ -7,15 +7,9 @@ from op_strategies.prototype import OpDef
 from tvm_ascend.cann.parameters import Parameter, Signature, is_optional
 from tvm_ascend.cann.spelling import scalar, string
 
-_TYPES = {
-    "int": "int64_t",
-    "float": "float",
-    "bool": "bool",
-    "string": "const char*",
-    "type": "C_DataType",
-    "tensor": "const EsCTensor*",
-    "holder": "EsCTensorHolder*",
-}
+NUMBERS = {"int": "int64_t", "float": "float", "bool": "bool"}
+_HANDLES = {"tensor": "const EsCTensor*", "holder": "EsCTensorHolder*"}
+_TYPES = NUMBERS | _HANDLES | {"string": "const char*", "type": "C_DataType"}
 
 
 def function(op: OpDef) -> str:
@@ -30,7 +24,7 @@ def function(op: OpDef) -> str:
         body += _put("holder", name, sizes)
     for each in signature.attrs:
         sizes = [signature.names(each.name + end) for end in ("_num", "_sizes")[: each.depth]]
-        by_pointer = each.may_be_absent and not sizes and each.kind in ("int", "float", "bool")
+        by_pointer = each.may_be_absent and not sizes and each.kind in NUMBERS
         declared = _declared(each.kind, each.name, sizes)
         parameters += [f"const {_TYPES[each.kind]}* {each.name}"] if by_pointer else declared
         body += _attribute(each, sizes, by_pointer) if each.is_recorded else ()
@@ -59,9 +53,7 @@ def block(lines: Sequence[str]) -> str:
 
 def _declared(kind: str, name: str, sizes: Sequence[str]) -> list[str]:
     """A list is a pointer and a length. A list of lists also has each inner one's length."""
-    lengths = [
-        f"{ty} {size}" for ty, size in zip(("int64_t", "const int64_t*"), sizes, strict=False)
-    ]
+    lengths = map("{} {}".format, ("int64_t", "const int64_t*"), sizes)
     return [f"{_TYPES[kind]}{' const*' * len(sizes)} {name}", *lengths]
 
 
@@ -82,14 +74,8 @@ def _attribute(each: Parameter, sizes: Sequence[str], by_pointer: bool) -> list[
     if not (by_pointer or (each.may_be_absent and sizes)):
         return [start, *put]
     present = f"if ({each.name if by_pointer else sizes[0]}) {{"
-    return [
-        start,
-        present,
-        *(f"  {line}" for line in put),
-        "} else {",
-        "  EsCallNull(es_call);",
-        "}",
-    ]
+    absent = ["} else {", "  EsCallNull(es_call);", "}"]
+    return [start, present, *(f"  {line}" for line in put), *absent]
 
 
 def _equals(kind: str, value: str, sizes: Sequence[str], default: Any) -> Iterator[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from op_strategies.prototype import OpDef
 from tvm_ascend.cann import eager_c, eager_cpp
 from tvm_ascend.cann.spelling import GENERATED
-from tvm_ascend.es.python_code import AGGREGATE, builtin_ops
+from tvm_ascend.es.python_code import AGGREGATE
 
 _HEAD = f"/* {GENERATED} */\n#pragma once\n\n"
 _USER = "namespace ge {{\nnamespace es {{\n\n{}\n}}  // namespace es\n}}  // namespace ge\n"
@@ -25,7 +25,3 @@ def headers(ops: Sequence[OpDef], aggregate: str = AGGREGATE) -> Iterator[tuple[
         yield f"es_{op.name}.h", _HEAD + includes + around.format(eager_cpp.function(op))
     for end in ("_c.h", ".h"):
         yield aggregate + end, _HEAD + "".join(f'#include "es_{op.name}{end}"\n' for op in ops)
-
-
-def builtin_headers() -> dict[str, str]:
-    return dict(headers(builtin_ops(), "es_all_ops"))

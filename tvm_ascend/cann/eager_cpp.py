@@ -3,18 +3,11 @@
 from typing import Any
 
 from op_strategies.prototype import OpDef, ParamType
-from tvm_ascend.cann.eager_c import block, equals
+from tvm_ascend.cann.eager_c import NUMBERS, block, equals
 from tvm_ascend.cann.parameters import Parameter, Signature, is_optional
 from tvm_ascend.cann.spelling import Names, scalar, string
 
-_TYPES = {
-    "int": "int64_t",
-    "float": "float",
-    "bool": "bool",
-    "string": "std::string",
-    "type": "DataType",
-    "tensor": "Tensor",
-}
+_TYPES = NUMBERS | {"string": "std::string", "type": "DataType", "tensor": "Tensor"}
 _HOLDERS = "std::vector<EsTensorHolder>"
 
 
@@ -23,16 +16,13 @@ def function(op: OpDef) -> str:
     parameters: list[tuple[str, str]] = []  # each with its default
     owner = ""
     if signature.needs_builder and not any(port.is_dynamic for port in op.inputs):
-        parameters, owner = (
-            [("const EsGraphBuilder& owner_builder", "")],
-            ", owner_builder.GetCGraphBuilder()",
-        )
+        parameters.append(("const EsGraphBuilder& owner_builder", ""))
+        owner = ", owner_builder.GetCGraphBuilder()"
     body = [f"EsCall es_call({signature.op_type}{owner});"]
     for port, name in signature.inputs:
         default = "nullptr" * (port.param_type is ParamType.OPTIONAL)
-        parameters.append(
-            (f"const {_HOLDERS if port.is_dynamic else 'EsTensorLike'}& {name}", default)
-        )
+        ty = _HOLDERS if port.is_dynamic else "EsTensorLike"
+        parameters.append((f"const {ty}& {name}", default))
         body.append(f"es_call.Input({string(port.name)}, {name}, {is_optional(port)});")
     for each in signature.attrs:
         declared, default, statement = _attribute(each)

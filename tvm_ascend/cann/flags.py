@@ -27,8 +27,10 @@ def ldflags() -> list[str]:
 def _builtin_folder() -> Path:
     """In the user's cache, and named after what it holds, so that it is never out of date."""
     from tvm_ascend.cann import eager_code, op_classes
+    from tvm_ascend.es.python_code import builtin_ops
 
-    files = eager_code.builtin_headers() | {"all_ops.h": op_classes.builtin_header()}
+    files = dict(eager_code.headers(builtin_ops(), "es_all_ops"))
+    files["all_ops.h"] = op_classes.builtin_header()
     digest = hashlib.sha256(repr(files).encode()).hexdigest()[:16]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
     folder = cache / "tvm-ascend" / f"include-{digest}"

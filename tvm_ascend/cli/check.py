@@ -12,7 +12,7 @@ from tvm_ascend.cli.options import INPUTS, JSON, ModelOptions, flag
 from tvm_ascend.cli.terminal import print_json, print_table, say
 from tvm_ascend.prepare.sizes import RefuseHugeTensors
 from tvm_ascend.tools.inputs.tensor_files import read_arrays
-from tvm_ascend.tools.placement import Place, Placement, can_run, place_nodes
+from tvm_ascend.tools.placement import Place, Placement, place_nodes
 
 _NODES_SHOWN = 12
 _TITLES = {
@@ -41,7 +41,7 @@ def command(
         found = {} if fault else place_nodes(mod, chosen)
     types = work.node_types()
     placements = {node: found[node] for node in (*types, *found) if node in found}
-    runs = not fault and can_run(placements)
+    runs = not fault and all(p.place not in (Place.UNKNOWN, Place.REFUSED) for p in found.values())
     if as_json:
         nodes = [
             {"name": node, "type": types.get(node), **vars(each), "place": each.place.value}

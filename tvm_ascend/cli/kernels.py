@@ -21,8 +21,7 @@ def print_profile(profile: Profile, top: int, *, pipes: bool = False) -> None:
     if shown := slowest(rows_of(profile), top):
         details = ("Bound", "Busiest", "Roofline") if pipes else ()
         headers = ("Slowest kernels", "Unit", "Time (us)", "Share", *details, "Nodes")
-        cells = map(_cells, shown)
-        print_table(headers, ([c[h] for h in headers] for c in cells), headers[2:-1])
+        print_table(headers, (_cells(row, pipes) for row in shown), headers[2:-1])
         say()
     on_cpu = [kernel for kernel in profile.kernels if kernel.unit == "aicpu"]
     _print_reasons("On the AI CPU", [(n, k.reason) for k in on_cpu for n in k.nodes or (k.name,)])
@@ -39,16 +38,12 @@ def _print_reasons(title: str, reasons: Iterable[tuple[str, str]]) -> None:
         say()
 
 
-def _cells(row: Row) -> dict[str, str]:
+def _cells(row: Row, pipes: bool) -> list[str]:
     kernel = row.kernel
-    pipe, use = max(kernel.pipe_use.items(), key=lambda item: item[1], default=("", 0.0))
-    return {
-        "Slowest kernels": kernel.name + (f" x {row.launches:,}" if row.launches > 1 else ""),
-        "Unit": kernel.unit,
-        "Time (us)": f"{row.time_us:,.1f}",
-        "Share": f"{row.share:.1%}",
-        "Bound": kernel.bound,
-        "Busiest": pipe and f"{pipe.removeprefix('vector_')} {use:.0%}",
-        "Roofline": pipe and f"{kernel.roofline_share:.0%}",
-        "Nodes": few(kernel.nodes),
-    }
+    name = kernel.name + (f" x {row.launches:,}" if row.launches > 1 else "")
+    cells = [name, kernel.unit, f"{row.time_us:,.1f}", f"{row.share:.1%}"]
+    if pipes:
+        pipe, use = max(kernel.pipe_use.items(), key=lambda item: item[1], default=("", 0.0))
+        busiest = pipe and f"{pipe.removeprefix('vector_')} {use:.0%}"
+        cells += [kernel.bound, busiest, pipe and f"{kernel.roofline_share:.0%}"]
+    return [*cells, few(kernel.nodes)]

@@ -91,7 +91,9 @@ class Compilation:
         vars(self).pop("file", None)  # lets go of the file's own copy of the weights
         return tvm_ascend.compile(
             model,
-            [options.shapes | each for each in listed] if every_shape and listed else options.shapes,
+            [options.shapes | each for each in listed]
+            if every_shape and listed
+            else options.shapes,
             chosen.soc,
             chosen.precision,
             keep_fp32=chosen.keep_fp32,

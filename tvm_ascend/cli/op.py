@@ -81,9 +81,8 @@ def show(
     if as_json:
         print_json({"soc": soc.name, **document})
         return
-    say(
-        f"{document['type']} (kernel {document['kernel_name']}), {document['source'] or 'built in'}"
-    )
+    source = document["source"] or "built in"
+    say(f"{document['type']} (kernel {document['kernel_name']}), {source}")
     say(f"On {soc.name}: {', '.join(document['units']) or 'no kernel'}")
     for label in ("implementations", "socs", "limits"):
         if value := document[label]:
@@ -150,10 +149,8 @@ def _for_json(value: Any) -> Any:
         return _for_json(value.tolist())
     if isinstance(value, list | tuple):
         return list(map(_for_json, value))
-    is_plain = isinstance(value, int | str | None) or (
-        isinstance(value, float) and np.isfinite(value)
-    )
-    return value if is_plain else str(value)
+    is_finite = isinstance(value, float) and np.isfinite(value)
+    return value if is_finite or isinstance(value, int | str | None) else str(value)
 
 
 COMMANDS: dict[str, Callable[..., None]] = {"new": new, "list": list_ops, "show": show}

@@ -16,7 +16,7 @@ from tvm_ascend.cli.terminal import print_json, print_table, remark, say
 from tvm_ascend.emit.report import page
 from tvm_ascend.emit.report.advice import advise
 from tvm_ascend.emit.report.memory import footprint
-from tvm_ascend.emit.report.rows import BOUNDS, time_by_bound
+from tvm_ascend.emit.report.rows import time_by_bound
 from tvm_ascend.emit.report.trace import DEFAULT_LIMIT, write_trace
 from tvm_ascend.emit.report.wording import BOUND_NAMES, few, size
 from tvm_ascend.runtime.profile import Profile
@@ -142,14 +142,14 @@ def _print_report(name: str, profile: Profile, top: int) -> None:
 
 def _print_chips(name: str, chips: _Chips) -> None:
     say(f"{name} on each simulated chip, with the share of its time under each bound\n")
-    numeric = ("Estimate (us)", "Launches", *(BOUND_NAMES[bound] for bound in BOUNDS))
+    numeric = ("Estimate (us)", "Launches", *BOUND_NAMES.values())
     rows = []
     for soc, profile in chips.items():
         if isinstance(profile, Profile):
             shares = _shares(profile)
             totals = f"{profile.latency_us:,.1f}", f"{len(profile.kernels):,}"
             calibrated = "yes" if profile.calibrated else "no"
-            rows.append([soc, calibrated, *totals, *(shares.get(bound, "") for bound in BOUNDS)])
+            rows.append([soc, calibrated, *totals, *(shares.get(b, "") for b in BOUND_NAMES)])
     print_table(("Chip", "Calibrated", *numeric), rows, numeric)
     for soc, refusal in chips.items():
         if isinstance(refusal, str):

@@ -2,7 +2,7 @@
 
 import dataclasses
 import enum
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import tvm
@@ -68,10 +68,6 @@ def place_nodes(mod: tvm.IRModule, options: Options) -> dict[str, Placement]:
         if node not in placements or _RANKS[found.place] > _RANKS[placements[node].place]:
             placements[node] = found
     return placements
-
-
-def can_run(placements: Mapping[str, Placement]) -> bool:
-    return all(_RANKS[each.place] <= _RANKS[Place.AI_CPU] for each in placements.values())
 
 
 def _placements(mod: tvm.IRModule, soc: Soc) -> Iterator[tuple[str, Placement]]:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from op_strategies.lang.index import Index
 from op_strategies.lang.operands import Tile, View
+from op_strategies.lang.printer import TERM
 from op_strategies.platform.units import Layout, Memory
-from tvm_ascend.emit.pto.expressions import TERM, Names, c_type
+from tvm_ascend.emit.pto.expressions import Names, c_type
 
 _PLACES = {Memory.UB: "Vec", Memory.L1: "Mat", Memory.BT: "Bias"}
 _CUBE_TILES = {
@@ -29,10 +30,8 @@ def plus(base: str, offset: Index, names: Names) -> str:
 
 
 def declare_tile(tile: Tile, base: str, names: Names, pad: str = "") -> Declaration:
-    sizes = [
-        *tile.capacity,
-        *(() if _static(tile.valid) == [*tile.capacity] and not pad else _static(tile.valid)),
-    ]
+    valid = _static(tile.valid)
+    sizes = [*tile.capacity, *(() if valid == [*tile.capacity] and not pad else valid)]
     arguments = [c_type(tile.dtype), *map(str, sizes), *([f"PadValue::{pad}"] if pad else [])]
     template = _CUBE_TILES.get(tile.memory)
     if template is None:
@@ -76,8 +75,5 @@ def _static(sizes: Sequence[Index]) -> list[int | str]:
 
 def _rows_overlap(view: View) -> bool:
     *_, rows, cols = view.shape
-    return (
-        isinstance(cols, int)
-        and view.strides[-2] < cols
-        and not (isinstance(rows, int) and rows == 1)
-    )
+    is_one_row = isinstance(rows, int) and rows == 1
+    return isinstance(cols, int) and view.strides[-2] < cols and not is_one_row

@@ -5,30 +5,12 @@ from collections import ChainMap
 from collections.abc import Iterator
 
 from op_strategies.lang.operands import Buffer, View
-from op_strategies.lang.program import (
-    Acquire,
-    Body,
-    Kernel,
-    Let,
-    Loop,
-    Op,
-    Read,
-    Statement,
-    When,
-    ops_in,
-)
+from op_strategies.lang.printer import FACTOR, TERM
+from op_strategies.lang.program import Acquire, Body, Kernel, Let, Loop, Op, Read, When, ops_in
 from op_strategies.platform import isa
 from op_strategies.platform.dtypes import c0
 from op_strategies.platform.units import Layout, ceil_div
-from tvm_ascend.emit.pto.expressions import (
-    FACTOR,
-    TERM,
-    Names,
-    c_type,
-    comment,
-    identifier,
-    immediate,
-)
+from tvm_ascend.emit.pto.expressions import Names, c_type, comment, identifier, immediate
 from tvm_ascend.emit.pto.operands import Declaration, declare_map, declare_tile, declare_view
 from tvm_ascend.emit.pto.retyping import with_pto_types
 
@@ -102,35 +84,32 @@ class _Program:
         self.line("}")
 
     def statements(self, body: Body) -> None:
-        for statement in body:
-            self.statement(statement)
-
-    def statement(self, statement: Statement) -> None:
         index, define = self.names.index, self.names.define
-        match statement:
-            case Loop(var, extent, body):
-                limit, name = index(extent, TERM), define(var)
-                with self.block(f"for (int64_t {name} = 0; {name} < {limit}; ++{name})"):
-                    self.statements(body)
-            case When(condition, body):
-                with self.block(f"if ({index(condition)})"):
-                    self.statements(body)
-            case Let(var, value):
-                text = index(value)
-                self.line(f"const int64_t {define(var)} = {text};")
-            case Read(var, source, low, high, what):
-                elements = f"(__gm__ {c_type(source.dtype)}*){source.tensor.name}"
-                element = f"({elements})[{index(source.offset)}]"
-                self.line(f"const int64_t {(name := define(var))} = {element};")
-                self.line(f"if ({name} < {low} || {name} >= {high}) trap();  {comment(what)}")
-            case Acquire(buffer, slot) if buffer.slots > 1 and buffer in self.starts:
-                name = self.scope[buffer] = self.names.fresh(f"{buffer.name}_slot")
-                start = f"{self.starts[buffer]} + {index(slot, FACTOR)} * {buffer.slot_bytes}"
-                self.line(f"const int64_t {name} = {start};")
-            case Op(operands=()):
-                self.control(statement)
-            case Op():
-                self.instruction(statement)
+        for statement in body:
+            match statement:
+                case Loop(var, extent, body):
+                    limit, name = index(extent, TERM), define(var)
+                    with self.block(f"for (int64_t {name} = 0; {name} < {limit}; ++{name})"):
+                        self.statements(body)
+                case When(condition, body):
+                    with self.block(f"if ({index(condition)})"):
+                        self.statements(body)
+                case Let(var, value):
+                    text = index(value)
+                    self.line(f"const int64_t {define(var)} = {text};")
+                case Read(var, source, low, high, what):
+                    elements = f"(__gm__ {c_type(source.dtype)}*){source.tensor.name}"
+                    element = f"({elements})[{index(source.offset)}]"
+                    self.line(f"const int64_t {(name := define(var))} = {element};")
+                    self.line(f"if ({name} < {low} || {name} >= {high}) trap();  {comment(what)}")
+                case Acquire(buffer, slot) if buffer.slots > 1 and buffer in self.starts:
+                    name = self.scope[buffer] = self.names.fresh(f"{buffer.name}_slot")
+                    offset = f"{index(slot, FACTOR)} * {buffer.slot_bytes}"
+                    self.line(f"const int64_t {name} = {self.starts[buffer]} + {offset};")
+                case Op(operands=()):
+                    self.control(statement)
+                case Op():
+                    self.instruction(statement)
 
     def control(self, op: Op) -> None:
         arguments = [

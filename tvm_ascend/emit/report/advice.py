@@ -1,6 +1,6 @@
 """The changes that would help most. Each is weighed by the time that its cause takes today."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from relay_passes.report import KEPT_FP32
@@ -23,7 +23,7 @@ class Advice:
 
 def advise(profile: Profile) -> list[Advice]:
     min_us = MIN_SHARE * profile.latency_us
-    found = [a for cause in _CAUSES for a in cause(profile) if a.at_stake_us > min_us]
+    found = [advice for advice in _causes(profile) if advice.at_stake_us > min_us]
     return sorted(found, key=lambda advice: -advice.at_stake_us)[:MAX_ADVICE]
 
 
@@ -37,8 +37,9 @@ def _working_us(kernel: KernelProfile) -> float:
     return kernel.time_us - kernel.launch_us
 
 
-def _ai_cpu(profile: Profile) -> Iterator[Advice]:
-    on_cpu = [kernel for kernel in profile.kernels if kernel.unit == "aicpu"]
+def _causes(profile: Profile) -> Iterator[Advice]:
+    kernels = profile.kernels
+    on_cpu = [kernel for kernel in kernels if kernel.unit == "aicpu"]
     for reason in dict.fromkeys(kernel.reason for kernel in on_cpu):
         yield _advice(
             "Move work off the AI CPU",
@@ -47,23 +48,18 @@ def _ai_cpu(profile: Profile) -> Iterator[Advice]:
             ((kernel, kernel.time_us) for kernel in on_cpu if kernel.reason == reason),
         )
 
+    if profile.launches.precision == "origin":
+        # A kernel for fp16 also has fp32 tiles, for its sums.
+        images = (record.image or "" for record in profile.launches.records)
+        is_wide = ('"dtype":"float32"' in i and 'float16"' not in i for i in images)
+        yield _advice(
+            "Compile with --precision fp16",
+            "Kernels work in fp32. fp16 halves their bytes and raises the peak rates. "
+            "tvm-ascend compare shows what it does to the values.",
+            ((k, _working_us(k) / 2) for k, wide in zip(kernels, is_wide, strict=True) if wide),
+        )
 
-def _float32(profile: Profile) -> Iterator[Advice]:
-    if profile.launches.precision != "origin":
-        return
-    # A kernel for fp16 also has fp32 tiles, for its sums.
-    images = (record.image or "" for record in profile.launches.records)
-    is_wide = ('"dtype":"float32"' in i and 'float16"' not in i for i in images)
-    yield _advice(
-        "Compile with --precision fp16",
-        "Kernels work in fp32. fp16 halves their bytes and raises the peak rates. "
-        "tvm-ascend compare shows what it does to the values.",
-        ((k, _working_us(k) / 2) for k, wide in zip(profile.kernels, is_wide, strict=True) if wide),
-    )
-
-
-def _launches(profile: Profile) -> Iterator[Advice]:
-    on_core = [kernel for kernel in profile.kernels if kernel.unit != "aicpu"]
+    on_core = [kernel for kernel in kernels if kernel.unit != "aicpu"]
     short = [kernel for kernel in on_core if kernel.bound == "launch"]
     yield _advice(
         "Run a larger batch",
@@ -73,76 +69,54 @@ def _launches(profile: Profile) -> Iterator[Advice]:
         ((kernel, kernel.launch_us) for kernel in short),
     )
 
-
-def _conversions(profile: Profile) -> Iterator[Advice]:
     yield _advice(
         "Convert formats less often",
         "trans_data kernels change a tensor's format or dtype: at the model's inputs and outputs, "
         "around the AI CPU, and between convolutions and operators that need plain rows. "
         "Keep convolutions next to each other, and give inputs in the dtype that is computed in.",
-        ((kernel, kernel.time_us) for kernel in profile.kernels if kernel.name == "trans_data"),
+        ((kernel, kernel.time_us) for kernel in kernels if kernel.name == "trans_data"),
     )
 
-
-def _copies(profile: Profile) -> Iterator[Advice]:
     yield _advice(
         "Rearrange less data",
         "These kernels only copy. Produce each tensor in the order in which it is read, or "
         "rearrange the weights in its place.",
-        ((kernel, kernel.time_us) for kernel in profile.kernels if kernel.name in _ONLY_MOVE),
+        ((kernel, kernel.time_us) for kernel in kernels if kernel.name in _ONLY_MOVE),
     )
 
+    if profile.warm:
+        bytes_per_us = memory_rate(profile.chip) / 1e6
+        yield _advice(
+            "Fit more of the model in L2",
+            "Even in repeated runs, kernels wait for the memory behind L2. Smaller weights "
+            "help, as does a chip with more L2 (--soc all); if activations outweigh them, a "
+            "smaller batch.",
+            (
+                (kernel, min(kernel.memory_bytes / bytes_per_us, _working_us(kernel)))
+                for kernel in kernels
+                if kernel.bound == "memory"
+            ),
+        )
 
-def _misses(profile: Profile) -> Iterator[Advice]:
-    if not profile.warm:
-        return
-    bytes_per_us = memory_rate(profile.chip) / 1e6
-    yield _advice(
-        "Fit more of the model in L2",
-        "Even in repeated runs, kernels wait for the memory behind L2. Smaller weights help, "
-        "as does a chip with more L2 (--soc all); if activations outweigh them, a smaller batch.",
-        (
-            (kernel, min(kernel.memory_bytes / bytes_per_us, _working_us(kernel)))
-            for kernel in profile.kernels
-            if kernel.bound == "memory"
-        ),
-    )
-
-
-def _idle_pipes(profile: Profile) -> Iterator[Advice]:
     yield _advice(
         "Search for tilings with tvm-ascend tune",
         "For this long, even the busiest pipe of an average core waits. Another tiling may overlap "
         "the pipes better or share the work more evenly. Expect to recover a small part of it.",
         (
             (kernel, _working_us(kernel) - max(kernel.pipe_use.values()) * kernel.time_us)
-            for kernel in profile.kernels
+            for kernel in kernels
             if kernel.tiling and kernel.pipe_use and kernel.bound != "launch"
         ),
     )
 
-
-def _declined(profile: Profile) -> Iterator[Advice]:
     places: dict[tuple[str, str], set[str]] = {}
     for report in profile.launches.passes:
         for decline in (each for each in report.declined if each.rule != KEPT_FP32):
             places.setdefault((report.name, decline.reason), set()).update(decline.nodes)
-    alone = [kernel for kernel in profile.kernels if kernel.unit == "vector" and kernel.nodes]
+    alone = [kernel for kernel in kernels if kernel.unit == "vector" and kernel.nodes]
     for (name, reason), nodes in places.items():
         yield _advice(
             f"Let {name} apply",
             f"It declined, as {reason.rstrip('.')}. So these nodes have kernels of their own.",
             ((kernel, kernel.time_us) for kernel in alone if nodes.issuperset(kernel.nodes)),
         )
-
-
-_CAUSES: tuple[Callable[[Profile], Iterator[Advice]], ...] = (
-    _ai_cpu,
-    _float32,
-    _launches,
-    _conversions,
-    _copies,
-    _misses,
-    _idle_pipes,
-    _declined,
-)

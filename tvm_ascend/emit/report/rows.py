@@ -3,10 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from tvm_ascend.emit.report.wording import BOUND_NAMES
 from tvm_ascend.runtime.launches import LaunchRecord
 from tvm_ascend.runtime.profile import KernelProfile, Profile
-
-BOUNDS = ("cube", "vector", "memory", "launch", "aicpu")
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ def slowest(rows: list[Row], count: int) -> list[Row]:
 
 
 def time_by_bound(profile: Profile) -> dict[str, float]:
-    times = {b: sum(k.time_us for k in profile.kernels if k.bound == b) for b in BOUNDS}
+    times = {b: sum(k.time_us for k in profile.kernels if k.bound == b) for b in BOUND_NAMES}
     return {bound: time_us for bound, time_us in times.items() if time_us}
 
 

@@ -12,13 +12,7 @@ PIPE_ROLES = {
     "V": "vector unit",
     "MTE3": "stores from UB",
 }
-BOUND_NAMES = {
-    "cube": "cube",
-    "vector": "vector",
-    "memory": "memory",
-    "launch": "launch",
-    "aicpu": "AI CPU",
-}
+BOUND_NAMES = {name: name for name in ("cube", "vector", "memory", "launch")} | {"aicpu": "AI CPU"}
 
 
 def metric(value: float, unit: str = "") -> str:

@@ -2,16 +2,19 @@
 
 import copy
 import dataclasses
-from collections.abc import Iterable, Mapping
+import warnings
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import tvm
 
+from op_strategies.base.errors import OverflowWarning
 from tvm_ascend.frontend.onnx_file import OnnxFile
+from tvm_ascend.model import Model
 from tvm_ascend.options import Options
 from tvm_ascend.tools.compare.differences import FLOAT16_MAX, Difference, difference, peak
-from tvm_ascend.tools.compare.probes import Kernel, Probed, run_quietly
+from tvm_ascend.tools.compare.probes import Kernel, Probed
 from tvm_ascend.tools.compare.reference import reference_values
 
 HALF_TOLERANCE, TOLERANCE = 1e-2, 1e-3
@@ -135,15 +138,15 @@ class Comparer:
 
     def _run(self, probed: Probed) -> tuple[dict[str, Difference], float]:
         model = probed.compile()
-        found = {
-            name: self._difference(name, array)
-            for name, array in run_quietly(model, self._inputs).items()
-        }
-        return found, model.profile().latency_us
+        return self._differences(model, self._outputs), model.profile().latency_us
 
     def _read(self, probed: Probed, tensors: Iterable[str]) -> dict[str, Difference]:
         wanted = {name for name in tensors if name in self.reference and name not in self._outputs}
-        arrays = probed.read(wanted, self._inputs) if wanted else {}
+        return self._differences(probed.compile(wanted), wanted) if wanted else {}
+
+    def _differences(self, model: Model, wanted: Container[str]) -> dict[str, Difference]:
+        with warnings.catch_warnings(action="ignore", category=OverflowWarning):  # we report it
+            arrays = model.run(self._inputs)
         return {name: self._difference(name, arrays[name]) for name in arrays if name in wanted}
 
     def _difference(self, name: str, array: np.ndarray) -> Difference:

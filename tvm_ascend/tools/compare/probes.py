@@ -3,18 +3,15 @@
 Only what a kernel writes is read unless more is asked for, so the kernels stay fused as they are.
 """
 
-import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import tvm
 import tvm_ffi
 from tvm import relax
 from tvm.ir.transform import PassContext
 
 import tvm_ascend
-from op_strategies.base.errors import OverflowWarning
 from relay_passes.ir.conversion import read
 from relay_passes.ir.flow import Flow, connect, unpack
 from relay_passes.ir.names import OUTPUT_NAMES, output_names
@@ -66,24 +63,12 @@ class Probed:
 
     def compile(self, tensors: Collection[str] = ()) -> Model:
         """With these tensors as further outputs, but for those inside control flow."""
-        mod = GraphPass("Probe", 0, lambda graph: _return_also(graph.flows[ENTRY], tensors))(
-            self._mod
-        )
+        probe = GraphPass("Probe", 0, lambda graph: _return_also(graph.flows[ENTRY], tensors))
+        mod = probe(self._mod)
         now, options = PassContext.current(), self._options
         skipped = [*now.disabled_pass, *self._done]
         with PassContext(now.opt_level, [], skipped, list(now.instruments), dict(now.config)):
             return tvm_ascend.compile(mod, None, options.soc, options.precision)
-
-    def read(
-        self, tensors: Collection[str], inputs: Mapping[str, np.ndarray]
-    ) -> dict[str, np.ndarray]:
-        return run_quietly(self.compile(tensors), inputs)
-
-
-def run_quietly(model: Model, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """A comparison reports an overflow itself."""
-    with warnings.catch_warnings(action="ignore", category=OverflowWarning):
-        return model.run(inputs)
 
 
 def _results(call: Term) -> Iterator[tuple[int, str, str]]:

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from op_strategies.base.errors import AscendError, internal_error, reworded
+from op_strategies.base.errors import AscendError, owning_faults, reworded
 from op_strategies.prototype.blame import at
 from tvm_ascend.model import MAX_VARIANTS, Model
 from tvm_ascend.relay.graph_executor import GraphModule
@@ -193,11 +193,10 @@ class _Dispatcher:
     def _in_thread(self, work: Callable[..., None], *arguments: Any) -> None:
         def guarded() -> None:
             try:
-                work(*arguments)
-            except (AscendError, MemoryError, OSError, Warning) as error:
-                self._events.put(error)
+                with owning_faults("Running on a cluster"):
+                    work(*arguments)
             except Exception as error:
-                self._events.put(internal_error("Running on a cluster", error))
+                self._events.put(error)
 
         threading.Thread(target=guarded, daemon=True).start()
 
