@@ -17,7 +17,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A path with the same suffix to write to. It becomes `path` when the block succeeds."""
     destination = Path(os.path.realpath(path))
     is_device = os.path.exists(path) and not os.path.isfile(path)  # such as /dev/null
-    try:
+    with writing(path):
         _require_place(Path(path))
         refuse_input(path)
         beside = None if is_device else destination.parent
@@ -32,6 +32,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
                     os.fsync(written.fileno())
                     keep_permissions(destination, draft)
                     draft.replace(destination)
+
+
+@contextlib.contextmanager
+def writing(path: str | os.PathLike[str]) -> Iterator[None]:
+    """An error of the system becomes one of ours, which names `path`."""
+    try:
+        yield
     except OSError as error:
         raise AscendError(f"Cannot write {os.fspath(path)!r}: {error.strerror or error}.") from None
 

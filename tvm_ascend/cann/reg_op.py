@@ -2,7 +2,6 @@
 
 import ast
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +43,9 @@ def _operator(text: str, position: int) -> OpDef:
     (name, *_), position = _arguments(text, position)
     ports: dict[str, list[Port]] = {"INPUT": [], "OUTPUT": []}
     attrs = []
-    for clause, arguments in _clauses(text, position):
+    while found := _CLAUSE.match(text, position):
+        clause = found[1]
+        arguments, position = _arguments(text, found.end())
         if clause in _PORTS:
             side, need = _PORTS[clause]
             ports[side].append(Port(arguments[0], param_type=need))
@@ -59,12 +60,6 @@ def _operator(text: str, position: int) -> OpDef:
         elif clause != "DATATYPE":
             raise AscendError(f"{name}: cannot read .{clause}({', '.join(arguments)[:80]}).")
     raise AscendError(f"{name} does not end with .OP_END_FACTORY_REG({name}).")
-
-
-def _clauses(text: str, position: int) -> Iterator[tuple[str, list[str]]]:
-    while clause := _CLAUSE.match(text, position):
-        arguments, position = _arguments(text, clause.end())
-        yield clause[1], arguments
 
 
 def _arguments(text: str, position: int) -> tuple[list[str], int]:

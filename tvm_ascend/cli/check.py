@@ -11,7 +11,6 @@ from tvm_ascend.cli.models import compiling
 from tvm_ascend.cli.options import INPUTS, JSON, ModelOptions, flag
 from tvm_ascend.cli.terminal import print_json, print_table, say
 from tvm_ascend.prepare.sizes import RefuseHugeTensors
-from tvm_ascend.tools.inputs.tensor_files import read_arrays
 from tvm_ascend.tools.placement import Place, Placement, place_nodes
 
 _NODES_SHOWN = 12
@@ -31,9 +30,8 @@ def command(
     as_json: bool = JSON,
 ) -> None:
     """Say where each node will run, and why. Exit status 1 if the model cannot run."""
-    given = None if inputs is None else read_arrays(inputs)
-    with compiling(options) as work:
-        chosen, mod, fault = work.chosen, work.module(given), ""
+    with compiling(options, inputs) as work:
+        chosen, mod, fault = work.chosen, work.module(), ""
         try:
             RefuseHugeTensors(chosen.soc)(mod)
         except AscendError as error:

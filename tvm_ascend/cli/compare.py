@@ -20,7 +20,6 @@ from tvm_ascend.tools.compare.advice import Advice, checked_advice
 from tvm_ascend.tools.compare.comparison import Comparer, Comparison, Row
 from tvm_ascend.tools.compare.fix import Fix, find_fix
 from tvm_ascend.tools.compare.kept import Kept, kept_nodes
-from tvm_ascend.tools.inputs.tensor_files import read_arrays
 
 _ROWS_SHOWN, _NODES_SHOWN = 20, 8
 
@@ -49,10 +48,9 @@ def command(
         require_writable(output)
     if (fix or output is not None) and options.precision is None:
         options = dataclasses.replace(options, precision="fp16")
-    given = None if inputs is None else read_arrays(inputs)
-    with compiling(options) as work:
-        chosen, arrays = work.chosen, work.example_inputs(work.source(), given)
-        mod = work.module(arrays)
+    with compiling(options, inputs) as work:
+        chosen = work.chosen
+        mod, arrays = work.module_and_inputs()
         work.show("Running ONNX Runtime")
         comparer = Comparer(work.file, mod, arrays, chosen, tolerance)
         found = comparer.tensors()

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tvm
 from tvm.ir.transform import PassContext
 
@@ -31,7 +30,7 @@ from tvm_ascend.runtime import saved
 from tvm_ascend.runtime.signature import Input, require_sizes
 from tvm_ascend.sources import Source, open_source
 from tvm_ascend.tools.inputs.seeded import seeded_inputs
-from tvm_ascend.tools.inputs.tensor_files import Arrays, as_inputs
+from tvm_ascend.tools.inputs.tensor_files import Arrays, as_inputs, read_arrays
 from tvm_ascend.tools.value_check import ValueCheck
 
 _PICKING = ("path", "shape", "input_shape", "plugin", "pass_summary")  # any saved model takes them
@@ -42,6 +41,7 @@ class Compilation:
     """The model that the options name, in each form that a command may need."""
 
     options: ModelOptions
+    given: Arrays | None  # by --inputs
     show: Callable[..., None]  # on the progress bar
 
     @functools.cached_property
@@ -89,11 +89,10 @@ class Compilation:
         chosen, listed = self.chosen, options.listed_shapes
         model = self.file.model if options.edits_the_file else options.path
         vars(self).pop("file", None)  # lets go of the file's own copy of the weights
+        shapes: Any = [options.shapes | each for each in listed if every_shape] or options.shapes
         return tvm_ascend.compile(
             model,
-            [options.shapes | each for each in listed]
-            if every_shape and listed
-            else options.shapes,
+            shapes,
             chosen.soc,
             chosen.precision,
             keep_fp32=chosen.keep_fp32,
@@ -101,34 +100,39 @@ class Compilation:
             max_trips=options.max_trips,
         )
 
-    def source(self) -> Source:
+    def _source(self) -> Source:
         options = self.options
         soc = get_soc(DEFAULT_SOC if options.soc is None else options.soc)
         is_whole = is_graph_file(options.path) and not options.edits_the_file
         return open_source(options.path if is_whole else self.file.model, soc, options.max_trips)
 
-    def module(self, given: Arrays | None = None, *, by_shapes: bool = False) -> tvm.IRModule:
-        """An ONNX file as it is imported, with every size fixed by the options or by `given`.
+    def module(self, *, by_shapes: bool = False) -> tvm.IRModule:
+        """An ONNX file as it is imported, with every size fixed by `--inputs` or the options.
 
         Under `by_shapes`, an input whose value decides a shape is left to run time.
         """
-        source = self.source()
-        if given is None:
-            inputs = self._sized(source)
-            require_sizes(
-                [replace(x, decides_shape=False) for x in inputs] if by_shapes else inputs
-            )
-            shapes: dict[str, Any] = {spec.name: spec.shape for spec in inputs}
-            return source.specialise(shapes, {})
-        arrays = self.example_inputs(source, given)
-        values = {spec.name: arrays[spec.name] for spec in source.inputs if spec.decides_shape}
-        return source.specialise({name: array.shape for name, array in arrays.items()}, values)
+        if self.given is not None:
+            return self.module_and_inputs()[0]
+        inputs = self._sized(source := self._source())
+        require_sizes([replace(x, decides_shape=False) for x in inputs] if by_shapes else inputs)
+        shapes: dict[str, Any] = {spec.name: spec.shape for spec in inputs}
+        return source.specialise(shapes, {})
 
-    def example_inputs(self, model: Model | Source, given: Arrays | None) -> dict[str, np.ndarray]:
+    def module_and_inputs(self) -> tuple[tvm.IRModule, Arrays]:
+        arrays = self._examples(source := self._source())
+        values = {spec.name: arrays[spec.name] for spec in source.inputs if spec.decides_shape}
+        return source.specialise({name: a.shape for name, a in arrays.items()}, values), arrays
+
+    def model_and_inputs(self) -> tuple[Model, Arrays]:
+        arrays = self._examples(model := self.model())
+        model.compile_for(arrays)
+        return model, arrays
+
+    def _examples(self, model: Model | Source) -> Arrays:
         """The checked arrays of `--inputs`, or seeded ones."""
-        if given is None:
+        if self.given is None:
             return seeded_inputs(self._sized(model))
-        return as_inputs(given, with_shapes(model.inputs, self.options.shapes))
+        return as_inputs(self.given, with_shapes(model.inputs, self.options.shapes))
 
     def _sized(self, model: Model | Source) -> tuple[Input, ...]:
         """The inputs under `--shape`, or else under the first choice of a --dynamic option."""
@@ -137,7 +141,7 @@ class Compilation:
 
 
 @contextlib.contextmanager
-def compiling(options: ModelOptions) -> Iterator[Compilation]:
+def compiling(options: ModelOptions, inputs: Path | None = None) -> Iterator[Compilation]:
     """Applies the options about passes to all that is compiled inside, under a progress bar."""
 
     @tvm.instrument.pass_instrument
@@ -145,6 +149,7 @@ def compiling(options: ModelOptions) -> Iterator[Compilation]:
         def run_before_pass(self, _mod: tvm.IRModule, info: Any) -> None:
             show(f"Compiling: {info.name}")
 
+    given = None if inputs is None else read_arrays(inputs)
     for path in options.plugin or ():
         load_plugin(path)
     check_pass_names(name for name in options.disable_pass or () if name not in OPTIONAL_PASSES)
@@ -153,7 +158,7 @@ def compiling(options: ModelOptions) -> Iterator[Compilation]:
     context = PassContext(level, disabled_pass=options.disable_pass, instruments=instruments)
     with recording() as reports, progress_bar() as show, context:
         show(f"Reading {options.path.name}")
-        yield Compilation(options, show)
+        yield Compilation(options, given, show)
     if options.pass_summary:
         remark(summary(reports))
 

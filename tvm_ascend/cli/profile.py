@@ -20,7 +20,6 @@ from tvm_ascend.emit.report.rows import time_by_bound
 from tvm_ascend.emit.report.trace import DEFAULT_LIMIT, write_trace
 from tvm_ascend.emit.report.wording import BOUND_NAMES, few, size
 from tvm_ascend.runtime.profile import Profile
-from tvm_ascend.tools.inputs.tensor_files import Arrays, read_arrays
 
 _Chips = Mapping[str, Profile | str]  # a text says why the model does not compile for the chip
 
@@ -42,12 +41,11 @@ def command(
         require_writable(written)
     if html and trace and html.resolve() == trace.resolve():
         raise AscendError("--html and --trace name the same file. Give each its own.")
-    given = None if inputs is None else read_arrays(inputs)
     chips: _Chips = {}
     if (options.soc or "").lower() == "all":
-        profile, chips = _on_every_chip(options, given, not cold)
+        profile, chips = _on_every_chip(options, inputs, not cold)
     else:
-        profile = _profile(options, given, not cold)
+        profile = _profile(options, inputs, not cold)
     if html:
         write_all({html: page(profile, options.path.name, chips).encode(errors="backslashreplace")})
     if trace and (cut_short := write_trace(profile, trace, trace_limit)):
@@ -68,11 +66,9 @@ def command(
             say(f"Wrote the {what} for {profile.soc} to {path}")
 
 
-def _profile(options: ModelOptions, given: Arrays | None, warm: bool) -> Profile:
-    with compiling(options) as work:
-        model = work.model()
-        arrays = work.example_inputs(model, given)
-        model.compile_for(arrays)
+def _profile(options: ModelOptions, inputs: Path | None, warm: bool) -> Profile:
+    with compiling(options, inputs) as work:
+        model, arrays = work.model_and_inputs()
         work.show("Estimating the latency")
         try:
             return model.profile(warm)
@@ -83,7 +79,7 @@ def _profile(options: ModelOptions, given: Arrays | None, warm: bool) -> Profile
 
 
 def _on_every_chip(
-    options: ModelOptions, given: Arrays | None, warm: bool
+    options: ModelOptions, inputs: Path | None, warm: bool
 ) -> tuple[Profile, _Chips]:
     """The first result is for the default chip, or else for another that takes the model."""
     if is_saved_model(options.path):
@@ -94,7 +90,7 @@ def _on_every_chip(
     chips: dict[str, Profile | str] = {}
     for name in soc_names():
         try:
-            chips[name] = _profile(dataclasses.replace(options, soc=name), given, warm)
+            chips[name] = _profile(dataclasses.replace(options, soc=name), inputs, warm)
         except InternalError:
             raise
         except AscendError as error:

@@ -22,7 +22,7 @@ from tvm_ascend.emit.report.wording import few
 from tvm_ascend.runtime.signature import show_shape
 from tvm_ascend.tools.dataset.cluster import PATIENCE_SECONDS, Cluster, run_on_cluster
 from tvm_ascend.tools.dataset.job import checksum, list_folder, open_job, run_here
-from tvm_ascend.tools.inputs.tensor_files import SUFFIXES, read_arrays, write_arrays
+from tvm_ascend.tools.inputs.tensor_files import SUFFIXES, write_arrays
 
 
 def command(
@@ -59,11 +59,8 @@ def _run_once(
 ) -> None:
     if output is not None:
         require_writable(output)
-    given = None if inputs is None else read_arrays(inputs)
-    with compiling(options) as work:
-        model = work.model()
-        arrays = work.example_inputs(model, given)
-        model.compile_for(arrays)
+    with compiling(options, inputs) as work:
+        model, arrays = work.model_and_inputs()
         work.show("Running")
         outputs = model.run(arrays)
         work.show("Estimating the latency")
@@ -72,7 +69,7 @@ def _run_once(
         write_arrays(output, outputs)
     summaries = [_summary(name, array) for name, array in outputs.items()]
     if as_json:
-        head = {"soc": model.soc, "precision": model.precision, "seeded_inputs": given is None}
+        head = {"soc": model.soc, "precision": model.precision, "seeded_inputs": inputs is None}
         print_json({**head, "outputs": summaries, **profile_document(profile)})
         return
     source = "seeded inputs" if inputs is None else str(inputs)

@@ -1,7 +1,7 @@
 """Running a model before and after each graph pass, to name the pass that changes its values."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -147,14 +147,10 @@ def _with_ai_core_kernels(mod: tvm.IRModule, soc: Soc) -> tvm.IRModule:
     return graph.module()
 
 
-def _arrays(result: Any) -> Iterator[np.ndarray]:
-    if isinstance(result, tvm.runtime.Tensor):
-        yield result.numpy()
-    elif isinstance(result, tvm.ir.Array):
-        for part in result:
-            yield from _arrays(part)
-    else:
-        yield np.asarray(result)
+def _arrays(result: Any) -> list[np.ndarray]:
+    if isinstance(result, tvm.ir.Array):
+        return [array for part in result for array in _arrays(part)]
+    return [result.numpy() if isinstance(result, tvm.runtime.Tensor) else np.asarray(result)]
 
 
 def _difference(old: np.ndarray, new: np.ndarray | None, tolerance: float) -> str | None:

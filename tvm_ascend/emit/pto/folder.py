@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from op_strategies.base.atomic import keep_permissions
+from op_strategies.base.atomic import keep_permissions, writing
 from op_strategies.base.errors import AscendError
 from op_strategies.base.file_use import note_output
 from op_strategies.base.reading import GIB, check_version, read_bytes
@@ -30,11 +30,9 @@ def require_pto_target(folder: str | os.PathLike[str], soc: Soc) -> None:
     if not soc.split_cores:
         raise AscendError(f"PTO C++ is for the 910B chips, and not for {soc.name}.")
     folder = Path(folder)
-    with _reporting(folder):
+    with writing(folder):
         if not folder.parent.is_dir():
-            raise AscendError(
-                f"Cannot write {str(folder)!r}: there is no folder {str(folder.parent)!r}."
-            )
+            raise FileNotFoundError(f"there is no folder {str(folder.parent)!r}")
         if folder.exists() and (others := set(os.listdir(folder)) - _earlier_files(folder)):
             raise AscendError(
                 f"Cannot replace {str(folder)!r}: it holds {min(others)!r}, which is not from an "
@@ -56,12 +54,11 @@ def write_folder(
         image: f"{symbol_of(kernel.program)}_{number}"
         for number, (image, kernel) in enumerate(kernels.items())
     }
-    with _reporting(Path(folder)), _replacing(Path(os.path.realpath(folder))) as draft:
+    with writing(Path(folder)), _replacing(Path(os.path.realpath(folder))) as draft:
         shutil.copyfile(Path(__file__).with_name(HEADER), draft / HEADER)
         for image, symbol in symbols.items():
-            (draft / f"{symbol}.cpp").write_text(
-                print_kernel(kernels[image].program, symbol), "utf-8"
-            )
+            source = print_kernel(kernels[image].program, symbol)
+            (draft / f"{symbol}.cpp").write_text(source, "utf-8")
         weights = _write_weights(draft / _WEIGHTS, plans)
         manifest = {
             "format": FORMAT,
@@ -140,11 +137,3 @@ def _replacing(folder: Path) -> Iterator[Path]:
         finally:
             if earlier.exists() and not folder.exists():
                 earlier.rename(folder)
-
-
-@contextlib.contextmanager
-def _reporting(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise AscendError(f"Cannot write {str(folder)!r}: {error.strerror or error}.") from None

@@ -8,6 +8,7 @@ from tvm import tirx
 from op_strategies.lang.operands import Buffer, Tile
 from op_strategies.lang.program import Body, Loop, Op, Statement, When, with_body
 
+_ALIKE = {"MOV": (0, 1), "CMP": (1, 2), "SEL": (0, 2, 3)}  # the operands that share one type
 _Capacities = dict[Buffer, tuple[int, int]]  # of what was last put in each buffer of L0A and L0B
 
 
@@ -23,12 +24,8 @@ def _retyped(statement: Statement, held: _Capacities) -> Statement:
         return statement
     tiles = [tile for tile, _ in statement.tiles()]
     match statement.instruction.opcode:
-        case "MOV":
-            return _of_one_type(statement, tiles, (0, 1))
-        case "CMP":
-            return _of_one_type(statement, tiles, (1, 2))
-        case "SEL":
-            return _of_one_type(statement, tiles, (0, 2, 3))
+        case opcode if opcode in _ALIKE:
+            return _of_one_type(statement, tiles, _ALIKE[opcode])
         case "EXTRACT_A" | "EXTRACT_B":
             # The capacity of a compact tile moves nothing, yet PTO wants it inside the source.
             (height, width), (most_rows, most_cols) = (tile.capacity for tile in tiles)

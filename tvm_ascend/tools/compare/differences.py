@@ -44,12 +44,10 @@ def difference(
     """
     if ours.size != reference.size or (is_output and ours.shape != reference.shape):
         return Difference(0.0, math.inf)
+    found, expected = ours.astype(np.float64).ravel(), reference.astype(np.float64).ravel()
     if reference.dtype.kind in "biu":
         error = np.count_nonzero(ours.ravel() != reference.ravel()) / max(ours.size, 1)
-        return Difference(
-            _cosine(ours.ravel().astype(float), reference.ravel().astype(float)), error
-        )
-    found, expected = ours.astype(np.float64).ravel(), reference.astype(np.float64).ravel()
+        return Difference(_cosine(found, expected), error)
     excused = ~np.isfinite(expected) & ((found == expected) | np.isnan(found) & np.isnan(expected))
     if not is_output:
         excused |= (expected <= _MASKED) & (found <= -FLOAT16_MAX / 2)

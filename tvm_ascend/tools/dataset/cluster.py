@@ -141,9 +141,10 @@ class _Dispatcher:
                 elif not isinstance(event, ConnectionError):
                     raise event
                 elif (failures := failures + 1) >= _MAX_FAILURES_IN_A_ROW:
+                    *_, last = str(event).strip().splitlines() or [type(event).__name__]
                     raise AscendError(
                         f"The servers of {self._cluster} failed {failures} times in a row. Is "
-                        f"tvm-ascend installed on them? The last failure: {_last_line(event)}"
+                        f"tvm-ascend installed on them? The last failure: {last}"
                     )
         finally:
             self._leave()
@@ -287,7 +288,3 @@ class _Dispatcher:
             if sample in self._line:
                 self._events.put((sample, outputs))
                 del self._line[sample]
-
-
-def _last_line(error: Exception) -> str:
-    return (str(error).strip().splitlines() or [type(error).__name__])[-1]

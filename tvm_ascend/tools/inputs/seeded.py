@@ -12,19 +12,16 @@ from tvm_ascend.runtime.signature import Input, require_sizes
 def seeded_inputs(inputs: Sequence[Input], seed: int = 0) -> dict[str, np.ndarray]:
     """Floats lie between 0 and 1, and indices within their tables. Other integers are 1."""
     random = np.random.default_rng(seed)
-    return {spec.name: _seeded(spec, random) for spec in inputs}
+    return {x.name: np.asarray(_values(x, random), numpy_dtype(x.dtype)) for x in inputs}
 
 
-def _seeded(spec: Input, random: np.random.Generator) -> np.ndarray:
+def _values(spec: Input, random: np.random.Generator) -> Any:
     require_sizes([spec])
     shape: Any = spec.shape
-    dtype = numpy_dtype(spec.dtype)
     if "float" in spec.dtype:
-        return np.asarray(random.random(shape, np.float32), dtype)
+        return random.random(shape, np.float32)
     if spec.indexes:
-        return np.asarray(
-            random.integers(min(spec.indexes, np.iinfo(dtype).max), size=shape), dtype
-        )
+        return random.integers(min(spec.indexes, np.iinfo(spec.dtype).max), size=shape)
     if spec.dtype in ("uint8", "int8"):  # pixels, or quantised values
-        return np.asarray(random.integers(1, 128, shape), dtype)
-    return np.ones(shape, dtype)  # suits a mask, a count and a divisor
+        return random.integers(1, 128, shape)
+    return np.ones(shape, numpy_dtype(spec.dtype))  # suits a mask, a count and a divisor
