@@ -234,9 +234,10 @@ def _arrange(
 
 def _sorted(nodes: Sequence[Node], producers: Mapping[str, int]) -> list[Node]:
     """In the file's order as far as that is a possible one."""
-    sorter = graphlib.TopologicalSorter[int]()
-    for index, node in enumerate(nodes):
-        sorter.add(index, *(producers[name] for name in node.reads if name in producers))
+    sources = [[producers[name] for name in node.reads if name in producers] for node in nodes]
+    if all(source < index for index, each in enumerate(sources) for source in each):
+        return list(nodes)  # as the standard asks of a file
+    sorter = graphlib.TopologicalSorter(dict(enumerate(sources)))
     try:
         sorter.prepare()
     except graphlib.CycleError as error:

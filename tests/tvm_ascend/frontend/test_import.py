@@ -41,6 +41,14 @@ def test_every_node_is_named_by_a_call_or_recorded_as_folded():
     assert set(folded_nodes(mod["main"])) == {"same", "count", "target", "dead"}
 
 
+def test_a_node_that_stands_too_early_waits_and_the_others_keep_their_order():
+    graph = """g (float[2] x) => (float[2] y) {
+        [sum] y = Sum (a, b, c)  [neg] b = Neg (a)  [abs] a = Abs (x)  [exp] c = Exp (x)
+    }"""
+    names = [node.name for node in OnnxModel(parse(graph)).graph.nodes]
+    assert names == ["abs", "neg", "exp", "sum"]
+
+
 def test_imports_for_different_shapes_share_their_weights():
     model = OnnxModel(dense("rows"))
     first, second = (calls(model.to_relax({"input.1": (rows, 32)}))[0] for rows in (1, 2))
