@@ -16,6 +16,4 @@ from op_strategies.kernels.cube.accumulation import accumulate
 from op_strategies.kernels.cube.epilogue import CubeEpilogue
 from op_strategies.kernels.cube.matrices import Matrix, Staged, load
 
-Drain = CubeEpilogue  # its earlier name
-
-__all__ = ["CubeEpilogue", "Drain", "Matrix", "Staged", "accumulate", "load"]
+__all__ = ["CubeEpilogue", "Matrix", "Staged", "accumulate", "load"]

@@ -74,10 +74,8 @@ def schedule_product(
 ) -> None:
     """The loops are the output's. With `lanes`, `n` runs over blocks of columns."""
     block = int(sch.get(lanes).extent) if lanes else 1
-    down, across = (
-        tiling.run if tiling.stationary == stationary else 1
-        for stationary in (Stationary.RIGHT, Stationary.LEFT)
-    )
+    across = tiling.run if tiling.stationary == Stationary.LEFT else 1
+    down = tiling.run if tiling.stationary == Stationary.RIGHT else 1
     swizzle, m_task, m_run, m = split(sch, m, tiling.swizzle, down, tiling.m)
     n_task, n_run, n = split(sch, n, across, tiling.n // block)
     tasks = [*batch, swizzle, n_task, m_task]
@@ -96,10 +94,9 @@ def schedule_product(
         (Stationary.RIGHT, Memory.L0B, tiling.right_k),
     ):
         cache_read(sch, total, side, memory, step)
+        operand = sch.get_sblock(side)
         if tiling.stationary == side:
-            compute_at(sch, sch.get_sblock(side), Memory.L1, m_task, tiling.stationary_slots)
+            compute_at(sch, operand, Memory.L1, m_task, tiling.stationary_slots)
         else:
-            compute_at(
-                sch, sch.get_sblock(side), Memory.L1, short_step if held == short else long_step
-            )
+            compute_at(sch, operand, Memory.L1, short_step if held == short else long_step)
     bind(sch, tasks, tiling.cores)

@@ -36,7 +36,7 @@ def row_spare_bytes(rows: int, cols: int) -> int:
     return rows * _ITEM_BYTES * (cols if cols <= 2 * _SHORT_ROW else 2 * _row_cut(cols))
 
 
-def reduce_rows(k: KernelBuilder, reduction: str, dst: Tile, src: Tile, spare: Tile) -> None:
+def reduce_rows(k: KernelBuilder, kind: str, dst: Tile, src: Tile, spare: Tile) -> None:
     """One value for each row, side by side in `dst`."""
     rows, cols = src.valid
     used = 0
@@ -49,52 +49,45 @@ def reduce_rows(k: KernelBuilder, reduction: str, dst: Tile, src: Tile, spare: T
         used = work.nbytes
         while cols > _SHORT_ROW:
             cut = _row_cut(cols)
-            _join(k, reduction, part, work, src, cols, cut, c0(src.dtype))
+            _join(k, kind, part, work, src, cols, cut, c0(src.dtype))
             src, cols = work.sized(rows, cut), cut
     scratch = spare.alias(src.capacity, dtype=src.dtype, offset=used)
-    k.emit(f"trow{reduction}", dst.transposed(), src, scratch)
+    k.emit(f"trow{kind}", dst.transposed(), src, scratch)
 
 
-def reduce_columns(k: KernelBuilder, reduction: str, dst: Tile, src: Tile, work: Tile) -> None:
+def reduce_columns(k: KernelBuilder, kind: str, dst: Tile, src: Tile, work: Tile) -> None:
     """One value for each column. `work` is `src`, or another tile with half its rows."""
     rows, cols = src.valid
-    _reduce(k, reduction, lambda tile, at, n: tile.window(at, 0, n, cols), dst, src, work, rows)
+    _reduce(k, kind, lambda tile, at, n: tile.window(at, 0, n, cols), dst, src, work, rows)
 
 
-def reduce_groups(k: KernelBuilder, reduction: str, dst: Tile, src: Tile) -> None:
+def reduce_groups(k: KernelBuilder, kind: str, dst: Tile, src: Tile) -> None:
     """Reduce each row in place, in groups as wide as a row of `dst`, which is whole blocks."""
     rows, lanes = dst.valid
 
     def part(tile: Tile, start: int, size: int) -> Tile:
         return tile.window(0, start * lanes, rows, size * lanes)
 
-    _reduce(k, reduction, part, dst, src, src, src.valid[1] // lanes)
+    _reduce(k, kind, part, dst, src, src, src.valid[1] // lanes)
 
 
 def _reduce(
-    k: KernelBuilder, reduction: str, part: _Part, dst: Tile, src: Tile, work: Tile, size: int
+    k: KernelBuilder, kind: str, part: _Part, dst: Tile, src: Tile, work: Tile, size: int
 ) -> None:
     if size == 1:
         k.tmov(dst, src)
     while size > 1:
         cut = ceil_div(size, 2)
-        _join(k, reduction, part, work if cut > 1 else dst, src, size, cut, 1)
+        _join(k, kind, part, work if cut > 1 else dst, src, size, cut, 1)
         src, size = work, cut
 
 
 def _join(
-    k: KernelBuilder,
-    reduction: str,
-    part: _Part,
-    dst: Tile,
-    src: Tile,
-    size: int,
-    cut: int,
-    step: int,
+    k: KernelBuilder, kind: str, part: _Part, dst: Tile, src: Tile, size: int, cut: int, step: int
 ) -> None:
     """Lay what follows `cut` over the start. Parts begin at multiples of `step`."""
     rest = size - cut
     if rest < cut and (dst.buffer, dst.offset) != (src.buffer, src.offset):
         middle = rest // step * step
         k.tmov(part(dst, middle, cut - middle), part(src, middle, cut - middle))
-    k.emit(REDUCTIONS[reduction][0], part(dst, 0, rest), part(src, 0, rest), part(src, cut, rest))
+    k.emit(REDUCTIONS[kind][0], part(dst, 0, rest), part(src, 0, rest), part(src, cut, rest))

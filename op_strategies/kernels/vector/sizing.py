@@ -26,11 +26,6 @@ def largest(fits: Callable[[int], bool], total: int, step: int = 1) -> int:
     return step * bisect.bisect_left(sizes, True, key=lambda size: not fits(size))
 
 
-def evenly(total: int, most: int, step: int = 1) -> int:
-    """The smallest multiple of `step` that cuts `total` into as few pieces as `most` does."""
-    return min(most, round_up(ceil_div(total, ceil_div(total, most)), step))
-
-
 def shared_out(total: int, most: int, step: int, copies: int, cores: int) -> int:
     """A size for the pieces of `copies` runs of `total` that gives all cores full rounds."""
     rounds = ceil_div(copies * ceil_div(total, most), cores)

@@ -10,18 +10,13 @@ from dataclasses import dataclass, replace
 
 from tvm import tirx
 
+from op_strategies.kernels.copy.routes import even_step
 from op_strategies.kernels.vector import reductions
 from op_strategies.kernels.vector.epilogue import MatrixEpilogue
 from op_strategies.kernels.vector.formula import Formula, Scratch, Span, tile_bytes, tile_dtype
 from op_strategies.kernels.vector.lines import Lines, Recipe, runs, unchanged
 from op_strategies.kernels.vector.scalars import cast, literal
-from op_strategies.kernels.vector.sizing import (
-    cores_for,
-    evenly,
-    largest,
-    shared_out,
-    worthwhile_cores,
-)
+from op_strategies.kernels.vector.sizing import cores_for, largest, shared_out, worthwhile_cores
 from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.index import Index, minimum, piece
 from op_strategies.lang.operands import Tile
@@ -175,7 +170,7 @@ class _Sweep:
             size = shared_out(lines.count, _STREAMED_COLUMNS, _MIN_COLUMNS, lines.batch, cores)
             size, step = min(size, lines.count), 1
         most = largest(lambda n: self.fits(SweepTiling(size, n, cores)), lines.length - step, step)
-        return SweepTiling(size, evenly(lines.length, most, step), cores) if most else None
+        return SweepTiling(size, even_step(lines.length, most, step), cores) if most else None
 
 
 class _Task:

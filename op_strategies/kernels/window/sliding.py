@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from op_strategies.kernels.copy.routes import even_step
 from op_strategies.kernels.copy.staging import fill, grid, load
+from op_strategies.kernels.vector.channels import PIXELS_PER_REPEAT
 from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.index import Index, maximum, minimum, piece
 from op_strategies.lang.operands import Tile
@@ -21,7 +22,6 @@ from op_strategies.platform.soc import Soc
 from op_strategies.platform.units import BLOCK_BYTES, REPEAT_BYTES, Memory, ceil_div, round_up
 from op_strategies.prototype import Workload
 
-_REPEAT_PIXELS = REPEAT_BYTES // BLOCK_BYTES  # whole repeats in every dtype
 _REPEAT_CYCLES = (1 + 2) / 2  # two operands are read in one cycle, or in two if they share a bank
 
 
@@ -129,20 +129,22 @@ class Patch:
     @property
     def run(self) -> int:
         """What one tap sees."""
-        return round_up(self.band.rows * self.pitch, _REPEAT_PIXELS)
+        return round_up(self.band.rows * self.pitch, PIXELS_PER_REPEAT)
 
     @property
     def reach(self) -> int:
         """What all taps of one row of the window see."""
-        return round_up(self.run + self.window.across.span(1) - 1, _REPEAT_PIXELS)
+        return round_up(self.run + self.window.across.span(1) - 1, PIXELS_PER_REPEAT)
 
     @property
     def size(self) -> int:
-        return round_up((self.most_rows - self.band.rows) * self.pitch + self.reach, _REPEAT_PIXELS)
+        return round_up(
+            (self.most_rows - self.band.rows) * self.pitch + self.reach, PIXELS_PER_REPEAT
+        )
 
     @property
     def outputs(self) -> int:
-        return round_up(self.band.rows * self.band.cols, _REPEAT_PIXELS)
+        return round_up(self.band.rows * self.band.cols, PIXELS_PER_REPEAT)
 
     def nbytes(self, work: str) -> int:
         """Of the patches, when the arithmetic is in the dtype `work`."""
