@@ -23,20 +23,10 @@ if TYPE_CHECKING:
     )
     from op_strategies.platform.units import Layout, Memory, Pipe, Unit, ceil_div, round_up
     from op_strategies.plugin.cpu_kernel.context import KernelContext, KernelStatus
-    from op_strategies.prototype import (
-        Attr,
-        Node,
-        OpDef,
-        Port,
-        SocConfig,
-        TensorDesc,
-        Trait,
-        Workload,
-        get_op,
-        read_prototypes,
-        register,
-        unregister,
-    )
+    from op_strategies.prototype import Attr, Node, OpDef, Port, SocConfig, TensorDesc, Trait
+    from op_strategies.prototype.json_file import read_prototypes
+    from op_strategies.prototype.registry import get_op, register, unregister
+    from op_strategies.prototype.strategy import Workload
 
 __all__ = [
     "Attr",
@@ -80,6 +70,7 @@ _HOMES = {
     **dict.fromkeys(("split", "cache_read", "compute_at", "bind"), "lang.schedule"),
     **dict.fromkeys(("cut", "double_buffer", "share", "stage"), "lang.schedule"),
     "KernelBuilder": "lang.builder",
+    "unregister": "prototype.registry",
     **dict.fromkeys(("minimum", "piece"), "lang.index"),
 }
 

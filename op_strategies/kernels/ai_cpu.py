@@ -1,12 +1,12 @@
 """Serial loops in TIR, for operators that run only on the AI CPU."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import tvm
 from tvm import relax, te, tirx
 
+from op_strategies.kernels.opaque import opaque
 from op_strategies.lang.index import plain
 from op_strategies.prototype import Attrs, Defined, TensorDesc
 
@@ -25,9 +25,8 @@ def _joined(body: Body) -> tirx.Stmt:
 
 def loop(count: Any, body: Callable[[tirx.Var], Body]) -> tirx.Stmt:
     at = tirx.Var("at", "int64")
-    count = (
-        index(count) if isinstance(count, int | tirx.IntImm | tirx.Var) else opaque(index(count))
-    )
+    is_simple = isinstance(count, int | tirx.IntImm | tirx.Var)
+    count = index(count) if is_simple else opaque(index(count))
     return tirx.For(at, index(0), count, tirx.ForKind.SERIAL, _joined(body(at)))
 
 
@@ -36,24 +35,6 @@ def grid(shape: Sequence[Any], body: Callable[..., Body], *outer: tirx.Var) -> t
     if len(outer) == len(shape):
         return _joined(body(*outer))
     return loop(shape[len(outer)], lambda at: grid(shape, body, *outer, at))
-
-
-def opaque(value: tirx.Expr) -> tirx.Expr:
-    """The same integer or condition, hidden from TVM's prover, which can spend seconds on one."""
-    return tirx.call_llvm_pure_intrin(
-        str(value.ty), "llvm.expect", value, tirx.const(1, str(value.ty))
-    )
-
-
-def least(a: tirx.Expr, b: Any) -> tirx.Expr:
-    """Of two floats, passing over a NaN. `tirx.min` would become conditions for the prover."""
-    b = b if isinstance(b, tirx.Expr) else tirx.const(b, str(a.ty))
-    return tirx.call_llvm_pure_intrin(str(a.ty), "llvm.minnum", a, b)
-
-
-def greatest(a: tirx.Expr, b: Any) -> tirx.Expr:
-    b = b if isinstance(b, tirx.Expr) else tirx.const(b, str(a.ty))
-    return tirx.call_llvm_pure_intrin(str(a.ty), "llvm.maxnum", a, b)
 
 
 def when(condition: tirx.Expr, body: Body, otherwise: Body | None = None) -> tirx.Stmt:
@@ -71,8 +52,13 @@ def require(condition: tirx.Expr, message: str, kind: str = "AscendError") -> ti
     return tirx.AssertStmt(opaque(condition), tvm.ir.StringImm(kind), [tvm.ir.StringImm(message)])
 
 
-def size_of(shape: Sequence[Any]) -> tirx.Expr:
-    return math.prod(shape, start=index(1))
+def lines(shape: Sequence[Any], axis: int, body: Callable[..., Body]) -> tirx.Stmt:
+    """`body(at, length)` for each line along `axis`, whose i-th element is at `at(i)`."""
+    axis %= len(shape)
+    return grid(
+        [size for i, size in enumerate(shape) if i != axis],
+        lambda *outer: body(lambda i: (*outer[:axis], i, *outer[axis:]), shape[axis]),
+    )
 
 
 def serial(

@@ -16,10 +16,8 @@ from op_strategies.base.errors import AscendError
 from op_strategies.kernels.attention.kernel import attention
 from op_strategies.kernels.attention.problem import Guard, output_shape, tilings
 from op_strategies.platform.dtypes import FLOATS
-from op_strategies.prototype import Attrs, Defined, Node
+from op_strategies.prototype import Attrs, Defined, Node, OpStrategy, TensorDesc, Workload
 from op_strategies.prototype.schema import builtin, schema
-from op_strategies.prototype.strategy import OpStrategy, Workload
-from op_strategies.prototype.tensors import TensorDesc
 
 _LARGEST_HEAD = 512
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import tvm
 from tvm import relax
 
 from op_strategies.kernels.copy.blocked import CHANNELS, has_zeros, keep_blocked
@@ -14,7 +13,7 @@ from op_strategies.kernels.copy.copying import LIMITS, copy_strategy
 from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.prototype import Cann, Stock, Trait, Workload
 from op_strategies.prototype.schema import builtin, schema
-from op_strategies.prototype.tensors import TensorDesc, describe_type
+from op_strategies.prototype.tensors import TensorDesc, describe_all
 
 
 def _read_concat(call: relax.Call) -> Mapping[str, Any] | None:
@@ -24,9 +23,8 @@ def _read_concat(call: relax.Call) -> Mapping[str, Any] | None:
 
 
 def _read_split(call: relax.Call) -> Mapping[str, Any] | None:
-    types = call.ty.fields if isinstance(call.ty, tvm.ir.TupleType) else [call.ty]
-    parts = [desc for ty in types if (desc := describe_type(ty)) is not None and desc.is_static]
-    if len(parts) < len(types):
+    results = describe_all(call.ty)
+    if len(parts := [desc for desc in results if desc and desc.is_static]) < len(results):
         return None
     axis = int(call.attrs.axis) % len(parts[0].shape)
     return {"axis": axis, "split": [part.shape[axis] for part in parts]}

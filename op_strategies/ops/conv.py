@@ -1,14 +1,15 @@
 """Conv and ConvTranspose, in one to three dimensions. A bias is an Add behind them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tvm import relax, te, tirx
 
-from op_strategies.kernels.ai_cpu import opaque
 from op_strategies.kernels.cube.conv import MAX_KERNEL, add_img2col
 from op_strategies.kernels.cube.conv_forms import SIDES, expand_conv
 from op_strategies.kernels.cube.conv_transpose import expand_transposed
+from op_strategies.kernels.opaque import opaque
 from op_strategies.kernels.window.depthwise import add_depthwise
 from op_strategies.platform.dtypes import FACTORS, PRODUCTS
 from op_strategies.prototype import Cann, Node, OpStrategy, Stock, Trait
@@ -67,11 +68,6 @@ def _convolve_transposed(*inputs: relax.Expr, output_padding: Any, **attrs: Any)
 def conv_flops(node: Node) -> int:
     w, (_, filters, _) = node.input(1), (node.attrs.get("layouts") or "N O N").split()
     return 2 * node.output.size * w.size // max(int(w.shape[filters.index("O")]), 1)
-
-
-def _transposed_flops(node: Node) -> int:
-    w = node.input(1)
-    return 2 * node.input(0).size * w.size // max(int(w.shape[0]), 1)
 
 
 _STRATEGY = add_img2col(OpStrategy())
@@ -146,6 +142,7 @@ def _legalize_transposed(builder: relax.BlockBuilder, call: relax.Call) -> relax
     return builder.call_te(conv_transpose, *call.args, *call.ty.shape.values)
 
 
+_TRANSPOSED = tuple(f"relax.nn.conv{rank}d_transpose" for rank in SIDES)
 builtin(
     schema(
         "ConvTranspose(X: T, W: T) -> Y: U",
@@ -154,14 +151,9 @@ builtin(
         **WINDOW_ATTRS,
         output_padding=list[int] | None,
     ),
-    Stock(
-        tuple(f"relax.nn.conv{rank}d_transpose" for rank in SIDES),
-        _convolve_transposed,
-        _read_transposed,
-        legalize=_legalize_transposed,
-    ),
+    Stock(_TRANSPOSED, _convolve_transposed, _read_transposed, legalize=_legalize_transposed),
     expand=expand_transposed,
-    flops=_transposed_flops,
+    flops=lambda node: 2 * node.input(0).size * math.prod(node.input(1).shape[1:]),
     limits="As Conv.",
     traits=Trait.CONVOLUTION | Trait.LAYER | Trait.ACCUMULATES,
     cann=Cann(becomes=["Conv2DTranspose", "Deconvolution"]),

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import tvm
 from tvm import relax, tirx
 
 from op_strategies.kernels.vector.declare import declare, evaluator
@@ -202,11 +201,7 @@ declare(
 
 builtin(
     schema("Cast(input) -> output", to=str),
-    Stock(
-        "relax.astype",
-        lambda x, to: relax.op.astype(x, to),
-        lambda call: {"to": str(tvm.DataType(call.attrs.dtype))},
-    ),
+    stock("astype", to="dtype"),
     evaluate=evaluator(lambda x, to: x),
     formula=lambda attrs, x: cast(x, attrs["to"]),
     strategy=pointwise_strategy,

@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import tvm
 from tvm import relax, te, tirx, topi
 
 from op_strategies.base.errors import AscendError
+from op_strategies.kernels.ai_cpu import Body, index, loop, require, store
 from op_strategies.kernels.copy.blocked import CHANNELS
 from op_strategies.kernels.copy.copying import LIMITS, TileSize, add_copy, movable, tile_sizes
 from op_strategies.kernels.copy.lookup import Lookup, copy_rows, pick, picks_in_ub
@@ -48,27 +48,32 @@ def _infer(inputs: Sequence[TensorDesc], attrs: Attrs) -> TensorDesc:
     return TensorDesc((*data.shape[:axis], *indices.shape, *data.shape[axis + 1 :]), data.dtype)
 
 
-def _out_of_range(size: Any) -> str:
-    return f"A Gather index is out of range for an axis of size {size}."
+def _out_of_range(size: Any, op_type: str = "Gather") -> str:
+    return f"A {op_type} index is out of range for an axis of size {size}."
+
+
+def checked_indices(op_type: str, given: Any, sizes: Any) -> tuple[list[tirx.Stmt], list[Any]]:
+    """Code that stops at an index that is out of range, and the indices counted from the front."""
+    pairs = [(index(at), index(size)) for at, size in zip(given, sizes, strict=False)]
+    checks = [
+        require(tirx.all(at >= -size, at < size), _out_of_range(plain(size), op_type))
+        for at, size in pairs
+    ]
+    return checks, [tirx.Select(at < 0, at + size, at) for at, size in pairs]
 
 
 def _checked(indices: te.Tensor, size: tirx.Expr) -> te.Tensor:
-    """The indices as a row, counted from the front. The code stops at one that is out of range."""
-    count = math.prod(indices.shape, start=tirx.const(1, "int64"))
+    """The indices as a row, counted from the front."""
+    row = topi.reshape(indices, (math.prod(indices.shape, start=index(1)),))
 
-    def check(inputs: Sequence[Any], outputs: Sequence[Any]) -> tirx.Stmt:
-        at = tirx.Var("at", "int64")
-        index = inputs[0][at].astype("int64")
-        in_range = tirx.all(index >= -size, index < size)
-        message = [tvm.ir.StringImm(_out_of_range(plain(size)))]
-        body = [
-            # The constructor takes the condition first, whatever its Python signature says.
-            tirx.AssertStmt(in_range, tvm.ir.StringImm("AscendError"), message),
-            tirx.BufferStore(outputs[0], tirx.Select(index < 0, index + size, index), [at]),
-        ]
-        return tirx.For(at, tirx.const(0, "int64"), count, tirx.ForKind.SERIAL, tirx.SeqStmt(body))
+    def check(given: Any, result: Any, at: tirx.Var) -> Body:
+        checks, (found,) = checked_indices("Gather", [given[at]], [size])
+        return [*checks, store(result, [at], found)]
 
-    return te.extern((count,), [topi.reshape(indices, (count,))], check, dtype="int64")
+    def code(inputs: Sequence[Any], outputs: Sequence[Any]) -> tirx.Stmt:
+        return loop(row.shape[0], lambda at: check(inputs[0], outputs[0], at))
+
+    return te.extern(row.shape, [row], code, dtype="int64")
 
 
 def _legalize(builder: relax.BlockBuilder, inputs: Operands, attrs: Attrs) -> relax.Expr:
@@ -101,15 +106,15 @@ def _formats(workload: Workload) -> Workload:
 
 
 def _is_one_slice(workload: Workload) -> str | None:
-    size, index = workload.input(0).shape[workload.attrs["axis"]], workload.input(1).scalar
-    if index is None or not -size <= index < size:
+    size, at = workload.input(0).shape[workload.attrs["axis"]], workload.input(1).scalar
+    if at is None or not -size <= at < size:
         return "its index is not one valid constant"
     return movable(workload)
 
 
 def _slice(workload: Workload) -> list[Copy]:
-    g, index = Lookup.of(workload), int(workload.input(1).scalar or 0)
-    source = Region.dense((g.outer, g.size, g.inner)).take(1, index % g.size, 1)
+    g, at = Lookup.of(workload), int(workload.input(1).scalar or 0)
+    source = Region.dense((g.outer, g.size, g.inner)).take(1, at % g.size, 1)
     return [Copy(Region.dense(source.shape), source)]
 
 

@@ -1,5 +1,6 @@
 """MatMulInteger and ConvInteger. The cube multiplies int8; zero points become corrections."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,9 +14,10 @@ from op_strategies.kernels.cube.expansion import Expansion, shape_of
 from op_strategies.kernels.cube.matmul import matmul_strategy
 from op_strategies.ops.conv import WINDOW_ATTRS, conv_flops, convolve
 from op_strategies.ops.matmul import MATMUL
-from op_strategies.prototype import Attrs, Defined, OpStrategy, TensorDesc, Workload, get_op
+from op_strategies.prototype import Attrs, Defined, TensorDesc, array_of, constant, get_op
 from op_strategies.prototype.schema import builtin, schema
-from op_strategies.prototype.tensors import array_of, broadcast_shapes, constant, describe
+from op_strategies.prototype.strategy import OpStrategy, Workload
+from op_strategies.prototype.tensors import broadcast_shapes, describe, differ, may_broadcast
 
 _Definition = Callable[[relax.BlockBuilder, Sequence[Any], Attrs], relax.Expr]
 
@@ -30,8 +32,7 @@ def _centred(
     points = zero
     if zero.ty.ndim == 1 and 0 < axes_after < x.ty.ndim:
         points = bb.emit(relax.op.expand_dims(zero, list(range(1, axes_after + 1))))
-    pairs = zip(_sizes(points)[::-1], _sizes(x)[::-1], strict=False)
-    if any(_differ(own, full) and own != 1 for own, full in pairs):
+    if not may_broadcast(_sizes(points), _sizes(x)):
         raise AscendError(f"The zero point {describe(zero)} does not fit {describe(x)}.")
     return bb.emit(relax.op.subtract(wide, relax.op.astype(points, "int32")))
 
@@ -40,13 +41,9 @@ def _sizes(value: relax.Expr) -> tuple[Any, ...]:
     return desc.shape if (desc := describe(value)) else ()
 
 
-def _differ(first: Any, second: Any) -> bool:
-    return isinstance(first, int) and isinstance(second, int) and first != second
-
-
 def _define_matmul(bb: relax.BlockBuilder, inputs: Sequence[Any], attrs: Attrs) -> relax.Expr:
     a, b, a_zero, b_zero = inputs
-    if not (a.ty.ndim and b.ty.ndim) or _differ(_sizes(a)[-1], _sizes(b)[-2:][0]):
+    if not (a.ty.ndim and b.ty.ndim) or differ(_sizes(a)[-1], _sizes(b)[-2:][0]):
         raise AscendError(f"The inner sizes of {describe(a)} and {describe(b)} differ.")
     broadcast_shapes("MatMulInteger", _sizes(a)[:-2], _sizes(b)[:-2])
     return bb.emit(relax.op.matmul(_centred(bb, a, a_zero, 1), _centred(bb, b, b_zero, 0)))
@@ -131,9 +128,7 @@ def _expand_matmul(
         corrections.append(e("Mul", sums, e("Neg", a_zero)))
     if b_zero is not None:
         corrections.append(e("Mul", e("MatMulInteger", a, _ones(depth, 1)), e("Neg", b_zero)))
-    result = e("MatMulInteger", a, b)
-    for correction in corrections:
-        result = e("Add", result, correction)
+    result = functools.reduce(functools.partial(e, "Add"), corrections, e("MatMulInteger", a, b))
     return e.reshape(result, *workload.output.shape)
 
 
@@ -165,9 +160,7 @@ def _expand_conv(
         sums = e("ConvInteger", x, _ones(filters, *window), **attrs)
         corrections.append(e("Mul", sums, e("Neg", e.reshape(w_zero, *per_channel))))
     result = e("ConvInteger", x, w, **attrs)
-    for correction in corrections:
-        result = e("Add", result, correction)
-    return result
+    return functools.reduce(functools.partial(e, "Add"), corrections, result)
 
 
 def _evaluate_matmul(node: Any, arrays: Sequence[Any]) -> np.ndarray:

@@ -11,10 +11,10 @@ from op_strategies.kernels.cube.matmul import matmul_strategy
 from op_strategies.kernels.cube.split_k import expand_split
 from op_strategies.platform.dtypes import FACTORS, FLOATS, PRODUCTS, numpy_dtype
 from op_strategies.platform.units import FRACTAL_ROWS
-from op_strategies.prototype import Attrs, Cann, Defined, Node, Stock, Trait
+from op_strategies.prototype import Attrs, Cann, Defined, Node, Stock, TensorDesc, Trait
 from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.schema import builtin, schema
-from op_strategies.prototype.tensors import TensorDesc, broadcast_shapes, constant
+from op_strategies.prototype.tensors import broadcast_shapes, constant, differ, may_broadcast
 
 
 def _infer_gemm(inputs: Sequence[Any], attrs: Attrs) -> TensorDesc:
@@ -25,16 +25,10 @@ def _infer_gemm(inputs: Sequence[Any], attrs: Attrs) -> TensorDesc:
         raise AscendError(f"Gemm needs inputs of one dtype, not {a}, {b} and {c}.")
     rows, depth = a.shape[-2:][:: -1 if attrs["transA"] else 1]
     other_depth, cols = b.shape[-2:][:: -1 if attrs["transB"] else 1]
-    if isinstance(depth, int) and isinstance(other_depth, int) and depth != other_depth:
+    if differ(depth, other_depth):
         raise AscendError(f"Gemm: the inner sizes of {a} and {b} differ.")
     shape = (*broadcast_shapes("Gemm", a.shape[:-2], b.shape[:-2]), rows, cols)
-    if c is not None and (
-        len(c.shape) > len(shape)
-        or any(
-            isinstance(size, int) and isinstance(full, int) and size not in (1, full)
-            for size, full in zip(c.shape[::-1], shape[::-1], strict=False)
-        )
-    ):
+    if c is not None and (len(c.shape) > len(shape) or not may_broadcast(c.shape, shape)):
         raise AscendError(f"Gemm: C, {c}, does not broadcast to the result's shape {shape}.")
     return TensorDesc(shape, a.dtype)
 
@@ -132,8 +126,7 @@ def _scaled_product(out: OnnxWriter, a: str, b: str) -> str:
         return out.op("MatMul", out.scaled(a, alpha), b)
 
     def wide(a: str, dtype: str) -> str:
-        product = out.op("MatMul", a, out.cast(b, dtype))
-        return out.op("Mul", product, out.constant(alpha, dtype))
+        return out.op("Mul", out.op("MatMul", a, out.cast(b, dtype)), out.constant(alpha, dtype))
 
     return out.in_float32(a, wide)
 

@@ -216,9 +216,8 @@ def _infer_add_layer_norm(inputs: Sequence[Any], attrs: Attrs) -> TensorDesc:
     line = x.shape[attrs["axis"] :]
     for desc, shape in ((residual, x.shape), *((factor, line) for factor in factors)):
         if (str(desc.shape), desc.dtype) != (str(shape), x.dtype):
-            raise AscendError(
-                f"AddLayerNorm of {x} needs {TensorDesc(shape, x.dtype)}, not {desc}."
-            )
+            needed = TensorDesc(shape, x.dtype)
+            raise AscendError(f"AddLayerNorm of {x} needs {needed}, not {desc}.")
     return TensorDesc(x.shape, x.dtype)
 
 

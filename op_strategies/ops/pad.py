@@ -81,10 +81,8 @@ def _all_runs(workload: Workload) -> list[list[_Run]]:
     """For each stored axis. An axis with too many is cut short."""
     data, mode = workload.input(0), workload.attrs["mode"]
     amounts = itertools.chain(_amounts(workload.attrs["pads"]), [(0, 0)])
-    runs = (
-        _runs(size, *pair, mode) for size, pair in zip(data.storage_shape, amounts, strict=False)
-    )
-    return [list(itertools.islice(of_axis, _MAX_PIECES + 1)) for of_axis in runs]
+    axes = zip(data.storage_shape, amounts, strict=False)
+    return [list(itertools.islice(_runs(n, *pair, mode), _MAX_PIECES + 1)) for n, pair in axes]
 
 
 def _condition(workload: Workload) -> str | None:

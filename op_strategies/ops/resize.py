@@ -15,10 +15,9 @@ from op_strategies.base.errors import AscendError
 from op_strategies.ops.gather import GATHER
 from op_strategies.ops.resize_modes import COORDINATES, ROUNDINGS
 from op_strategies.platform.dtypes import numpy_dtype
-from op_strategies.prototype import Attrs, Defined, Node, Trait
+from op_strategies.prototype import Attrs, Defined, Node, TensorDesc, Trait, constant, describe
 from op_strategies.prototype.onnx_form import NoForm, OnnxWriter
 from op_strategies.prototype.schema import builtin, schema
-from op_strategies.prototype.tensors import TensorDesc, constant, describe
 
 _CHOICES = {
     "mode": ("nearest", "linear"),

@@ -9,18 +9,8 @@ from typing import Any
 from tvm import tirx
 
 from op_strategies.base.errors import AscendError
-from op_strategies.kernels.ai_cpu import (
-    Body,
-    greatest,
-    grid,
-    index,
-    least,
-    opaque,
-    require,
-    serial,
-    store,
-    when,
-)
+from op_strategies.kernels.ai_cpu import Body, grid, index, require, serial, store, when
+from op_strategies.kernels.opaque import greatest, least, opaque
 from op_strategies.prototype import Attrs, TensorDesc
 from op_strategies.prototype.schema import builtin, schema
 
@@ -30,9 +20,10 @@ _FARTHEST = 2.0**30  # a coordinate is kept within this, so that it converts to 
 _MAX_SAMPLES = 1 << 12  # along one side of a bin
 
 
-def _choice(op_type: str, attrs: Attrs, name: str, choices: Sequence[str]) -> None:
-    if attrs[name] not in choices:
-        raise AscendError(f"{op_type}: {name} is {attrs[name]!r}, not {' or '.join(choices)}.")
+def _choose(op_type: str, attrs: Attrs, **choices: Sequence[str]) -> None:
+    for name, known in choices.items():
+        if attrs[name] not in known:
+            raise AscendError(f"{op_type}: {name} is {attrs[name]!r}, not {' or '.join(known)}.")
 
 
 def _wide(dtype: Any) -> str:
@@ -45,8 +36,7 @@ def _clamped(position: tirx.Expr, size: tirx.Expr) -> tirx.Expr:
 
 def _infer_grid_sample(inputs: Sequence[TensorDesc], attrs: Attrs) -> TensorDesc:
     x, places = inputs
-    _choice("GridSample", attrs, "mode", list(_TAPS))
-    _choice("GridSample", attrs, "padding_mode", ["zeros", "border", "reflection"])
+    _choose("GridSample", attrs, mode=list(_TAPS), padding_mode=["zeros", "border", "reflection"])
     rank = len(x.shape)
     if rank < 3 or len(places.shape) != rank or str(places.shape[-1]) != str(rank - 2):
         raise AscendError(f"GridSample cannot sample {x} at {places}.")
@@ -138,10 +128,8 @@ builtin(
 
 def _infer_roi_align(inputs: Sequence[TensorDesc], attrs: Attrs) -> TensorDesc:
     x, boxes, images = inputs
-    _choice("RoiAlign", attrs, "mode", ["avg", "max"])
-    _choice(
-        "RoiAlign", attrs, "coordinate_transformation_mode", ["half_pixel", "output_half_pixel"]
-    )
+    origins = ["half_pixel", "output_half_pixel"]
+    _choose("RoiAlign", attrs, mode=["avg", "max"], coordinate_transformation_mode=origins)
     if [len(desc.shape) for desc in inputs] != [4, 2, 1] or str(boxes.shape[1]) != "4":
         raise AscendError(f"RoiAlign cannot take {x}, boxes {boxes} and batch indices {images}.")
     shape = (boxes.shape[0], x.shape[1], attrs["output_height"], attrs["output_width"])
@@ -175,15 +163,13 @@ def _roi_align(attrs: Attrs, x: Any, boxes: Any, images: Any, y: Any, held: Any)
         counts = [tirx.max(index(count), index(0)) for _, _, count in sides]
 
         def sample(*step: tirx.Var) -> Body:
-            along = [
-                taps(
-                    start + c.astype(real) * length + (s.astype(real) + 0.5) * length / count, size
-                )
-                for (start, length, count), c, s, size in zip(sides, cell, step, sizes, strict=True)
-            ]
+            places = (
+                start + c.astype(real) * length + (s.astype(real) + 0.5) * length / count
+                for (start, length, count), c, s in zip(sides, cell, step, strict=True)
+            )
             terms = [
                 x[index(images[box]), channel, row, column].astype(real) * (a * b)
-                for (row, a), (column, b) in itertools.product(*along)
+                for (row, a), (column, b) in itertools.product(*map(taps, places, sizes))
             ]
             if attrs["mode"] == "avg":
                 return store(held, [0], held[0] + sum(terms[1:], terms[0]))
@@ -193,10 +179,9 @@ def _roi_align(attrs: Attrs, x: Any, boxes: Any, images: Any, y: Any, held: Any)
 
         samples = tirx.max(counts[0] * counts[1], index(1)) if attrs["mode"] == "avg" else index(1)
         image = index(images[box])
+        is_known = tirx.all(image >= 0, image < x.shape[0])
         return [
-            require(
-                tirx.all(image >= 0, image < x.shape[0]), "A RoiAlign batch index is out of range."
-            ),
+            require(is_known, "A RoiAlign batch index is out of range."),
             require(
                 tirx.all(*(tirx.abs(count) <= _MAX_SAMPLES for _, _, count in sides)),
                 f"A RoiAlign box is not finite, or has bins of more than {_MAX_SAMPLES} pixels.",
@@ -207,12 +192,8 @@ def _roi_align(attrs: Attrs, x: Any, boxes: Any, images: Any, y: Any, held: Any)
         ]
 
     fits = tirx.all(tirx.EQ(index(boxes.shape[0]), index(images.shape[0])), *(n > 0 for n in sizes))
-    return [
-        require(
-            fits, "RoiAlign needs one batch index for each box, and images that are not empty."
-        ),
-        grid(y.shape, one_bin),
-    ]
+    message = "RoiAlign needs one batch index for each box, and images that are not empty."
+    return [require(fits, message), grid(y.shape, one_bin)]
 
 
 builtin(

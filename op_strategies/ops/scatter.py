@@ -9,11 +9,13 @@ from tvm import relax, tirx
 from op_strategies.base.errors import AscendError
 from op_strategies.kernels.ai_cpu import Body, grid, index, require, serial, store
 from op_strategies.lang.index import plain
+from op_strategies.ops.gather import checked_indices
 from op_strategies.prototype import Attrs, TensorDesc, Trait, Workload, get_op
 from op_strategies.prototype.opdef import Operands
 from op_strategies.prototype.schema import builtin, schema
-from op_strategies.prototype.tensors import array_of, constant
+from op_strategies.prototype.tensors import array_of, constant, may_be_equal
 
+_Use = Callable[[Any, Any], tirx.Stmt]
 _REDUCTIONS: dict[str, Callable[[Any, Any], Any]] = {
     "none": lambda old, new: new,
     "add": lambda old, new: tirx.Or(old, new) if str(old.ty) == "bool" else old + new,
@@ -25,31 +27,6 @@ _REDUCTIONS: dict[str, Callable[[Any, Any], Any]] = {
 
 def _real(value: tirx.Expr) -> tirx.Expr:
     return value.astype("float32")
-
-
-def _checked(
-    op_type: str, given: Sequence[Any], sizes: Sequence[Any], use: Callable[..., tirx.Stmt]
-) -> Body:
-    """`use(*indices)`, counted from the front."""
-    pairs = [(index(at), index(size)) for at, size in zip(given, sizes, strict=False)]
-    checks = [
-        require(
-            tirx.all(at >= -size, at < size),
-            f"A {op_type} index is out of range for an axis of size {plain(size)}.",
-        )
-        for at, size in pairs
-    ]
-    return [*checks, use(*(tirx.Select(at < 0, at + size, at) for at, size in pairs))]
-
-
-def _fixed(size: Any) -> int | None:
-    size = plain(size)
-    return size if isinstance(size, int) else None
-
-
-def _differ(first: Sequence[Any], second: Sequence[Any]) -> bool:
-    pairs = zip(map(_fixed, first), map(_fixed, second), strict=False)
-    return len(first) != len(second) or any(None not in pair and len({*pair}) > 1 for pair in pairs)
 
 
 def _covers(op_type: str, outer: Sequence[Any], inner: Sequence[Any]) -> list[tirx.Stmt]:
@@ -74,40 +51,33 @@ def _infer_gather_elements(inputs: Sequence[TensorDesc], attrs: Attrs) -> Tensor
     return TensorDesc(indices.shape, data.dtype)
 
 
-def _each_element(
-    op_type: str, axis: int, data: Any, indices: Any, use: Callable[[Any, Any], tirx.Stmt]
-) -> list[tirx.Stmt]:
+def _each_element(op_type: str, axis: int, data: Any, indices: Any, use: _Use) -> list[tirx.Stmt]:
     """`use(place in the indices, place in the data)`."""
     axis %= len(data.shape)
 
     def visit(*at: tirx.Var) -> Body:
-        return _checked(
-            op_type,
-            [indices[at]],
-            [data.shape[axis]],
-            lambda found: use(at, (*at[:axis], found, *at[axis + 1 :])),
-        )
+        checks, found = checked_indices(op_type, [indices[at]], [data.shape[axis]])
+        return [*checks, use(at, (*at[:axis], *found, *at[axis + 1 :]))]
 
     fits = _covers(op_type, _without(data.shape, axis), _without(indices.shape, axis))
     return [*fits, grid(indices.shape, visit)]
 
 
+def _copy(data: Any, result: Any) -> _Use:
+    return lambda at, to: store(result, at, data[to])
+
+
 def _gather_elements(attrs: Attrs, data: Any, indices: Any, result: Any) -> Body:
-    return _each_element(
-        "GatherElements", attrs["axis"], data, indices, lambda at, to: store(result, at, data[to])
-    )
+    return _each_element("GatherElements", attrs["axis"], data, indices, _copy(data, result))
 
 
 def _picked_shape(
     op_type: str, data: TensorDesc, indices: TensorDesc, batch: int
 ) -> tuple[Any, ...]:
-    depth = _fixed(indices.shape[-1]) if len(indices.shape) > batch >= 0 else None
-    if (
-        "int" not in indices.dtype
-        or depth is None
-        or batch + depth > len(data.shape)
-        or _differ(data.shape[:batch], indices.shape[:batch])
-    ):
+    depth: Any = plain(indices.shape[-1]) if len(indices.shape) > batch >= 0 else None
+    fits = isinstance(depth, int) and batch + depth <= len(data.shape)
+    same_batch = may_be_equal(data.shape[:batch], indices.shape[:batch])
+    if "int" not in indices.dtype or not fits or not same_batch:
         raise AscendError(f"{op_type}: {indices} cannot index {data}.")
     return (*indices.shape[:-1], *data.shape[batch + depth :])
 
@@ -117,30 +87,21 @@ def _infer_gather_nd(inputs: Sequence[TensorDesc], attrs: Attrs) -> TensorDesc:
     return TensorDesc(_picked_shape("GatherND", data, indices, attrs["batch_dims"]), data.dtype)
 
 
-def _each_slice(
-    op_type: str, batch: int, data: Any, indices: Any, use: Callable[[Any, Any], tirx.Stmt]
-) -> list[tirx.Stmt]:
+def _each_slice(op_type: str, batch: int, data: Any, indices: Any, use: _Use) -> list[tirx.Stmt]:
     """`use(place among the picked elements, place in the data)`."""
     *outer, depth = indices.shape
     inner = list(data.shape)[batch + int(depth) :]
 
     def visit(*at: tirx.Var) -> Body:
-        return _checked(
-            op_type,
-            [indices[*at, index(axis)] for axis in range(int(depth))],
-            list(data.shape)[batch:],
-            lambda *found: grid(
-                inner, lambda *rest: use((*at, *rest), (*at[:batch], *found, *rest))
-            ),
-        )
+        given = [indices[*at, index(axis)] for axis in range(int(depth))]
+        checks, found = checked_indices(op_type, given, list(data.shape)[batch:])
+        return [*checks, grid(inner, lambda *rest: use((*at, *rest), (*at[:batch], *found, *rest)))]
 
     return [*_covers(op_type, list(data.shape)[:batch], outer[:batch]), grid(outer, visit)]
 
 
 def _gather_nd(attrs: Attrs, data: Any, indices: Any, result: Any) -> Body:
-    return _each_slice(
-        "GatherND", attrs["batch_dims"], data, indices, lambda at, to: store(result, at, data[to])
-    )
+    return _each_slice("GatherND", attrs["batch_dims"], data, indices, _copy(data, result))
 
 
 def _as_gather(_: relax.BlockBuilder, workload: Workload, inputs: Operands) -> relax.Expr | None:
@@ -164,7 +125,7 @@ def _scattered(
 ) -> TensorDesc:
     if attrs["reduction"] not in _REDUCTIONS:
         raise AscendError(f"{op_type} has no reduction {attrs['reduction']!r}.")
-    if updates.dtype != data.dtype or _differ(updates.shape, shape):
+    if updates.dtype != data.dtype or not may_be_equal(updates.shape, shape):
         wanted = TensorDesc(tuple(shape), data.dtype)
         raise AscendError(f"{op_type} needs updates of {wanted}, not {updates}.")
     return TensorDesc(data.shape, data.dtype)
@@ -182,7 +143,7 @@ def _infer_scatter_nd(inputs: Sequence[TensorDesc], attrs: Attrs) -> TensorDesc:
     return _scattered("ScatterND", data, updates, shape, attrs)
 
 
-def _update(attrs: Attrs, updates: Any, result: Any) -> Callable[[Any, Any], tirx.Stmt]:
+def _update(attrs: Attrs, updates: Any, result: Any) -> _Use:
     reduce = _REDUCTIONS[attrs["reduction"]]
     return lambda at, to: store(result, to, reduce(result[to], updates[at]))
 

@@ -4,26 +4,16 @@ One whose number of results depends on the data is declared in a padded form: it
 most that there can be, and a last output, `count`, that says how many there are.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from tvm import tirx
 
 from op_strategies.base.errors import AscendError
-from op_strategies.kernels.ai_cpu import (
-    Body,
-    greatest,
-    grid,
-    index,
-    least,
-    loop,
-    opaque,
-    require,
-    serial,
-    size_of,
-    store,
-    when,
-)
+from op_strategies.kernels import ai_cpu
+from op_strategies.kernels.ai_cpu import Body, grid, index, loop, require, serial, store, when
+from op_strategies.kernels.opaque import greatest, least, opaque
 from op_strategies.prototype import Attrs, TensorDesc, Trait
 from op_strategies.prototype.schema import builtin, schema
 
@@ -85,23 +75,17 @@ def _infer_top_k(inputs: Sequence[TensorDesc], attrs: Attrs) -> list[TensorDesc]
 def _top_k(attrs: Attrs, x: Any, values: Any, indices: Any, *space: Any) -> Body:
     axis, order = attrs["axis"] % len(x.shape), space[0]
 
-    def row(*outer: tirx.Var) -> Body:
-        def at(position: tirx.Expr) -> tuple[tirx.Expr, ...]:
-            return (*outer[:axis], position, *outer[axis:])
-
+    def line(at: Any, length: Any) -> Body:
         def precedes(a: tirx.Expr, b: tirx.Expr) -> tirx.Expr:
             return _less(x[at(b)], x[at(a)]) if attrs["largest"] else _less(x[at(a)], x[at(b)])
 
-        return [
-            loop(x.shape[axis], lambda i: store(order, [i], i)),
-            _sort(x.shape[axis], precedes, *space),
-            loop(
-                values.shape[axis],
-                lambda i: [store(indices, at(i), order[i]), store(values, at(i), x[at(order[i])])],
-            ),
-        ]
+        def take(i: tirx.Var) -> Body:
+            return [store(indices, at(i), order[i]), store(values, at(i), x[at(order[i])])]
 
-    return grid([size for i, size in enumerate(x.shape) if i != axis], row)
+        numbered = loop(length, lambda i: store(order, [i], i))
+        return [numbered, _sort(length, precedes, *space), loop(values.shape[axis], take)]
+
+    return ai_cpu.lines(x.shape, axis, line)
 
 
 # Without `k` it sorts the whole axis.
@@ -114,7 +98,7 @@ builtin(
 
 def _infer_non_zero(inputs: Sequence[TensorDesc], attrs: Attrs) -> list[TensorDesc]:
     shape = inputs[0].shape
-    return [TensorDesc((len(shape), size_of(shape)), "int64"), _COUNT]
+    return [TensorDesc((len(shape), math.prod(shape, start=index(1))), "int64"), _COUNT]
 
 
 def _non_zero(attrs: Attrs, x: Any, places: Any, count: Any) -> Body:
@@ -140,20 +124,17 @@ def _unique(
     attrs: Attrs, rows: Any, first: Any, inverse: Any, counts: Any, count: Any, *space: Any
 ) -> Body:
     """Sorts by one column after another, the last first, and then counts runs of equal rows."""
-    order, (length, width) = space[0], rows.shape
-    is_new = space[2]
+    (order, _, is_new), (length, width) = space, rows.shape
 
     def by_column(back: tirx.Var) -> Body:
         column = width - 1 - back
         return _sort(length, lambda a, b: _less(rows[a, column], rows[b, column]), *space)
 
     def visit(at: tirx.Var) -> Body:
-        row, previous, last = order[at], order[tirx.max(at - 1, 0)], count[0] - 1
+        row, prior, last = order[at], order[tirx.max(at - 1, 0)], count[0] - 1
         return [
             store(is_new, [0], tirx.EQ(at, index(0))),
-            loop(
-                width, lambda j: when(_less(rows[previous, j], rows[row, j]), store(is_new, [0], 1))
-            ),
+            loop(width, lambda j: when(_less(rows[prior, j], rows[row, j]), store(is_new, [0], 1))),
             when(is_new[0] > 0, [store(first, [count[0]], row), store(count, [0], count[0] + 1)]),
             store(inverse, [row], last),
             store(counts, [last], counts[last] + 1),
@@ -178,7 +159,7 @@ def _infer_suppression(inputs: Sequence[TensorDesc], attrs: Attrs) -> list[Tenso
     boxes, scores, *limits = inputs
     if len(boxes.shape) != 3 or len(scores.shape) != 3 or any(x.shape for x in limits):
         raise AscendError(f"NonMaxSuppression cannot take boxes {boxes} and scores {scores}.")
-    return [TensorDesc((size_of(scores.shape), 3), "int64"), _COUNT]
+    return [TensorDesc((math.prod(scores.shape, start=index(1)), 3), "int64"), _COUNT]
 
 
 def _overlap(boxes: Any, batch: Any, first: Any, second: Any, centred: int) -> tirx.Expr:
@@ -214,17 +195,10 @@ def _suppress(attrs: Attrs, *buffers: Any) -> Body:
                 overlap = _overlap(boxes, batch, box, other, attrs["center_point_box"])
                 return when(is_kept > 0, when(overlap > iou_limit[()], store(tally, [2], 0)))
 
-            row = [
-                store(chosen, [count[0], j], value) for j, value in enumerate((batch, label, box))
-            ]
-            return when(
-                count[0] - start < most[()],
-                [
-                    store(tally, [2], 1),
-                    loop(count[0] - start, compare),
-                    when(is_kept > 0, [*row, store(count, [0], count[0] + 1)]),
-                ],
-            )
+            row = [store(chosen, [count[0], j], n) for j, n in enumerate((batch, label, box))]
+            keep = when(is_kept > 0, [*row, store(count, [0], count[0] + 1)])
+            steps = [store(tally, [2], 1), loop(count[0] - start, compare), keep]
+            return when(count[0] - start < most[()], steps)
 
         return [
             store(tally, [0], 0),

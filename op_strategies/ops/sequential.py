@@ -7,13 +7,15 @@ from typing import Any
 from tvm import relax, te, tirx
 
 from op_strategies.base.errors import AscendError
-from op_strategies.kernels.ai_cpu import Body, grid, index, loop, opaque, serial, store, when
-from op_strategies.lang.index import plain
+from op_strategies.kernels.ai_cpu import Body, grid, index, lines, loop, serial, store, when
+from op_strategies.kernels.opaque import opaque
 from op_strategies.platform.dtypes import itemsize, numpy_dtype
 from op_strategies.prototype import Attrs, Defined, TensorDesc, Trait
 from op_strategies.prototype.onnx_form import renamed
 from op_strategies.prototype.schema import builtin, schema
-from op_strategies.prototype.tensors import broadcast_shapes
+from op_strategies.prototype.tensors import broadcast_shapes, element_at
+
+DRIFTS = "a running total drifts in float16"
 
 
 def _wide(dtype: str) -> str:
@@ -29,23 +31,21 @@ def _infer_along_axis(inputs: Sequence[TensorDesc], attrs: Attrs) -> TensorDesc:
 
 def _running(op_type: str, combine: Callable[[Any, Any], Any], neutral: int) -> None:
     def code(attrs: Attrs, x: Any, y: Any, so_far: Any) -> Body:
-        axis = attrs["axis"] % len(x.shape)
+        def line(place: Any, length: Any) -> Body:
+            def step(i: tirx.Var) -> Body:
+                at = place(length - 1 - i if attrs["reverse"] else i)
+                advance = store(so_far, [0], combine(so_far[0], x[at].astype(so_far.dtype)))
+                return [advance, store(y, at, so_far[0])][:: -1 if attrs["exclusive"] else 1]
 
-        def step(outer: Sequence[tirx.Var], i: tirx.Var) -> Body:
-            at = (*outer[:axis], x.shape[axis] - 1 - i if attrs["reverse"] else i, *outer[axis:])
-            advance = store(so_far, [0], combine(so_far[0], x[at].astype(so_far.dtype)))
-            return [advance, store(y, at, so_far[0])][:: -1 if attrs["exclusive"] else 1]
+            return [store(so_far, [0], neutral), loop(length, step)]
 
-        return grid(
-            [size for i, size in enumerate(x.shape) if i != axis],
-            lambda *at: [store(so_far, [0], neutral), loop(x.shape[axis], lambda i: step(at, i))],
-        )
+        return lines(x.shape, attrs["axis"], line)
 
     builtin(
         schema(f"{op_type}(x: T) -> y: T", axis=0, exclusive=0, reverse=0),
         serial(_infer_along_axis, code, lambda xs, attrs: [TensorDesc((1,), _wide(xs[0].dtype))]),
         traits=Trait.GROWS,
-        needs_fp32="a running total drifts in float16",
+        needs_fp32=DRIFTS,
     )
 
 
@@ -54,12 +54,7 @@ _running("CumProd", operator.mul, 1)
 
 
 def _log_softmax(attrs: Attrs, x: Any, y: Any, winner: Any, rest: Any) -> Body:
-    axis = attrs["axis"] % len(x.shape)
-
-    def row(*outer: tirx.Var) -> Body:
-        def at(i: tirx.Expr) -> tuple[tirx.Expr, ...]:
-            return (*outer[:axis], i, *outer[axis:])
-
+    def line(at: Any, length: Any) -> Body:
         def shifted(i: tirx.Expr) -> tirx.Expr:
             return x[at(i)] - x[at(winner[0])]
 
@@ -71,12 +66,12 @@ def _log_softmax(attrs: Attrs, x: Any, y: Any, winner: Any, rest: Any) -> Body:
         return [
             store(winner, [0], 0),
             store(rest, [0], 0),
-            loop(x.shape[axis], lambda i: when(x[at(i)] > x[at(winner[0])], store(winner, [0], i))),
-            loop(x.shape[axis], add),
-            loop(x.shape[axis], lambda i: store(y, at(i), shifted(i) - log_of_sum)),
+            loop(length, lambda i: when(x[at(i)] > x[at(winner[0])], store(winner, [0], i))),
+            loop(length, add),
+            loop(length, lambda i: store(y, at(i), shifted(i) - log_of_sum)),
         ]
 
-    return grid([size for i, size in enumerate(x.shape) if i != axis], row)
+    return lines(x.shape, attrs["axis"], line)
 
 
 _WINNER_AND_REST = [TensorDesc((1,), "int64"), TensorDesc((1,), "float64")]
@@ -144,14 +139,9 @@ def _infer_pair(inputs: Sequence[TensorDesc], attrs: Attrs) -> TensorDesc:
     return TensorDesc(broadcast_shapes("The operator", a.shape, b.shape), a.dtype)
 
 
-def _broadcast(x: Any, at: Sequence[tirx.Var]) -> tirx.Expr:
-    pairs = zip(map(plain, x.shape), at[len(at) - len(x.shape) :], strict=True)
-    return x[tuple(index(0) if isinstance(size, int) and size == 1 else i for size, i in pairs)]
-
-
 def _float_mod(attrs: Attrs, a: Any, b: Any, y: Any) -> Body:
     def element(*at: tirx.Var) -> Body:
-        pair = (_broadcast(x, at).astype("float64") for x in (a, b))
+        pair = (element_at(x, at).astype("float64") for x in (a, b))
         return store(y, at, tirx.call_pure_extern("float64", "fmod", *pair))
 
     return grid(y.shape, element)
@@ -162,7 +152,7 @@ def _integer_power(attrs: Attrs, a: Any, b: Any, y: Any) -> Body:
     bits = 8 * itemsize(str(a.dtype))
 
     def element(*at: tirx.Var) -> Body:
-        base, power, one = _broadcast(a, at), _broadcast(b, at), tirx.const(1, a.dtype)
+        base, power, one = element_at(a, at), element_at(b, at), tirx.const(1, a.dtype)
 
         def square(i: tirx.Var) -> Body:
             is_set = tirx.EQ((power >> (bits - 1 - i).astype(a.dtype)) & one, one)

@@ -50,9 +50,8 @@ def _slices(node: Node) -> tuple[slice, ...]:
 
 
 def _kept(node: Node) -> list[range]:
-    return [
-        range(size)[part] for size, part in zip(node.input(0).shape, _slices(node), strict=True)
-    ]
+    axes = zip(node.input(0).shape, _slices(node), strict=True)
+    return [range(size)[part] for size, part in axes]
 
 
 def _formats(workload: Workload) -> Workload:

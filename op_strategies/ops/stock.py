@@ -1,5 +1,6 @@
 """What the passes know of operators that have no prototype. TVM's own code runs them."""
 
+from op_strategies.ops.sequential import DRIFTS
 from op_strategies.prototype import Cann, Trait
 from op_strategies.prototype.registry import register_stock
 
@@ -9,12 +10,7 @@ register_stock("relax.topk", traits=Trait.RANKS)
 register_stock("relax.log_add_exp", traits=Trait.NO_BFLOAT16)
 register_stock("relax.scatter_elements", "relax.scatter_nd", traits=Trait.GROWS)
 register_stock("relax.std", "relax.einsum", traits=Trait.ACCUMULATES)
-register_stock(
-    "relax.cumsum",
-    "relax.cumprod",
-    traits=Trait.ACCUMULATES,
-    needs_fp32="a running total drifts in float16",
-)
+register_stock("relax.cumsum", "relax.cumprod", traits=Trait.ACCUMULATES, needs_fp32=DRIFTS)
 register_stock(
     "relax.quantize", "relax.dequantize", needs_fp32="quantisation needs its scale exact"
 )

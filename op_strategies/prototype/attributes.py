@@ -57,15 +57,15 @@ def _converted(kind: str, value: Any) -> Any:
         return int(value)
     if kind == "float" and is_number and (isinstance(value, float) or abs(value) < 2**1023):
         return float(value)
-    if kind == "string" and isinstance(value, str) and value == _as_utf8(value):
+    if (
+        kind == "string"
+        and isinstance(value, str)
+        and value == value.encode(errors="replace").decode()
+    ):
         return value
     if kind == "type":
         return dtype_named(np.dtype(value).name if isinstance(value, np.dtype | type) else value)
     raise AscendError(f"{repr(value)[:100]} is not of type {kind}.")
-
-
-def _as_utf8(text: str) -> str:
-    return text.encode(errors="replace").decode()
 
 
 def _tensor(value: Any) -> np.ndarray:

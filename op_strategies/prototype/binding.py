@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import tvm
 from tvm import relax
 
@@ -11,7 +12,7 @@ from op_strategies.base.errors import AscendError
 from op_strategies.prototype.attributes import Attrs
 from op_strategies.prototype.declaration import Binding, Operands, Prototype
 from op_strategies.prototype.relax_ops import Legalize, define_op, undefine_op
-from op_strategies.prototype.tensors import TensorDesc, describe
+from op_strategies.prototype.tensors import TensorDesc
 
 
 def tensor_arguments(call: relax.Call) -> Operands:
@@ -46,6 +47,7 @@ class Stock(Binding):
 
 
 ABSENT = "_absent_inputs"
+NODE_NAME = "_node"  # the attribute in which a call keeps its name for logs and dumps
 
 
 @dataclass(frozen=True)
@@ -69,31 +71,57 @@ class Defined(Binding):
         undefine_op(relax_name(op))
 
     def build(self, op: Prototype, inputs: Operands, attrs: Attrs) -> relax.Expr:
-        stored = {name: value for name, value in attrs.items() if value is not None}
-        present = [operand for operand in inputs if operand is not None]
-        last = max((i for i, operand in enumerate(inputs) if operand is not None), default=0)
-        if absent := [index for index in range(last) if inputs[index] is None]:
-            stored[ABSENT] = absent
-        dict_attrs = tvm.ir.make_node("ir.DictAttrs", **stored)
-        return relax.Call(tvm.ir.Op.get(relax_name(op)), present, dict_attrs)
+        count = max((n for n, operand in enumerate(inputs, 1) if operand is not None), default=0)
+        return make_call(op, inputs[:count], attrs)
 
     def parse(self, op: Prototype, call: relax.Call) -> tuple[Operands, Attrs]:
-        stored = dict(call.attrs.items()) if call.attrs is not None else {}
-        inputs: list[relax.Expr | None] = list(call.args)
-        for index in stored.pop(ABSENT, ()):
-            inputs.insert(index, None)
-        inputs += [None] * (len(op.inputs) - len(inputs))
-        return inputs, op.complete(stored)
+        inputs, attrs = parse_call(op, call)
+        return [*inputs, *[None] * (len(op.inputs) - len(inputs))], attrs
 
     def _type(self, op: Prototype, call: relax.Call) -> tvm.ir.Type:
         inputs, attrs = self.parse(op, call)
-        descs = [None if operand is None else describe(operand) for operand in inputs]
-        if any(a is not None and desc is None for a, desc in zip(inputs, descs, strict=True)):
-            raise AscendError(f"{op.type} takes tensors of known dtype and rank.")
-        result = self.infer(descs, attrs)
+        result = self.infer(described(op, inputs, attrs), attrs)
         if isinstance(result, TensorDesc):
             return relax.TensorType(result.shape, result.dtype)
         return tvm.ir.TupleType([relax.TensorType(desc.shape, desc.dtype) for desc in result])
+
+
+def make_call(op: Prototype, operands: Operands, attrs: Mapping[str, Any]) -> relax.Call:
+    """Of the Relax operator that `op` has defined. An attribute lists the absent operands."""
+    stored = {name: _storable(value) for name, value in attrs.items() if value is not None}
+    if absent := [index for index, operand in enumerate(operands) if operand is None]:
+        stored[ABSENT] = absent
+    present = [operand for operand in operands if operand is not None]
+    return relax.Call(tvm.ir.Op.get(relax_name(op)), present, dict_attrs(stored))
+
+
+def parse_call(op: Prototype, call: relax.Call) -> tuple[Operands, Attrs]:
+    stored = dict(call.attrs.items()) if call.attrs is not None else {}
+    stored.pop(NODE_NAME, None)
+    operands: list[relax.Expr | None] = list(call.args)
+    for index in stored.pop(ABSENT, ()):
+        operands.insert(index, None)
+    return operands, op.complete(stored)
+
+
+def described(op: Prototype, operands: Operands, attrs: Attrs) -> tuple[TensorDesc | None, ...]:
+    descs = op.binding.describe(op, operands, attrs)
+    if any(x is not None and desc is None for x, desc in zip(operands, descs, strict=True)):
+        raise AscendError(f"{op.name} takes tensors of known dtype and rank.")
+    return descs
+
+
+def dict_attrs(values: Mapping[str, Any]) -> tvm.ir.Attrs:
+    """`make_node` would take an attribute called type_key for its own parameter."""
+    return tvm.get_global_func("ffi.MakeObjectFromPackedArgs")(
+        "ir.DictAttrs", "__dict__", dict(values)
+    )
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return tvm.runtime.tensor(value)
+    return list(map(_storable, value)) if isinstance(value, tuple) else value
 
 
 def relax_name(op: Prototype) -> str:

@@ -209,8 +209,6 @@ class Prototype(Facts):
         if signature.fitting(given):
             return None
         given = [(port, desc) for port, desc in given if signature.combinations[0][port].dtypes]
-        found, listed = (
-            ", ".join(d.dtype for _, d in given),
-            signature.listed([p for p, _ in given]),
-        )
+        found = ", ".join(desc.dtype for _, desc in given)
+        listed = signature.listed([port for port, _ in given])
         return f"its dtypes ({found}) are none of those of {self.type}: {listed}"

@@ -12,17 +12,16 @@ from tvm import relax, te, tirx, topi
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype.attributes import Attrs
-from op_strategies.prototype.binding import ABSENT, relax_name
+from op_strategies.prototype.binding import NODE_NAME, described, make_call, parse_call, relax_name
 from op_strategies.prototype.blame import at, users_code
 from op_strategies.prototype.declaration import Binding, Node, Operands, Prototype
 from op_strategies.prototype.inference import MAX_TENSORS, infer_outputs, value_depend
-from op_strategies.prototype.ports import spread
+from op_strategies.prototype.ports import Port, spread
 from op_strategies.prototype.relax_ops import define_op, undefine_op
-from op_strategies.prototype.tensors import TensorDesc, array_of, constant, describe, describe_type
+from op_strategies.prototype.tensors import TensorDesc, array_of, constant, describe_all, element_at
 
 # The function that the virtual machine calls for a Python kernel, with a request and the inputs.
 RUN_ON_AI_CPU, REQUEST_VERSION = "ascend.run_ai_cpu_kernel", 1
-NODE_NAME = "_node"  # the attribute in which a call keeps its name for logs and dumps
 
 _TYPES: dict[str, str | None] = {}  # by each Relax name that a user's operator has had
 
@@ -68,48 +67,26 @@ class Declared(Binding):
         for port in op.outputs:
             if port.is_dynamic and values[port.count_name] is None and op.infer_shape is None:
                 values[port.count_name] = dynamic.get(port.follow or "")
-        flat = [operand for group in groups.values() for operand in group]
-        stored = {name: _storable(value) for name, value in values.items() if value is not None}
-        if absent := [index for index, operand in enumerate(flat) if operand is None]:
-            stored[ABSENT] = absent
-        present = [_operand(op, operand) for operand in flat if operand is not None]
-        return relax.Call(tvm.ir.Op.get(relax_name(op)), present, dict_attrs(stored))
+        flat = (operand for group in groups.values() for operand in group)
+        return make_call(op, [None if x is None else _operand(op, x) for x in flat], values)
 
     def parse(self, op: Prototype, call: relax.Call) -> tuple[Operands, Attrs]:
-        stored = dict(call.attrs.items()) if call.attrs is not None else {}
-        stored.pop(NODE_NAME, None)
-        inputs: list[relax.Expr | None] = list(call.args)
-        for index in stored.pop(ABSENT, ()):
-            inputs.insert(index, None)
-        return inputs, op.complete(stored)
+        return parse_call(op, call)
 
     def describe(
         self, op: Prototype, inputs: Operands, attrs: Attrs
     ) -> tuple[TensorDesc | None, ...]:
-        def one(operand: relax.Expr, has_value: bool) -> TensorDesc | None:
-            desc, array = describe(operand), array_of(operand) if has_value else None
+        def one(port: Port, operand: Any, desc: TensorDesc | None) -> TensorDesc | None:
+            array = array_of(operand) if value_depend(op, port) else None
             return desc if desc is None or array is None else replace(desc, data=array.tobytes())
 
-        pairs = zip(spread(op.inputs, len(inputs), attrs), inputs, strict=True)
-        return tuple(None if x is None else one(x, bool(value_depend(op, p))) for p, x in pairs)
+        ports, descs = spread(op.inputs, len(inputs), attrs), super().describe(op, inputs, attrs)
+        return tuple(one(*each) for each in zip(ports, inputs, descs, strict=True))
 
 
 def is_free(name: str) -> bool:
     """Whether a user's operator may have this name in Relax."""
     return name in _TYPES or name not in tvm.ir.Op.list_op_names()
-
-
-def dict_attrs(values: Mapping[str, Any]) -> tvm.ir.Attrs:
-    """`make_node` would take an attribute called type_key for its own parameter."""
-    return tvm.get_global_func("ffi.MakeObjectFromPackedArgs")(
-        "ir.DictAttrs", "__dict__", dict(values)
-    )
-
-
-def _storable(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return tvm.runtime.tensor(value)
-    return list(map(_storable, value)) if isinstance(value, tuple) else value
 
 
 def _operand(op: Prototype, value: Any) -> relax.Expr:
@@ -150,11 +127,8 @@ def _grouped(op: Prototype, inputs: Sequence[Any], attrs: Attrs) -> Iterator[lis
 
 
 def _node(op: Prototype, call: relax.Call) -> Node:
-    operands, attrs = Declared().parse(op, call)
-    inputs = op.binding.describe(op, operands, attrs)
-    if any(x is not None and desc is None for x, desc in zip(operands, inputs, strict=True)):
-        raise AscendError(f"{op.name} takes tensors of known dtype and rank.")
-    node = Node(op, inputs, (), attrs)
+    operands, attrs = parse_call(op, call)
+    node = Node(op, described(op, operands, attrs), (), attrs)
     return replace(node, outputs=infer_outputs(node))
 
 
@@ -202,10 +176,7 @@ def _elementwise(node: Node, tensors: Sequence[te.Tensor]) -> te.Tensor:
         whole = topi.less(whole.astype("int8"), tensor.astype("int8"))  # only for its shape
 
     def element(*index: tirx.Var) -> tirx.Expr:
-        scalars = []
-        for tensor in tensors:
-            pairs = zip(index[len(index) - tensor.ndim :], tensor.shape, strict=True)
-            scalars.append(tensor(*(0 if getattr(n, "value", 0) == 1 else i for i, n in pairs)))
+        scalars = [element_at(tensor, index) for tensor in tensors]
         assert node.op.formula is not None
         with users_code(f"The formula of {node.op.name}"):
             return node.op.formula(node.attrs, *scalars).astype(node.output.dtype)
@@ -219,19 +190,17 @@ def _request(node: Node, call: relax.Call) -> str:
     def array(value: np.ndarray) -> dict[str, Any]:
         return {"dtype": value.dtype.name, "shape": value.shape, "@bytes": value.tobytes().hex()}
 
-    def output(ty: tvm.ir.Type) -> list[Any]:
-        desc = describe_type(ty)
+    def output(desc: TensorDesc | None) -> list[Any]:
         assert desc is not None
         return [desc.dtype, [size if isinstance(size, int) else None for size in desc.shape]]
 
-    types = call.ty.fields if returns_tuple(node.op) else [call.ty]
     fields = {
         "version": REQUEST_VERSION,
         "type": node.op.name,
         "name": str(dict(call.attrs.items()).get(NODE_NAME, node.op.name)),
         "attrs": {name: value for name, value in node.attrs.items() if value is not None},
         "present": [desc is not None for desc in node.inputs],
-        "outputs": list(map(output, types)),
+        "outputs": list(map(output, describe_all(call.ty))),
         "is_tuple": returns_tuple(node.op),
     }
     return json.dumps(fields, default=array)

@@ -13,7 +13,7 @@ from op_strategies.prototype.blame import reason_in, users_code
 from op_strategies.prototype.declaration import Node, Prototype
 from op_strategies.prototype.ports import ParamType, Port, Signature, spread
 from op_strategies.prototype.spellings import RUNNABLE_DTYPES, dtype_named
-from op_strategies.prototype.tensors import TensorDesc, broadcast_shapes
+from op_strategies.prototype.tensors import TensorDesc, broadcast_shapes, may_be_equal
 
 MAX_TENSORS = 4096  # of one dynamic port
 
@@ -106,14 +106,6 @@ def _check_followers(node: Node, signature: Signature) -> None:
                     f"{node.op.name}: its input {port.name!r} follows {port.follow!r}, "
                     f"but is {desc} where that is {source}."
                 )
-
-
-def may_be_equal(first: Sequence[Any], second: Sequence[Any]) -> bool:
-    return len(first) == len(second) and all(
-        a == b
-        for a, b in zip(first, second, strict=True)
-        if isinstance(a, int) and isinstance(b, int)
-    )
 
 
 def _counts(node: Node) -> list[int | None]:

@@ -5,24 +5,16 @@ import json
 import os
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from op_strategies.base.errors import AscendError
 from op_strategies.base.reading import MIB, read_bytes
+from op_strategies.prototype import spellings
 from op_strategies.prototype.blame import at
 from op_strategies.prototype.opdef import Attr, OpDef, Port
-from op_strategies.prototype.spellings import (
-    RUNNABLE_DTYPES,
-    Vocabulary,
-    attr_type_named,
-    dtype_named,
-    format_named,
-    identifier,
-    need_named,
-    normalised,
-    param_type_named,
-)
+from op_strategies.prototype.ports import need_named, param_type_named
+from op_strategies.prototype.spellings import RUNNABLE_DTYPES, Vocabulary, identifier, normalised
 
 MAX_BYTES = 4 * MIB
 
@@ -35,6 +27,7 @@ _PORT_KEYS = Vocabulary(
     "a key of an input or output", ("name", "param_type", "format", "type"), {"dtype": "type"}
 )
 _ATTR_KEYS = Vocabulary("a key of an attribute", ("name", "param_type", "type", "default_value"))
+_LISTS = {"type": ("dtype", spellings.dtype_named), "format": ("format", spellings.format_named)}
 _LANGUAGES = Vocabulary("a language", ("cpp", "python"), {"c++": "cpp", "py": "python"})
 
 _REAL = tuple(dtype for dtype in RUNNABLE_DTYPES if dtype != "bool")
@@ -126,6 +119,11 @@ def _fields(value: Any, place: str, keys: Vocabulary, *needed: str) -> dict[str,
     return fields
 
 
+def _read(named: Callable[[Any], str], value: Any, place: str) -> str:
+    with at(place):
+        return named(value)
+
+
 def _items(fields: dict[str, Any], key: str, place: str) -> Iterator[tuple[Any, str]]:
     value = fields.get(key) or []
     value = [value] if isinstance(value, _Object) else value
@@ -136,10 +134,8 @@ def _items(fields: dict[str, Any], key: str, place: str) -> Iterator[tuple[Any, 
 
 def _operator(entry: Any, place: str) -> OpDef:
     fields = _fields(entry, place, _OPERATOR_KEYS, "op", "output_desc")
-    with at(f"{place}.op"):
-        op_type = identifier(fields["op"])
-    with at(f"{place}.language"):
-        _LANGUAGES(fields.get("language") or "cpp")
+    op_type = _read(identifier, fields["op"], f"{place}.op")
+    _read(_LANGUAGES, fields.get("language") or "cpp", f"{place}.language")
     lengths: dict[str, int] = {}
     inputs = [_port(*item, lengths) for item in _items(fields, "input_desc", place)]
     outputs = [_port(*item, lengths) for item in _items(fields, "output_desc", place)]
@@ -152,23 +148,17 @@ def _port(entry: Any, place: str, lengths: dict[str, int]) -> Port:
     """A list is paired with the others. A single word goes with every combination."""
     fields = _fields(entry, place, _PORT_KEYS, "name", "type")
     lists: dict[str, Any] = {}
-    for key, field, named in (("type", "dtype", dtype_named), ("format", "format", format_named)):
+    for key, (field, named) in _LISTS.items():
         if not (value := fields.get(key)):
             continue
         words = value.split(",") if isinstance(value, str) else value
         if not isinstance(words, list):
             raise AscendError(f"{place}.{key}: expected a list of names.")
-        if (
-            key == "type"
-            and len(words) == 1
-            and (group := DTYPE_GROUPS.get(normalised(str(words[0]))))
-        ):
+        is_one_type = key == "type" and len(words) == 1
+        if is_one_type and (group := DTYPE_GROUPS.get(normalised(str(words[0])))):
             lists["dtype_list"] = group
             continue
-        read = []
-        for index, word in enumerate(words):
-            with at(f"{place}.{key}[{index}]"):
-                read.append(named(word))
+        read = [_read(named, word, f"{place}.{key}[{index}]") for index, word in enumerate(words)]
         if isinstance(value, str) and len(read) == 1:
             lists[f"{field}_list"] = read
             continue
@@ -179,25 +169,19 @@ def _port(entry: Any, place: str, lengths: dict[str, int]) -> Port:
                 f"{place}.{key}: it lists {len(read)}, and {first} lists {expected}. The n-th "
                 "entries of all type and format lists form one combination; repeat an entry."
             )
-    with at(f"{place}.name"):
-        name = identifier(fields["name"])
-    with at(f"{place}.param_type"):
-        return Port(
-            name, param_type=param_type_named(fields.get("param_type") or "required"), **lists
-        )
+    name = _read(identifier, fields["name"], f"{place}.name")
+    kind = _read(param_type_named, fields.get("param_type") or "required", f"{place}.param_type")
+    return Port(name, param_type=kind, **lists)
 
 
 def _attr(entry: Any, place: str) -> Attr:
     fields = _fields(entry, place, _ATTR_KEYS, "name", "type")
-    with at(f"{place}.name"):
-        name = identifier(fields["name"])
-    with at(f"{place}.type"):
-        kind = attr_type_named(fields["type"])
+    name = _read(identifier, fields["name"], f"{place}.name")
+    kind = _read(spellings.attr_type_named, fields["type"], f"{place}.type")
     default = fields.get("default_value")
-    with at(f"{place}.param_type"):
-        usual = "required" if default is None else "optional"
-        if need_named(fields.get("param_type") or usual) == "required":
-            return Attr(name, kind, required=True)  # the vendor's tool ignores its default too
+    usual = "required" if default is None else "optional"
+    if _read(need_named, fields.get("param_type") or usual, f"{place}.param_type") == "required":
+        return Attr(name, kind, required=True)  # the vendor's tool ignores its default too
     with at(f"{place}.default_value"):
         try:
             return Attr(name, kind, Attr(name, kind).convert(_unquoted(kind, default)))

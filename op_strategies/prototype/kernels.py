@@ -34,10 +34,8 @@ def add_ai_core(
     if not isinstance(plevel, int):
         raise AscendError(f"{op.name}: plevel must be an integer, not {plevel!r}.")
     main = [*functions.values()][-1]
-    label, code = (
-        str(name or getattr(main, "__name__", "default")),
-        getattr(main, "__code__", None),
-    )
+    label = str(name or getattr(main, "__name__", "default"))
+    code = getattr(main, "__code__", None)
     guarded: dict[str, Any] = {
         role: _guarded(f"The {role} {label!r} of {op.name}", function)
         for role, function in functions.items()
@@ -86,8 +84,7 @@ def _guarded(what: str, function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _tilings(what: str, tiling: Callable[..., Any], workload: Workload) -> Iterator[Any]:
-    with users_code(what):
-        result = tiling(workload)
+    result = _guarded(what, tiling)(workload)
     remaining, end = iter(result if isinstance(result, Iterator | list) else [result]), object()
     while (candidate := _guarded(what, next)(remaining, end)) is not end:
         yield candidate

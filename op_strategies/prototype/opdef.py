@@ -1,8 +1,9 @@
 """`OpDef`: one declaration from which every stage learns about an operator."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from op_strategies.prototype.attributes import Attr, Attrs
 from op_strategies.prototype.declaration import CUSTOM, Binding, Node, Operands, Prototype
@@ -12,8 +13,6 @@ from op_strategies.prototype.ports import ParamType, Port, spread
 from op_strategies.prototype.validation import check_prototype, count_attrs
 
 __all__ = ["CUSTOM", "Attr", "Attrs", "Node", "OpDef", "Operands", "ParamType", "Port", "spread"]
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,12 +63,10 @@ class OpDef(Prototype):
                 k.tmuls(tile, tile, scalar=2)
                 k.tstore(k.outputs[0].matrix(0, 1, 256, 256), tile)
         """
-
-        def add(kernel: Function) -> Function:
-            add_ai_core(self, {"kernel": kernel}, **options)
-            return kernel
-
-        return add if function is None else add(function)
+        if function is None:
+            return functools.partial(self.ai_core_kernel, **options)
+        add_ai_core(self, {"kernel": function}, **options)
+        return function
 
     def add_implementation(
         self, compute: Callable[..., Any], schedule: Callable[..., None], **options: Any
@@ -108,9 +105,7 @@ class OpDef(Prototype):
             def compute(ctx):
                 ctx.outputs[0][...] = 2 * ctx.inputs[0]
         """
-
-        def add(compute: Function) -> Function:
-            set_ai_cpu(self, compute, split_by, workspace_size)
-            return compute
-
-        return add if function is None else add(function)
+        if function is None:
+            return lambda f: self.ai_cpu_kernel(f, split_by=split_by, workspace_size=workspace_size)
+        set_ai_cpu(self, function, split_by, workspace_size)
+        return function

@@ -10,15 +10,12 @@ from typing import Any, NamedTuple
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import get_soc, soc_names
 from op_strategies.prototype.blame import at
-from op_strategies.prototype.spellings import (
-    dtype_named,
-    format_named,
-    need_named,
-    param_type_named,
-)
+from op_strategies.prototype.spellings import Vocabulary, dtype_named, format_named
 from op_strategies.prototype.tensors import TensorDesc
 
 _MAX_LISTED = 32
+param_type_named = Vocabulary("a kind of input or output", ("required", "optional", "dynamic"))
+need_named = Vocabulary("required or optional", ("required", "optional"))
 
 
 class ParamType(enum.Enum):

@@ -16,7 +16,7 @@ from op_strategies.prototype.declared import is_free
 from op_strategies.prototype.opdef import CUSTOM, Node, OpDef, Operands
 from op_strategies.prototype.relax_ops import Legalize
 from op_strategies.prototype.strategy import OpStrategy, Workload
-from op_strategies.prototype.tensors import describe_type
+from op_strategies.prototype.tensors import describe_all
 from op_strategies.prototype.traits import Facts
 
 
@@ -190,9 +190,7 @@ def read_call(call: relax.Expr) -> tuple[Node, Operands] | None:
         return None
     operands, attrs = parsed
     inputs = op.binding.describe(op, operands, attrs)
-    types = call.ty.fields if isinstance(call.ty, tvm.ir.TupleType) else [call.ty]
-    outputs = tuple(desc for ty in types if (desc := describe_type(ty)) is not None)
-    absent = sum(operand is None for operand in operands)
-    if len(outputs) < len(types) or sum(desc is None for desc in inputs) != absent:
+    results, absent = describe_all(call.ty), sum(operand is None for operand in operands)
+    if None in results or inputs.count(None) != absent:
         return None
-    return Node(op, inputs, outputs, attrs), operands
+    return Node(op, inputs, tuple(filter(None, results)), attrs), operands

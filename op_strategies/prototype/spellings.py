@@ -78,8 +78,6 @@ class Vocabulary:
 dtype_named = Vocabulary("a dtype", (*RUNNABLE_DTYPES, *_OTHER_DTYPES), _DTYPE_ALIASES, "dt")
 format_named = Vocabulary("a format", (*PLAIN_FORMATS, *_PACKED_FORMATS), _FORMAT_ALIASES, "format")
 attr_type_named = Vocabulary("a type of attribute", _ATTR_TYPES, _ATTR_ALIASES)
-param_type_named = Vocabulary("a kind of input or output", ("required", "optional", "dynamic"))
-need_named = Vocabulary("required or optional", ("required", "optional"))
 
 
 def identifier(name: object) -> str:

@@ -74,6 +74,26 @@ def broadcast_shapes(op_type: str, *shapes: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(result)
 
 
+def differ(a: Any, b: Any) -> bool:
+    """Whether two sizes are known, and not the same."""
+    return isinstance(a, int) and isinstance(b, int) and a != b
+
+
+def may_be_equal(first: Sequence[Any], second: Sequence[Any]) -> bool:
+    return len(first) == len(second) and not any(map(differ, first, second))
+
+
+def may_broadcast(shape: Sequence[Any], whole: Sequence[Any]) -> bool:
+    """Whether the last axes of `shape`, as many as `whole` has, may broadcast to it."""
+    return not any(differ(a, b) and a != 1 for a, b in zip(shape[::-1], whole[::-1], strict=False))
+
+
+def element_at(x: Any, at: Sequence[tirx.Expr]) -> tirx.Expr:
+    """The element of a TE tensor or a buffer that broadcasts to the place `at`."""
+    pairs = zip(x.shape, at[len(at) - len(x.shape) :], strict=True)
+    return x[tuple(tirx.const(0, "int64") if getattr(n, "value", 0) == 1 else i for n, i in pairs)]
+
+
 def describe_type(ty: tvm.ir.Type) -> TensorDesc | None:
     """None unless `ty` is a tensor type with a known dtype and rank."""
     if not isinstance(ty, relax.TensorType) or ty.dtype is None or ty.ndim < 0:
@@ -82,6 +102,11 @@ def describe_type(ty: tvm.ir.Type) -> TensorDesc | None:
         return TensorDesc(tuple(tirx.Var("size", "int64") for _ in range(ty.ndim)), str(ty.dtype))
     sizes = (size.value if isinstance(size, tirx.IntImm) else size for size in ty.shape.values)
     return TensorDesc(tuple(sizes), str(ty.dtype))
+
+
+def describe_all(ty: tvm.ir.Type) -> list[TensorDesc | None]:
+    """Of each tensor in a tuple type, or of a lone one."""
+    return list(map(describe_type, ty.fields if isinstance(ty, tvm.ir.TupleType) else [ty]))
 
 
 def describe(expr: relax.Expr) -> TensorDesc | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from op_strategies.base.errors import AscendError
 from op_strategies.prototype.attributes import Attr
+from op_strategies.prototype.binding import ABSENT, NODE_NAME
 from op_strategies.prototype.blame import at
 from op_strategies.prototype.declaration import Prototype
 from op_strategies.prototype.ports import ParamType, Port, Signature, SocConfig, chip_key
@@ -12,7 +13,6 @@ from op_strategies.prototype.spellings import identifier
 from op_strategies.prototype.traits import BUILT_IN_TRAITS, Cann, Trait
 
 MAX_FIELDS = 256  # each of inputs, outputs and attributes
-_RESERVED_ATTRS = ("_absent_inputs", "_node")
 
 
 def count_attrs(op: Prototype) -> list[Attr]:
@@ -97,7 +97,7 @@ def _check_attrs(op: Prototype) -> None:
     counts = [port.count_name for port in op.signature.ports if port.is_dynamic]
     for attr in op.attrs:
         with at(f"attribute {attr.name!r}"):
-            if attr.name in _RESERVED_ATTRS:
+            if attr.name in (ABSENT, NODE_NAME):
                 raise AscendError("the name is reserved.")
             if attr.name in counts and attr.type != "int":
                 raise AscendError("it counts the tensors of a dynamic port, so its type is int.")

@@ -5,7 +5,8 @@ from tvm import relax
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import Soc
 from op_strategies.plugin.vendors import load_vendor_ops
-from op_strategies.prototype.declared import NODE_NAME, dict_attrs, runs_on_ai_cpu
+from op_strategies.prototype.binding import NODE_NAME, dict_attrs
+from op_strategies.prototype.declared import runs_on_ai_cpu
 from relay_passes.ir.flow import Flow
 from relay_passes.ir.module import ModuleGraph
 from relay_passes.ir.passes import GraphPass, graph_pass, term_pass

@@ -13,8 +13,9 @@ from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.plugin.cpu_kernel.blocks import run_kernel
 from op_strategies.prototype import Node, OpDef, TensorDesc, find_op, spread
 from op_strategies.prototype.declared import REQUEST_VERSION
-from op_strategies.prototype.inference import infer_outputs, may_be_equal, value_depend
+from op_strategies.prototype.inference import infer_outputs, value_depend
 from op_strategies.prototype.opdef import CUSTOM
+from op_strategies.prototype.tensors import may_be_equal
 from tvm_ascend.runtime.dumps import current_dumper
 
 

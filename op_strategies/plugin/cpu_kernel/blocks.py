@@ -8,13 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from op_strategies.base.errors import AscendError
-from op_strategies.plugin.cpu_kernel.context import (
-    Array,
-    Invalid,
-    KernelContext,
-    KernelStatus,
-    Outputs,
-)
+from op_strategies.plugin.cpu_kernel.context import Invalid, KernelContext, KernelStatus, Outputs
 from op_strategies.prototype import Node
 from op_strategies.prototype.blame import describe_exception
 
@@ -24,19 +18,19 @@ _MAX_SHOWN = 4096  # characters of a log in an error
 
 @dataclass(frozen=True)
 class Outcome:
-    outputs: Sequence[Array | None]
+    outputs: Sequence[np.ndarray | None]
     logs: Sequence[str]  # of each block
     failure: AscendError | None
 
 
-def blocks_of(total: int, cores: int = AI_CPU_CORES) -> list[slice]:
+def _parts(total: int) -> list[slice]:
     """They differ by at most one in length, and only a lone one is ever empty."""
-    count = max(min(cores, total), 1)
+    count = max(min(AI_CPU_CORES, total), 1)
     edges = [total * number // count for number in range(count + 1)]
     return list(itertools.starmap(slice, itertools.pairwise(edges)))
 
 
-def run_kernel(node: Node, name: str, inputs: Sequence[Array | None]) -> Outcome:
+def run_kernel(node: Node, name: str, inputs: Sequence[np.ndarray | None]) -> Outcome:
     """`node` has its outputs inferred for these inputs."""
     outputs, blocks = Outputs(node), _blocks(node, inputs)
     contexts = [KernelContext(node, name, inputs, outputs, blocks, n) for n in range(len(blocks))]
@@ -53,7 +47,7 @@ def run_kernel(node: Node, name: str, inputs: Sequence[Array | None]) -> Outcome
     return Outcome(outputs.arrays, [context.log.text for context in contexts], failure)
 
 
-def _blocks(node: Node, inputs: Sequence[Array | None]) -> list[slice]:
+def _blocks(node: Node, inputs: Sequence[np.ndarray | None]) -> list[slice]:
     assert node.op.kernels.ai_cpu is not None
     first = next((array for array in inputs if array is not None), np.empty(0))
     if (split_by := node.op.kernels.ai_cpu.split_by) is None:
@@ -63,7 +57,7 @@ def _blocks(node: Node, inputs: Sequence[Array | None]) -> list[slice]:
             f"The kernel of {node.op.name} is split by axis {split_by}, "
             f"and its first input has the shape {first.shape}."
         )
-    return blocks_of(first.shape[split_by] if isinstance(split_by, int) else first.size)
+    return _parts(first.shape[split_by] if isinstance(split_by, int) else first.size)
 
 
 def _run_block(node: Node, context: KernelContext) -> AscendError | None:

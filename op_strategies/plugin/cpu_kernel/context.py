@@ -50,11 +50,8 @@ class Outputs:
                 assert array is not None
                 if array.shape == shape:
                     return array
-                why = (
-                    "was set"
-                    if port.shape_depends_on_compute
-                    else "is not shape_depends_on_compute"
-                )
+                is_computed = port.shape_depends_on_compute
+                why = "was set" if is_computed else "is not shape_depends_on_compute"
                 raise AscendError(f"Output {port.name!r} {why}, and has the shape {array.shape}.")
             fixed = (None,) * len(desc.shape) if desc.is_static else desc.shape
             if len(shape) != len(fixed) or not all(
