@@ -30,7 +30,7 @@ def test_a_fork_during_the_first_compilation_and_its_imports():
 importing = threading.Event()
 class Watch:
     def find_spec(self, name, *_):
-        if name.startswith("op_strategies.ops."):
+        if name == "op_strategies.ops.conv":
             importing.set()
 sys.meta_path.insert(0, Watch())
 threading.Thread(target=lambda: tvm_ascend.compile(mixed())).start()
