@@ -11,7 +11,7 @@ from tvm import relax
 from op_strategies.base.errors import AscendError
 from op_strategies.prototype.attributes import Attrs
 from op_strategies.prototype.declaration import Binding, Operands, Prototype
-from op_strategies.prototype.relax_ops import Legalize, define_op, undefine_op
+from op_strategies.prototype.relax_ops import Legalize, define_op
 from op_strategies.prototype.tensors import TensorDesc
 
 
@@ -66,9 +66,6 @@ class Defined(Binding):
             lambda builder, call: self.legalize(builder, *self.parse(op, call)),
         )
         return [name]
-
-    def uninstall(self, op: Prototype) -> None:
-        undefine_op(relax_name(op))
 
     def build(self, op: Prototype, inputs: Operands, attrs: Attrs) -> relax.Expr:
         count = max((n for n, operand in enumerate(inputs, 1) if operand is not None), default=0)

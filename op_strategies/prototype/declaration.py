@@ -80,9 +80,6 @@ class Binding(abc.ABC):
     def install(self, op: "Prototype") -> Sequence[str]:
         """Make the operator known to TVM, and return the names of its Relax operators."""
 
-    def uninstall(self, op: "Prototype") -> None:
-        return
-
     @abc.abstractmethod
     def build(self, op: "Prototype", inputs: Operands, attrs: Attrs) -> relax.Expr: ...
 

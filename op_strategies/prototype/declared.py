@@ -40,10 +40,6 @@ class Declared(Binding):
         _TYPES[name] = op.type
         return [name]
 
-    def uninstall(self, op: Prototype) -> None:
-        undefine_op(name := relax_name(op))
-        _TYPES[name] = None
-
     def typed(self, op: Prototype, values: Mapping[str, Any]) -> Mapping[str, Any]:
         converted = {}
         for attr in op.attrs:
@@ -82,6 +78,11 @@ class Declared(Binding):
 
         ports, descs = spread(op.inputs, len(inputs), attrs), super().describe(op, inputs, attrs)
         return tuple(one(*each) for each in zip(ports, inputs, descs, strict=True))
+
+
+def uninstall(op: Prototype) -> None:
+    undefine_op(name := relax_name(op))
+    _TYPES[name] = None
 
 
 def is_free(name: str) -> bool:

@@ -12,7 +12,7 @@ from tvm import relax
 from op_strategies.base import deferred, forks
 from op_strategies.base.errors import AscendError, suggestion
 from op_strategies.prototype.binding import Stock, relax_name
-from op_strategies.prototype.declared import is_free
+from op_strategies.prototype.declared import is_free, uninstall
 from op_strategies.prototype.opdef import CUSTOM, Node, OpDef, Operands
 from op_strategies.prototype.relax_ops import Legalize
 from op_strategies.prototype.strategy import OpStrategy, Workload
@@ -83,7 +83,7 @@ def unregister(op: OpDef | str) -> None:
     if not op.is_custom:
         raise AscendError(f"{op.type} is built in, and cannot be removed.")
     with _LOADING:
-        op.binding.uninstall(op)
+        uninstall(op)
         del _BY_TYPE[op.type], _BY_RELAX_NAME[relax_name(op)], _SOURCES[op.type]
 
 

@@ -12,7 +12,7 @@ from tvm import relax
 
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import array_of, constant, read_call
-from op_strategies.prototype.tensors import TensorDesc, describe_type
+from op_strategies.prototype.tensors import describe_all, describe_type
 from relay_passes.ir.names import ENCLOSING, WIDE, Origin, span_of, stamp, with_listed
 from relay_passes.ir.opaque import read_opaque
 from tvm_ascend.frontend.weights import check_size
@@ -114,7 +114,7 @@ class Builder:
         steps = [self.step_of(operand) for operand in operands if isinstance(operand, relax.Var)]
         is_constant = (
             all(step is not None and step.is_constant for step in steps)
-            and all(desc is not None and desc.is_static for desc in _results(ty))
+            and all(desc is not None and desc.is_static for desc in describe_all(ty))
             and _is_closed(value)
         )
         var = relax.Var(f"v{self.count}", ty)
@@ -198,10 +198,6 @@ def _is_closed(value: relax.Expr) -> bool:
         and value.op.name not in ("relax.shape_to_tensor", "relax.call_tir")
         and read_opaque(value) is None
     )
-
-
-def _results(ty: tvm.ir.Type) -> list[TensorDesc | None]:
-    return list(map(describe_type, ty.fields if isinstance(ty, tvm.ir.TupleType) else [ty]))
 
 
 def _evaluated(call: relax.Expr) -> relax.Expr | None:
