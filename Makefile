@@ -16,7 +16,7 @@ MODEL ?= $(DEMO_MODEL)
 JOBS ?= 2
 REF ?= HEAD
 
-.PHONY: demo test lint test-vendor replay golden format clean
+.PHONY: demo test lint test-vendor replay generate golden format clean
 
 ## Compile and run DenseNet-121, or MODEL=my.onnx. ARGS="--shape x:1,3,224,224" adds options.
 demo: .venv/installed $(if $(filter $(DEMO_MODEL),$(MODEL)),$(DEMO_MODEL))
@@ -41,6 +41,12 @@ test-vendor: .venv/test-tools .venv/installed
 ## MODELS=folder adds ONNX files, and ARGS="--only 'onnx/*'" chooses among the cases.
 replay: .venv/test-tools .venv/installed
 	$(BIN)/python -m tests.replay "$(REF)" $(if $(MODELS),--models "$(MODELS)") $(ARGS)
+
+## Write the generated code and tables again, after a change to the operators or the instructions.
+generate: .venv/test-tools .venv/installed
+	$(BIN)/python -m tvm_ascend.es
+	$(BIN)/python -m tests.manual
+	$(BIN)/python -m tests.conformance
 
 ## Write the golden kernels again, after a change that is meant to alter them.
 golden: .venv/test-tools .venv/installed
