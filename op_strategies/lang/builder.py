@@ -34,6 +34,7 @@ _BY_MNEMONIC: dict[str, list[isa.Instruction]] = defaultdict(list)
 for _instruction in isa.INSTRUCTIONS.values():
     _BY_MNEMONIC[_instruction.mnemonic.lower()].append(_instruction)
 
+_STATEMENT, _OPERAND = (tirx.call_extern(dtype, "") for dtype in ("int32", "handle"))
 _USUAL_LAYOUT = {Memory.L0A: Layout.ZZ, Memory.L0B: Layout.ZN, Memory.L0C: Layout.NZ}
 
 
@@ -179,7 +180,7 @@ class KernelBuilder:
         rows, cols = (round_up(size, step) for size, step in zip(shape, tile.granule, strict=True))
         tile = replace(tile, capacity=(rows, cols))
         slot_bytes = round_up(tile.nbytes, memory.alignment)
-        var = tirx.decl_buffer((slots, slot_bytes), "uint8", name, scope=memory.scope)
+        var = tirx.decl_buffer((slots, slot_bytes), "uint8", name, scope=memory.scope, layout=None)
         self._buffers.append(replace(unsized, slot_bytes=slot_bytes, var=var))
         return self.acquire(replace(tile, buffer=self._buffers[-1]))
 
@@ -264,7 +265,7 @@ class KernelBuilder:
     def _call(self, name: str, *args: object) -> None:
         file, _, line = self.place.rpartition(":")
         span = _span(file, int(line)) if file else _caller()
-        self._body.append(tirx.Evaluate(tirx.call_extern("int32", name, *args), span))
+        self._body.append(tirx.Evaluate(_extern(_STATEMENT, name, *args), span))
 
     @contextlib.contextmanager
     def _nested(self) -> Iterator[list[tirx.Stmt]]:
@@ -276,8 +277,13 @@ class KernelBuilder:
 
 
 def _global(name: str, desc: TensorDesc) -> GlobalTensor:
-    var = tirx.decl_buffer((expression(desc.nbytes),), "uint8", name)
+    var = tirx.decl_buffer((expression(desc.nbytes),), "uint8", name, layout=None)
     return GlobalTensor(name, desc, var)
+
+
+def _extern(like: tvm.ir.Call, *args: object) -> tirx.Expr:
+    """`tirx.call_extern`, which would take longer to check its arguments than to build the call."""
+    return tvm.ir.Call(like.op, args, ret_ty=like.ty)
 
 
 def _sequence(body: list[tirx.Stmt]) -> tirx.Stmt:
@@ -351,7 +357,7 @@ def _operand(operand: Tile | View) -> tirx.Expr:
     else:
         kind, var, sizes = "view", operand.tensor.var, (*operand.shape, *operand.strides)
     numbers = map(expression, (operand.offset, *sizes))
-    return tirx.call_extern("handle", kind, var, operand.dtype, operand.layout.name, *numbers)
+    return _extern(_OPERAND, kind, var, operand.dtype, operand.layout.name, *numbers)
 
 
 def _bits(scalar: float, dtype: str) -> int:

@@ -1,5 +1,6 @@
 """Index arithmetic that stays in Python integers for as long as it can."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -39,12 +40,17 @@ def piece(index: Index, size: int, total: int) -> Index:
 
 def expression(index: Index) -> tirx.Expr:
     if isinstance(index, int | np.integer):
-        return tirx.IntImm("int64", int(index))
+        return _integer(int(index))
     if isinstance(index, float | str):
         raise KernelError(f"A size or an offset is an integer, not {index!r}.")
     if not isinstance(index, tirx.Expr):
         index = index.asobject()  # what == and != give
-    return index if str(index.ty) in ("int64", "bool") else index.astype("int64")
+    return index if index.ty.dtype in ("int64", "bool") else index.astype("int64")
+
+
+@functools.lru_cache(maxsize=4096)
+def _integer(value: int) -> tirx.Expr:
+    return tirx.IntImm("int64", value)
 
 
 def plain(expr: tirx.Expr) -> Index:
@@ -53,11 +59,12 @@ def plain(expr: tirx.Expr) -> Index:
 
 def variables(index: Index) -> Iterator[tirx.Var]:
     """The variables in an index, with repetitions."""
-    if isinstance(index, int | tirx.IntImm):
+    kind = type(index)  # `isinstance` is slow on TVM's classes
+    if kind is tirx.IntImm or isinstance(index, int):
         return
-    if isinstance(index, tirx.Var):
+    if kind is tirx.Var:
         yield index
-    elif isinstance(index, tirx.Select):
+    elif kind is tirx.Select:
         for part in (index.condition, index.true_value, index.false_value):
             yield from variables(part)
     else:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import tvm
-import tvm_ffi
 
 from op_strategies.prototype import Attrs
 from relay_passes.ir import terms
@@ -103,6 +102,6 @@ def _relax_attributes(term: Term) -> Mapping[str, Any]:
     if hasattr(attrs, "items"):
         found = dict(attrs.items())
     else:
-        fields = tvm_ffi.dataclasses.fields(type(attrs))
+        fields = type(attrs).__tvm_ffi_type_info__.fields
         found = {field.name: getattr(attrs, field.name) for field in fields}
     return Attrs(found)

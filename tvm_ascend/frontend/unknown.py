@@ -68,7 +68,9 @@ class _Replay:
     def _value(self, term: Term, args: list[relax.Expr]) -> relax.Expr:
         builder = self.walk.builder
         if term.op == terms.IF:
-            return builder.emit(relax.If(args[0], *map(self.body, term.scopes)))
+            branches = list(map(self.body, term.scopes))
+            builder.nodes = term.nodes
+            return builder.emit(relax.If(args[0], *branches))
         if term.op == terms.MATCH_CAST:
             return builder.match_cast(term.operands(args)[0], term.value.ty)
         if term.op == terms.ITEM and isinstance(args[0], relax.Tuple):

@@ -18,7 +18,7 @@ from tests.relay_passes.custom.models import (
     values,
 )
 from tests.relay_passes.modules import assert_close, calls, const, module, nodes, ops, run
-from tvm_ascend.frontend import from_onnx
+from tvm_ascend.frontend import convert_opaque, from_onnx
 
 X = FEEDS["x"]
 TENSOR = relax.TensorType((2, 4), "float32")
@@ -85,6 +85,19 @@ def test_a_call_that_no_prototype_describes_can_be_rewired():
     assert_close(run(graph.to_module(), X), np.abs(X) * np.float32(1.0507010))
     with pytest.raises(AscendError, match="cannot be changed"):
         selu.set_attr("alpha", 1)
+
+
+def test_a_call_that_no_prototype_describes_shows_its_attributes():
+    (sort,) = Graph.from_module(module(lambda x: relax.op.sort(x, 0), X)).nodes("relax.sort")
+    assert dict(sort.attrs) == {"axis": 0, "descending": False}
+
+
+def test_an_if_keeps_its_names_when_a_node_in_it_is_converted():
+    graph = graph_of(branching())
+    root = graph.find_node("inner")
+    graph.set_input(root, 0, graph.add_node("Softsign", root.inputs).outputs[0])
+    (choice,) = Graph.from_module(convert_opaque(graph.to_module())).nodes("If")
+    assert choice.source_nodes == ("choice",)
 
 
 def test_a_replacement_takes_over_the_names_of_nodes_and_tensors():
