@@ -19,7 +19,7 @@ from relay_passes.rewrite.rules import Match, rule, rule_pass
 
 _PRODUCTS = Trait.MATMUL | Trait.CONVOLUTION
 # What the cube sums in each dtype. The factors of one product come from one group.
-_NARROW: dict[str, list[tuple[str, ...]]] = {
+NARROW: dict[str, list[tuple[str, ...]]] = {
     "float32": [("float16",), ("bfloat16",)],
     "int32": [("int8", "uint8")],
 }
@@ -43,7 +43,7 @@ def narrow_factors(match: Match) -> Term | None:
         return None
     if node.op.kernels.ai_core:  # a user's kernel may count on one dtype
         return None
-    for dtypes in _NARROW.get(root.dtype, ()):
+    for dtypes in NARROW.get(root.dtype, ()):
         if not any(_is_widened(factor, dtypes) for factor in root.args[:2]):
             continue
         a, b = (_narrowed(factor, dtypes) for factor in root.args[:2])
