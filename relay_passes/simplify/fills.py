@@ -1,6 +1,7 @@
 """Tensors that hold one value everywhere, where a scalar would do."""
 
 import tvm_ffi
+from tvm import relax
 
 from op_strategies.platform.dtypes import numpy_dtype
 from relay_passes.ir.terms import Term, const
@@ -19,6 +20,8 @@ def _value(term: Term) -> Term | None:
 @rule(op("add subtract multiply divide maximum minimum power"))
 def filled_operand(match: Match) -> Term | None:
     """x + full(c, shape of x)  →  x + c"""
+    if not isinstance(getattr(match.root.ty, "shape", None), relax.ShapeExpr):
+        return None  # the filled tensor may broadcast the other
     for position, operand in enumerate(args := match.root.args):
         other, value = args[1 - position], _value(operand)
         if value is not None and tvm_ffi.structural_equal(other.ty, match.root.ty):

@@ -153,3 +153,9 @@ def test_a_cast_through_a_narrower_dtype_stays():
     assert ops(apply(SimplifyExpr(), mod)[0]) == ["astype", "astype"]
     mod = module(lambda x: x.astype("float64").astype("int64"), np.int64([2**60 + 1]))
     assert ops(apply(SimplifyExpr(), mod)[0]) == ["astype", "astype"]
+
+
+def test_a_filled_tensor_stays_if_it_may_broadcast_the_other():
+    unsized = relax.TensorType(ndim=2, dtype="float32")
+    result, _ = apply(SimplifyExpr(), module(lambda x: x + op.ones((4, 16), "float32"), unsized))
+    assert ops(result) == ["ones", "add"]
