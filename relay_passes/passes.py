@@ -91,9 +91,9 @@ def SimplifyExpr(*, precision: str = "origin") -> GraphPass:
     return _listed("SimplifyExpr", 1, precision)
 
 
-def FoldExplicitPadding() -> GraphPass:
+def FoldExplicitPadding(keep_fp32: frozenset[str] = frozenset()) -> GraphPass:
     """Let a convolution or a pooling pad by itself: conv(pad(x, 1))  →  conv(x, padding=1)"""
-    return _listed("FoldExplicitPadding", 1)
+    return rule_pass("FoldExplicitPadding", 1, [padding.sparing(keep_fp32)])
 
 
 def FoldScaleAxis(*, precision: str = "origin") -> GraphPass:

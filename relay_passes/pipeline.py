@@ -44,24 +44,24 @@ def graph_passes(options: PassOptions, convert: Sequence[Pass] = ()) -> list[Pas
 
     `convert` turns opaque calls into operators; custom passes may add or unblock some.
     """
-    precision = options.precision
     custom = _custom_passes()
     return [
         custom[Stage.BEFORE_INFER_SHAPE],
         *convert,
         custom[Stage.AFTER_INFER_SHAPE],
         *convert,
-        *_built_in(precision),
+        *_built_in(options),
         custom[Stage.AFTER_BUILTIN_FUSION],
         *convert,
         *([TraceInfinities()] if options.saturates else []),
         FoldConstant(),
         FuseResidualNorm(),
-        *([ToFloat16(options.keep_fp32)] if precision == "fp16" else []),
+        *([ToFloat16(options.keep_fp32)] if options.precision == "fp16" else []),
     ]
 
 
-def _built_in(precision: str) -> list[Pass]:
+def _built_in(options: PassOptions) -> list[Pass]:
+    precision = options.precision
     return [
         DeadCodeElimination(),
         FoldConstant(),
@@ -70,14 +70,14 @@ def _built_in(precision: str) -> list[Pass]:
         FuseNorm(),
         FuseActivation(),
         SimplifyExpr(precision=precision),
-        FoldExplicitPadding(),
+        FoldExplicitPadding(options.keep_fp32 if precision == "fp16" else frozenset()),
         FoldScaleAxis(precision=precision),
         FuseGemm(precision=precision),
     ]
 
 
 def _built_in_names() -> list[str]:
-    return [str(each.info.name) for each in (*_built_in("origin"), FuseResidualNorm())]
+    return [str(each.info.name) for each in (*_built_in(PassOptions()), FuseResidualNorm())]
 
 
 def _custom_passes() -> dict[Stage, Pass]:

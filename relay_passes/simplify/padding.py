@@ -1,5 +1,7 @@
 """A pad in front of a convolution or a pooling, which can pad by itself."""
 
+import dataclasses
+import functools
 import re
 from typing import Any
 
@@ -9,7 +11,7 @@ from tvm import relax
 
 from relay_passes.ir.terms import Term, call
 from relay_passes.rewrite.patterns import anything, number, op
-from relay_passes.rewrite.rules import Declined, Match, rule
+from relay_passes.rewrite.rules import Declined, Match, Outcome, Rule, rule
 from relay_passes.simplify.rounding import is_float, is_integer, limits
 
 _KINDS = ("conv", "max_pool", "avg_pool")
@@ -73,6 +75,18 @@ def pad_window(match: Match) -> Term:
     if not window.op.startswith("relay."):
         return call(getattr(relax.op.nn, window.op.removeprefix("nn.")), *operands, **attrs)
     return call(lambda *args: relax.Call(window.op, args, tvm.ir.DictAttrs(attrs)), *operands)
+
+
+def sparing(keep_fp32: frozenset[str]) -> Rule:
+    """`pad_window`, unless the pad would take the window into float32, which a cube may lack."""
+
+    @functools.wraps(pad_window.apply)
+    def apply(match: Match) -> Outcome:
+        if keep_fp32.intersection(match[pad].nodes) and keep_fp32.isdisjoint(match.root.nodes):
+            raise Declined("keep_fp32 names the pad alone")
+        return pad_window.apply(match)
+
+    return dataclasses.replace(pad_window, apply=apply)
 
 
 RULES = (pad_window,)

@@ -73,3 +73,11 @@ def test_a_pad_that_crops_stays():
         (y,) = tvm_ascend.compile(graph).run(INPUTS).values()
     assert "it crops" in summary(reports)
     np.testing.assert_array_equal(y, INPUTS["x"][..., 1:])
+
+
+def test_a_pad_that_is_held_in_float32_does_not_take_the_convolution_with_it():
+    source = model("p = Pad (x, pads, value) y = Conv (p, w)")
+    source.graph.node[0].name = "pad"
+    compiled = tvm_ascend.compile(source, soc="310p3", precision="fp16", keep_fp32=["pad"])
+    assert list(compiled.profile().kept_fp32) == ["pad"]
+    assert_matches(compiled.run(INPUTS), source, INPUTS, 1e-2)
