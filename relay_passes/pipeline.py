@@ -114,8 +114,8 @@ def optional_pass_names() -> list[str]:
     return [*_built_in_names(), *(declared.name for declared in active_passes())]
 
 
-def check_pass_names(names: Iterable[str]) -> None:
-    known = optional_pass_names()
+def check_pass_names(names: Iterable[str], later_passes: Iterable[str] = ()) -> None:
+    known = [*optional_pass_names(), *later_passes]
     for name in names:
         if name not in known:
             hint = suggestion(name, known)

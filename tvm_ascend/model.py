@@ -73,7 +73,11 @@ class Model:
         return self._manifest.precision
 
     def compile_for(self, inputs: Mapping[str, Any]) -> None:
-        """Compile the variant that `run` would need for `inputs`, and do not run it."""
+        """Compile the variant that `run` would need for `inputs`, and do not run it.
+
+        Example:
+            >>> model.compile_for({"x": x})
+        """
         self._variant_for(arrays_for(self.inputs, inputs))
 
     @forks.held_off()
@@ -119,7 +123,11 @@ class Model:
         return dataclasses.replace(profile, _as_html=_embedded_page)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the variants compiled so far to `path`, as one shared library for `load`."""
+        """Write the variants compiled so far to `path`, as one shared library for `load`.
+
+        Example:
+            >>> model.save("net.so")
+        """
         with self._lock:
             if not self._variants:
                 raise AscendError(f"Nothing is compiled yet. {self._what_is_free()}")

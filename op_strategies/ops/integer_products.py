@@ -117,17 +117,17 @@ def _expand_matmul(
     if _is_plain(workload):
         return None
     e, (a, b, a_zero, b_zero) = Expansion(bb), operands
-    depth = shape_of(a)[-1]
-    a, a_zero = _signed(e, a if a.ty.ndim > 1 else e.reshape(a, 1, depth), a_zero, 1)
-    b, b_zero = _signed(e, b if b.ty.ndim > 1 else e.reshape(b, depth, 1), b_zero, 0)
+    k = shape_of(a)[-1]
+    a, a_zero = _signed(e, a if a.ty.ndim > 1 else e.reshape(a, 1, k), a_zero, 1)
+    b, b_zero = _signed(e, b if b.ty.ndim > 1 else e.reshape(b, k, 1), b_zero, 0)
     corrections = []
     if a_zero is not None:
-        sums = e("MatMulInteger", _ones(1, depth), b)
+        sums = e("MatMulInteger", _ones(1, k), b)
         if b_zero is not None:
-            sums = e("Sub", sums, e("Mul", b_zero, constant(np.int32(depth))))
+            sums = e("Sub", sums, e("Mul", b_zero, constant(np.int32(k))))
         corrections.append(e("Mul", sums, e("Neg", a_zero)))
     if b_zero is not None:
-        corrections.append(e("Mul", e("MatMulInteger", a, _ones(depth, 1)), e("Neg", b_zero)))
+        corrections.append(e("Mul", e("MatMulInteger", a, _ones(k, 1)), e("Neg", b_zero)))
     result = functools.reduce(functools.partial(e, "Add"), corrections, e("MatMulInteger", a, b))
     return e.reshape(result, *workload.output.shape)
 
@@ -140,7 +140,7 @@ def _expand_conv(
         return expand_conv(bb, workload, operands)
     e, (x, w, x_zero, w_zero), attrs = Expansion(bb), operands, dict(workload.attrs)
     filters, *window = shape_of(w)
-    rank, depth = len(window) - 1, int(np.prod(window))
+    rank, k = len(window) - 1, int(np.prod(window))
     (x, x_zero), (w, w_zero) = _signed(e, x, x_zero, 0), _signed(e, w, w_zero, rank + 1)
     if x_zero is not None and any(pads := attrs["pads"] or ()):
         if (value := array_of(x_zero)) is not None:
@@ -152,9 +152,9 @@ def _expand_conv(
     per_channel = (-1, *(1,) * rank)
     corrections = []
     if x_zero is not None:
-        sums = e("MatMulInteger", e.reshape(w, filters, depth), _ones(depth, 1))
+        sums = e("MatMulInteger", e.reshape(w, filters, k), _ones(k, 1))
         if w_zero is not None:
-            sums = e("Sub", sums, e("Mul", e.reshape(w_zero, -1, 1), constant(np.int32(depth))))
+            sums = e("Sub", sums, e("Mul", e.reshape(w_zero, -1, 1), constant(np.int32(k))))
         corrections.append(e("Mul", e.reshape(sums, *per_channel), e("Neg", x_zero)))
     if w_zero is not None:
         sums = e("ConvInteger", x, _ones(filters, *window), **attrs)

@@ -23,9 +23,9 @@ def _infer_gemm(inputs: Sequence[Any], attrs: Attrs) -> TensorDesc:
         raise AscendError(f"Gemm multiplies matrices, not {a} and {b}.")
     if any(desc is not None and desc.dtype != a.dtype for desc in inputs):
         raise AscendError(f"Gemm needs inputs of one dtype, not {a}, {b} and {c}.")
-    rows, depth = a.shape[-2:][:: -1 if attrs["transA"] else 1]
-    other_depth, cols = b.shape[-2:][:: -1 if attrs["transB"] else 1]
-    if differ(depth, other_depth):
+    rows, k = a.shape[-2:][:: -1 if attrs["transA"] else 1]
+    other_k, cols = b.shape[-2:][:: -1 if attrs["transB"] else 1]
+    if differ(k, other_k):
         raise AscendError(f"Gemm: the inner sizes of {a} and {b} differ.")
     shape = (*broadcast_shapes("Gemm", a.shape[:-2], b.shape[:-2]), rows, cols)
     if c is not None and (len(c.shape) > len(shape) or not may_broadcast(c.shape, shape)):
@@ -75,14 +75,14 @@ def _evaluate(node: Node, arrays: Sequence[Any]) -> np.ndarray:
 
 
 def _flops(node: Node) -> int:
-    depth: int = node.input(0).shape[-2 if node.attrs.get("transA") else -1]
-    return 2 * node.output.size * depth // int(node.attrs.get("parts", 1))
+    k: int = node.input(0).shape[-2 if node.attrs.get("transA") else -1]
+    return 2 * node.output.size * k // int(node.attrs.get("parts", 1))
 
 
 def _infer_partial(inputs: Sequence[Any], attrs: Attrs) -> TensorDesc:
     whole, (a, _), parts = _infer_gemm([*inputs, None], attrs), inputs, attrs["parts"]
-    depth = a.shape[0 if attrs["transA"] else -1]
-    if len(whole.shape) > 2 or parts < 2 or not a.is_static or depth % (parts * FRACTAL_ROWS):
+    k = a.shape[0 if attrs["transA"] else -1]
+    if len(whole.shape) > 2 or parts < 2 or not a.is_static or k % (parts * FRACTAL_ROWS):
         raise AscendError(f"PartialMatMul cannot cut {a} into {parts} parts of whole fractals.")
     return TensorDesc((parts, *whole.shape), "float32")
 

@@ -72,7 +72,11 @@ PIPES = tuple(Pipe)
 UNITS = tuple(Unit)
 
 # The limits that several instructions share, or that are no size of an operand.
+FLAG_IDS = 8  # for each pair of pipes; a chip's file says how many of them kernels may use
 CROSS_CORE_FLAG_IDS = 16
+MAX_UNANSWERED_SETS = 15  # of one cross-core flag
+QUEUE_DEPTH = 32  # the instructions that wait in front of a pipe
+UB_BANK_GROUPS = 16
 MAX_TILE_ROWS = 4095  # the capacity of a tile in a plain copy
 MAX_PITCH = 65535  # of a load to L1: in elements if it changes the layout, else in blocks
 MAX_VIEW_RANK = 5

@@ -9,11 +9,12 @@ REPEAT_BYTES = 256
 
 
 def ceil_div(size: Any, step: int) -> Any:
-    """For integers and index expressions alike."""
+    """How many pieces of `step` cover `size`, an integer or an index: `ceil_div(40, 16) == 3`."""
     return (size + (step - 1)) // step
 
 
 def round_up(size: Any, step: int) -> Any:
+    """The multiple of `step` that covers `size`, an integer or index: `round_up(40, 16) == 48`."""
     return (size + (step - 1)) // step * step
 
 

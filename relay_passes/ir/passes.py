@@ -1,6 +1,7 @@
 """TVM passes that work on the graph, and their sequences, which read and write it once."""
 
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 
 import tvm
 from tvm import relax
@@ -13,6 +14,8 @@ from relay_passes.ir.module import ModuleGraph
 from relay_passes.ir.terms import Term
 
 Edit = Callable[[ModuleGraph], None]
+# It is told the name of each pass that begins. An instrument would have the graph written for each.
+PROGRESS: ContextVar[Callable[[str], None]] = ContextVar("progress", default=lambda name: None)
 
 
 class GraphPass(ModulePass):
@@ -64,6 +67,7 @@ def run_passes(graph: ModuleGraph, passes: Iterable[Pass]) -> None:
         if getattr(each, "is_group", False):
             _run(graph, each, context)
             continue
+        PROGRESS.get()(name)
         before = graph.module() if debug.level() >= debug.GRAPHS else None
         with debug.timed(name):
             _run(graph, each, context)

@@ -16,6 +16,7 @@ NET = parse(
 WITH_EXAMPLES = [
     *(getattr(tvm_ascend, name) for name in tvm_ascend.__all__ if name.islower()),
     *(tvm_ascend.Model.run, tvm_ascend.Model.profile, es.GraphBuilder, es.load),
+    *(tvm_ascend.Model.compile_for, tvm_ascend.Model.save),
     *(onnx_backend.prepare, frontend.from_onnx, relay.build, relay.frontend.from_onnx),
 ]
 

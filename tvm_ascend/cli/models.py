@@ -14,6 +14,7 @@ import tvm_ascend
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import DEFAULT_SOC, get_soc
 from relay_passes.custom import load_plugin
+from relay_passes.ir.passes import PROGRESS
 from relay_passes.pipeline import check_pass_names
 from relay_passes.report import recording, summary
 from tvm_ascend.cann.atc import values as atc_values
@@ -143,22 +144,20 @@ class Compilation:
 @contextlib.contextmanager
 def compiling(options: ModelOptions, inputs: Path | None = None) -> Iterator[Compilation]:
     """Applies the options about passes to all that is compiled inside, under a progress bar."""
-
-    @tvm.instrument.pass_instrument
-    class ShowPasses:
-        def run_before_pass(self, _mod: tvm.IRModule, info: Any) -> None:
-            show(f"Compiling: {info.name}")
-
     given = None if inputs is None else read_arrays(inputs)
     for path in options.plugin or ():
         load_plugin(path)
-    check_pass_names(name for name in options.disable_pass or () if name not in OPTIONAL_PASSES)
-    instruments = [ShowPasses(), *([ValueCheck()] if options.check_passes else [])]
+    check_pass_names(options.disable_pass or (), OPTIONAL_PASSES)
+    instruments = [ValueCheck()] if options.check_passes else []
     level = 2 if options.opt_level is None else options.opt_level
     context = PassContext(level, disabled_pass=options.disable_pass, instruments=instruments)
     with recording() as reports, progress_bar() as show, context:
         show(f"Reading {options.path.name}")
-        yield Compilation(options, given, show)
+        token = PROGRESS.set(lambda name: show(f"Compiling: {name}"))
+        try:
+            yield Compilation(options, given, show)
+        finally:
+            PROGRESS.reset(token)
     if options.pass_summary:
         remark(summary(reports))
 

@@ -199,6 +199,7 @@ def alike(model: _Function, op_type: str) -> _Function:
         return call(op_type, inputs, given.kwargs, model.__kwdefaults__)
 
     function.__name__ = function.__qualname__ = op_type
+    function.__doc__ = str(model.__doc__).replace(f"es.{model.__name__}(", f"es.{op_type}(")
     return cast(_Function, function)
 
 

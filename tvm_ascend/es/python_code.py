@@ -85,7 +85,7 @@ def builtin_module() -> str:
         if is_plain and len(op.outputs) == 1 and python_names(names) == names:
             model = models.setdefault((*names, *op.attrs), op.name)
         if model == op.name:
-            definitions += _function(op, op.name)
+            definitions += _function(op, op.name, _docstring(op))
         else:
             copies += f"{op.name} = alike({model}, {op.type!r})\n"
     head = _HEAD.format(title="The built-in operators.", command="python -m tvm_ascend.es")
@@ -99,7 +99,16 @@ def call_attrs(op: OpDef) -> list[Attr]:
     return [attr for attr in op.attrs if attr.name not in counted]
 
 
-def _function(op: OpDef, name: str) -> str:
+def _docstring(op: OpDef) -> str:
+    given = [port.name for port in op.inputs if port.param_type is not ParamType.OPTIONAL]
+    given += (f"{attr.name}=..." for attr in op.attrs if attr.required)
+    example = f"es.{op.name}({', '.join(given)})"
+    return (
+        f'    """Add a node to the graph of its inputs; keywords are attributes: `{example}`."""\n'
+    )
+
+
+def _function(op: OpDef, name: str, docstring: str = "") -> str:
     attrs = call_attrs(op)
     names = python_names(item.name for item in (*op.inputs, *attrs))  # type: ignore[attr-defined]
     inputs = list(zip(op.inputs, names, strict=False))
@@ -127,7 +136,8 @@ def _function(op: OpDef, name: str) -> str:
     results = ["list[TensorHolder]" if port.is_dynamic else "TensorHolder" for port in op.outputs]
     returns = results[0] if len(results) == 1 else f"tuple[{', '.join(results) or '()'}]"
     signature = ", ".join([*parameters, *(["*", *after_star] if after_star else [])])
-    return f"\n\ndef {name}({signature}) -> {returns}:\n    return call({', '.join(arguments)})\n"
+    body = f"{docstring}    return call({', '.join(arguments)})\n"
+    return f"\n\ndef {name}({signature}) -> {returns}:\n{body}"
 
 
 def _count(op: OpDef, port: Port) -> int | str | None:

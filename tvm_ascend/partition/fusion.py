@@ -9,8 +9,8 @@ from op_strategies.platform.soc import Soc
 from op_strategies.prototype import Epilogue, Node, TensorDesc, Workload, select_implementation
 from op_strategies.prototype.epilogue import FusedCall, Source
 
-_MOST_STEPS = 16
-_MOST_TERMS = 128  # of the epilogue written out as one expression, which is how TVM walks it
+_MAX_STEPS = 16
+_MAX_TERMS = 128  # of the epilogue written out as one expression, which is how TVM walks it
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +89,7 @@ def _chains(
         return
     chain, terms = [start], {first.value: 1}
     waiting: list[int] = []
-    while len(chain) <= _MOST_STEPS and (last := members[chain[-1]].value) not in shared:
+    while len(chain) <= _MAX_STEPS and (last := members[chain[-1]].value) not in shared:
         waiting = list({*waiting, *readers[last]})
         heapq.heapify(waiting)
         if not waiting or (position := heapq.heappop(waiting)) in taken:
@@ -99,7 +99,7 @@ def _chains(
         if (
             member.node.op.formula is None
             or member.node.output.shape != first.node.output.shape
-            or terms[member.value] > _MOST_TERMS
+            or terms[member.value] > _MAX_TERMS
         ):
             return
         chain.append(position)

@@ -98,6 +98,11 @@ class Operator:
             return call if count is None else TupleWrapper(call, count)
 
         make.__name__ = make.__qualname__ = self.name.rpartition(".")[2]
+        inputs = ", ".join(self.inputs)
+        make.__doc__ = (
+            f"As in TVM 0.19: `relay.{self.name}({inputs}{', ' * bool(inputs)}...)`. The arguments "
+            f"shown are expressions, and any others are attributes. {make.__doc__ or ''}"
+        ).rstrip()
         return make
 
 

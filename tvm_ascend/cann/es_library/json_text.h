@@ -13,7 +13,7 @@
 
 namespace eager {
 
-constexpr int64_t kMostBytes = int64_t{1} << 32;  // in base64, it still fits a graph file
+constexpr int64_t kMaxBytes = int64_t{1} << 32;  // in base64, it still fits a graph file
 
 inline std::string literal(std::string_view text) {
   constexpr char kDigits[] = "0123456789abcdef";
@@ -75,7 +75,7 @@ inline std::string array(const EsCTensor& tensor) {
   const std::string dims = shape(tensor.dims, tensor.dim_num);
   int64_t bytes = row.bytes;
   for (int64_t axis = 0; axis < tensor.dim_num; ++axis) {
-    if (__builtin_mul_overflow(bytes, tensor.dims[axis], &bytes) || bytes > kMostBytes) {
+    if (__builtin_mul_overflow(bytes, tensor.dims[axis], &bytes) || bytes > kMaxBytes) {
       throw std::invalid_argument("A constant of shape " + dims + " is larger than 4 GiB.");
     }
   }

@@ -16,7 +16,7 @@ from tvm_ascend.runtime.timing import Event
 
 VERSION = 1
 DEFAULT_LIMIT = 500_000
-_LEAST_OF_A_KERNEL = 2_000
+_MIN_KERNEL_EVENTS = 2_000
 
 _Json = dict[str, Any]
 
@@ -68,7 +68,7 @@ class _Timeline:
         if self.profile.kernels[index].unit == "aicpu":
             return (), True
         share = self.left // (len(self.profile.kernels) - index)
-        allowed = min(max(share, _LEAST_OF_A_KERNEL), self.left)
+        allowed = min(max(share, _MIN_KERNEL_EVENTS), self.left)
         events = self.profile.timeline(index, allowed + 1) if allowed else ()
         is_whole = allowed > 0 and len(events) <= allowed
         self.cut_short += not is_whole

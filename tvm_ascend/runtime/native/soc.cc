@@ -1,12 +1,13 @@
 #include "soc.h"
 
 #include "errors.h"
+#include "isa.h"
 #include "json.h"
 
 namespace ascend {
 namespace {
 
-constexpr std::int64_t kMaxCores = 1024, kMaxBufferBytes = 1 << 26, kMaxFlagIds = 8;
+constexpr std::int64_t kMaxCores = 1024, kMaxBufferBytes = 1 << 26;
 
 void flatten(const Json& table, const std::string& prefix, Soc& soc) {
   for (const auto& [key, value] : table.object()) {
@@ -26,7 +27,7 @@ Soc read(const Json& json) {
   soc.cube_cores = json["cube_cores"].integer(1, kMaxCores);
   soc.vector_cores = json["vector_cores"].integer(soc.cube_cores, kMaxCores);
   soc.clock_mhz = json["clock_mhz"].integer(1, 1'000'000);
-  soc.flag_ids = json["flag_ids"].integer(1, kMaxFlagIds);
+  soc.flag_ids = json["flag_ids"].integer(1, kFlagIds);
   soc.l2_bytes = json["l2_bytes"].integer(0, kLargest);
   const auto capacity = [&](Memory memory) -> auto& { return soc.capacities[int(memory)]; };
   capacity(Memory::GM) = json["memory_bytes"].integer(0, kLargest);

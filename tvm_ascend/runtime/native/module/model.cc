@@ -122,22 +122,22 @@ class Executor final : public ffi::ModuleObj {
   std::string run() { return traced_run(1).second.warning; }
 
   // Runs, and gives the variant's notes and the trace as JSON, which also passes over RPC.
-  std::string describe_run(int64_t most_steps) {
-    const auto [variant, result] = traced_run(most_steps);
+  std::string describe_run(int64_t max_steps) {
+    const auto [variant, result] = traced_run(max_steps);
     const auto number = [](int64_t value) { return std::to_string(value); };
     const auto list = [](const std::string& items) { return concat("[", items, "]"); };
     const auto step = [&](const auto& values) { return list(joined(values, ",", number)); };
     return list(concat(variant->notes(), ",", list(joined(result.trace, ",", step))));
   }
 
-  std::pair<const Variant*, Result> traced_run(size_t most_steps) {
+  std::pair<const Variant*, Result> traced_run(size_t max_steps) {
     outputs_.reset();
     ffi::Array<ffi::Tensor> inputs;
     for (size_t at = 0; at < inputs_.size(); ++at) inputs.push_back(given(at));
     const auto accepts = [](const Input& input, const ffi::Tensor& t) { return input.accepts(t); };
     for (Variant* variant : variants_) {
       if (std::equal(variant->inputs().begin(), variant->inputs().end(), inputs.begin(), accepts)) {
-        Result result = variant->run(inputs, most_steps);
+        Result result = variant->run(inputs, max_steps);
         outputs_ = result.outputs;
         return {variant, std::move(result)};
       }

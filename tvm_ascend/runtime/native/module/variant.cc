@@ -29,7 +29,7 @@ class Tracing {
 void begin_step(int64_t step) {
   check_signals();
   if (!current) return;
-  if (current->trace.size() == current->most_steps) current->trace.pop_back();
+  if (current->trace.size() == current->max_steps) current->trace.pop_back();
   current->trace.push_back({step});
 }
 
@@ -133,8 +133,8 @@ ffi::Function Variant::start_machine() const {
   return machine->GetFunction(entry_).value();
 }
 
-Result Variant::run(const ffi::Array<ffi::Tensor>& inputs, size_t most_steps) {
-  Result result{{}, {}, most_steps};
+Result Variant::run(const ffi::Array<ffi::Tensor>& inputs, size_t max_steps) {
+  Result result{{}, {}, max_steps};
   try {
     // A machine that fails is not used again.
     std::unique_ptr<ffi::Function> machine = machines_.take();
@@ -166,8 +166,8 @@ ffi::Optional<ffi::Function> Variant::GetFunction(const ffi::String& name) {
   }
   if (name == "run_variant") {
     return ffi::Function::FromTyped(
-        [self = shared()](const ffi::Array<ffi::Tensor>& inputs, int64_t most_steps) {
-          Result result = self->run(inputs, most_steps);
+        [self = shared()](const ffi::Array<ffi::Tensor>& inputs, int64_t max_steps) {
+          Result result = self->run(inputs, max_steps);
           ffi::Array<ffi::Shape> trace;
           for (auto& step : result.trace) trace.push_back(ffi::Shape(std::move(step)));
           return ffi::Array<ffi::Any>{result.outputs, trace};

@@ -31,7 +31,7 @@ struct Result {
   ffi::Array<ffi::Tensor> outputs;
   // Each step taken: its number and then, if its sizes were not known, the bytes of its tensors.
   std::vector<std::vector<int64_t>> trace;
-  size_t most_steps;  // in a full trace, each further step replaces the last
+  size_t max_steps;  // in a full trace, each further step replaces the last
   std::map<const void*, std::string_view> input_names = {};  // by address, while the run lasts
   std::string warning = {};
 };
@@ -51,7 +51,7 @@ class Variant final : public SavedModule<Variant> {
   const std::vector<Input>& inputs() const { return inputs_; }
   const ffi::Array<ffi::String>& output_names() const { return output_names_; }
   const std::string& notes() const { return notes_; }
-  Result run(const ffi::Array<ffi::Tensor>& inputs, size_t most_steps = 1);
+  Result run(const ffi::Array<ffi::Tensor>& inputs, size_t max_steps = 1);
 
   ffi::Bytes SaveToBytes() const final { return Writer().text(header_).text(notes_).finish(); }
   ffi::Optional<ffi::Function> GetFunction(const ffi::String& name) final;

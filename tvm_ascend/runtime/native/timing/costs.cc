@@ -78,7 +78,7 @@ Cost store_accumulator(const Operand& view, const Operand& tile, const Constants
 
 // The mean cycles for one fractal, whose 16 pixels may come from several rows of the map.
 double img2col_cycles(const Instruction& in, const Constants& c) {
-  constexpr double kSlowest = 16;
+  constexpr double kSlowest = kFractalRows;  // a pixel a cycle
   const auto p = [&](Param name) { return in.param(name); };
   const int64_t stride = std::max<int64_t>(p(Param::stride_w), 1);
   if (stride > 8 || !std::has_single_bit(uint64_t(stride))) return kSlowest;

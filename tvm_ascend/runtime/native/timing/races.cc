@@ -11,7 +11,6 @@ using std::int64_t;
 // How many of a lane's latest accesses are compared with a new one. A pipe itself has far fewer
 // instructions in flight.
 constexpr std::size_t kDepthInOwnLane = 2 * kQueueDepth, kDepth = 1024;
-constexpr int64_t kSafeFractals = 10;
 
 }  // namespace
 

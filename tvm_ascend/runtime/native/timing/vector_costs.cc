@@ -10,8 +10,6 @@ namespace {
 
 using std::int64_t;
 
-constexpr int64_t kBankGroups = 16;
-
 // Adds up the chip's instructions.
 class Tally {
  public:
@@ -61,7 +59,7 @@ double two_reads(const Operand& a, const Operand& b) {
 
 // The cycles to reach one block in each of sixteen rows.
 double column_conflicts(int64_t pitch_bytes) {
-  return std::gcd(ceil_div(pitch_bytes, kBlockBytes), kBankGroups);
+  return std::gcd(ceil_div(pitch_bytes, kBlockBytes), int64_t{kBankGroups});
 }
 
 Cost transpose(const Operand& dst, const Operand& src, const Constants& c) {

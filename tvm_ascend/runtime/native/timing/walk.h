@@ -24,7 +24,6 @@
 namespace ascend::timing {
 
 inline constexpr int kPipes = int(Pipe::ALL), kMaxMembers = 3, kLanes = kPipes * kMaxMembers;
-inline constexpr int kQueueDepth = 32, kMaxUnansweredSets = 15;
 
 // One pipe of one member.
 template <typename Stamp>
@@ -327,8 +326,6 @@ class Walk {
     throw KernelError(
         concat("Kernel ", kernel_.name, ", ", describe(kernel_, core_, member), ": ", reason, "."));
   }
-
-  static constexpr int kFlagIds = 8;
 
   const Kernel& kernel_;
   int core_;
