@@ -81,3 +81,40 @@ swap()
 in_child(swap)
 """
     assert in_new_process(PRELUDE + code) == "0\n"
+
+
+def test_a_compilation_finishes_while_a_fork_waits_for_it():
+    code = """
+import time, tvm
+from op_strategies.base import forks
+forks.PATIENCE_SECONDS = 1000
+inside = threading.Event()
+
+@tvm.instrument.pass_instrument
+class Waits:
+    def run_before_pass(self, *_):
+        inside.set()
+        while threading.current_thread().name == "compiling" and not forks._forking:
+            time.sleep(0.01)
+
+with tvm.transform.PassContext(instruments=[Waits()]):
+    model = tvm_ascend.compile(mixed("batch"))
+tvm_ascend.compile(mixed())
+inside.clear()
+threading.Thread(target=model.run, args=({"x": normal(3, 32)},), name="compiling").start()
+inside.wait()
+in_child(lambda: work(model, 3))
+"""
+    assert in_new_process(PRELUDE + code) == "0\n"
+
+
+def test_a_thread_compiles_after_the_main_one_has_ended():
+    code = """
+def later():
+    threading.main_thread().join()
+    print(tvm_ascend.compile(mixed()).output_names[0])
+
+tvm_ascend.compile(mixed())
+threading.Thread(target=later).start()
+"""
+    assert in_new_process(PRELUDE + code) == "y\n"

@@ -1,7 +1,6 @@
 """Plans a region: the formats of its tensors, its launches, and its memory."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import tvm
@@ -44,18 +43,17 @@ def plan_region(
     records: Records | None = None,
 ) -> RegionPlan:
     """The launches of a region. Its inputs are ND, unless `input_descs` says otherwise."""
-    with ThreadPoolExecutor(1) as packer:  # NumPy packs the weights while the kernels compile
-        planner = _Planner(soc, packer)
-        for index, param in enumerate(function.params):
-            desc = (input_descs or {}).get(index) or _described(param)
-            storage = Storage(desc.nbytes, Space.ARGUMENT, index)
-            planner.values[param] = Value(desc, [(desc, storage)])
-        for binding in (binding for block in function.body.blocks for binding in block.bindings):
-            planner.bind(binding)
-        results = planner.value(function.body.body)
-        for index, result in enumerate(results if isinstance(results, list) else [results]):
-            planner.deliver(result, len(function.params) + index)
-        return planner.finish(str(function.attrs["global_symbol"]), records)
+    planner = _Planner(soc)
+    for index, param in enumerate(function.params):
+        desc = (input_descs or {}).get(index) or _described(param)
+        storage = Storage(desc.nbytes, Space.ARGUMENT, index)
+        planner.values[param] = Value(desc, [(desc, storage)])
+    for binding in (binding for block in function.body.blocks for binding in block.bindings):
+        planner.bind(binding)
+    results = planner.value(function.body.body)
+    for index, result in enumerate(results if isinstance(results, list) else [results]):
+        planner.deliver(result, len(function.params) + index)
+    return planner.finish(str(function.attrs["global_symbol"]), records)
 
 
 def _described(expr: relax.Expr) -> TensorDesc:
@@ -74,13 +72,13 @@ def _substituted(expr: relax.Expr, values: Mapping[relax.Var, relax.Expr]) -> re
 
 
 class _Planner:
-    def __init__(self, soc: Soc, packer: Executor) -> None:
+    def __init__(self, soc: Soc) -> None:
         self.soc = soc
         self.values: dict[relax.Expr, Value | list[Value]] = {}
         self.composites: dict[relax.Var, relax.Function] = {}
         self.calls: list[_Call] = []
         self.elided: dict[str, str] = {}
-        self.converter = Converter(soc, self.convert, packer)
+        self.converter = Converter(soc, self.convert)
 
     def bind(self, binding: relax.Binding) -> None:
         if isinstance(binding.value, relax.Function):
@@ -186,6 +184,7 @@ class _Planner:
         return True
 
     def finish(self, symbol: str, records: Records | None) -> RegionPlan:
+        weights = self.converter.start_packing()  # NumPy does it while the kernels compile
         calls = [call for call in self.calls if not self.joined_in_place(call)]
         kernels = [_compiled(call, records) for call in calls]
         storages = [
@@ -199,8 +198,7 @@ class _Planner:
         )
         launched = {node for launch in launches for node in launch.nodes}
         elided = tuple(item for item in self.elided.items() if item[0] not in launched)
-        weights = tuple(weight.result() for weight in self.converter.weights)
-        return RegionPlan(symbol, self.soc, launches, weights, arena_bytes, elided)
+        return RegionPlan(symbol, self.soc, launches, weights.result(), arena_bytes, elided)
 
 
 def _compiled(call: _Call, records: Records | None) -> CompiledKernel:

@@ -1,7 +1,8 @@
 """The tensors of a region, each in as many formats as its readers want."""
 
+import threading
 from collections.abc import Callable
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -53,13 +54,11 @@ def _packed(array: np.ndarray, wanted: TensorDesc) -> np.ndarray:
 
 
 class Converter:
-    """Has `packer` pack constants, and adds a TransData launch for any other change of format."""
+    """Packs constants, and adds a TransData launch for any other change of format."""
 
-    def __init__(
-        self, soc: Soc, launch: Callable[[Workload, list[Storage], Names], None], packer: Executor
-    ) -> None:
-        self.soc, self.launch, self.packer = soc, launch, packer
-        self.weights: list[Future[np.ndarray]] = []
+    def __init__(self, soc: Soc, launch: Callable[[Workload, list[Storage], Names], None]) -> None:
+        self.soc, self.launch = soc, launch
+        self.weights: list[tuple[np.ndarray, TensorDesc]] = []
 
     def fetch(self, value: Value, wanted: TensorDesc, reader: Names) -> Storage:
         for have, storage in value.stored:
@@ -83,8 +82,21 @@ class Converter:
         return storage
 
     def pack(self, array: np.ndarray, wanted: TensorDesc) -> Storage:
-        self.weights.append(self.packer.submit(_packed, array, wanted))
+        self.weights.append((array, wanted))
         return Storage(wanted.nbytes, Space.WEIGHT, len(self.weights) - 1)
+
+    def start_packing(self) -> Future[tuple[np.ndarray, ...]]:
+        """On a plain thread: an executor takes no work during a fork, or once `main` has ended."""
+        packed: Future[tuple[np.ndarray, ...]] = Future()
+
+        def run() -> None:
+            try:
+                packed.set_result(tuple(_packed(*weight) for weight in self.weights))
+            except Exception as error:
+                packed.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        return packed
 
     def convert(
         self, have: TensorDesc, storage: Storage, wanted: TensorDesc, nodes: Names
