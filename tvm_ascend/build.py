@@ -42,7 +42,8 @@ def build_variant(
             mod, outline = _generate(mod, options, Codegen(options.soc, options.records, pool))
         else:
             mod, outline = RefuseUnknownNodes(mod), Outline(LaunchList("", ()), (), (), True)
-        lowered = sequence([LowerForAiCpu(f"variant{number}_")])(mod)
+        with debug.timed("LowerForAiCpu"):
+            lowered = LowerForAiCpu(f"variant{number}_")(mod)
     with naming_the_node(mod), debug.timed("Link"):
         executable = link(lowered, target)
     return Variant.of(executable, ENTRY, inputs, values or {}, outputs, outline)

@@ -5,7 +5,7 @@ from tvm import relax
 from op_strategies.platform.dtypes import numpy_dtype
 from relay_passes.ir.terms import Term, call, const
 from relay_passes.rewrite.patterns import add, anything, constant, divide, number, op, scalar
-from relay_passes.rewrite.rules import Match, rule
+from relay_passes.rewrite.rules import Declined, Match, rule
 from relay_passes.simplify.mul_add import check_not_rounded
 
 x, c = anything(), constant()
@@ -15,6 +15,8 @@ x, c = anything(), constant()
 def over_root(match: Match) -> Term:
     """c / sqrt(x)  →  c * rsqrt(x)"""
     check_not_rounded(match.root)
+    if (abs(match[c].array) < 1).any():
+        raise Declined("on a chip that saturates, the quotient at zero would shrink")
     return match[c] * call(relax.op.rsqrt, match[x])
 
 

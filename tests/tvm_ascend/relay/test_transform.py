@@ -33,6 +33,7 @@ REWRITES = {
         (lambda x: relay.full_like(x, c(3.0)) - x, lambda x: c(3.0) - x),
         (lambda x: x * relay.ones_like(x), lambda x: x),
         (lambda x: c(1.0) / relay.sqrt(x), relay.rsqrt),
+        (lambda x: c(0.5) / relay.sqrt(x), None),
         (lambda x: x + x, lambda x: x * c(2.0)),
         (lambda x: cast(x, "float64", "int32"), lambda x: cast(x, "int32")),
         (lambda x: cast(x, "float16", "float32"), None),
