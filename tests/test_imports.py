@@ -2,6 +2,8 @@
 
 import ast
 import graphlib
+import subprocess
+import sys
 from pathlib import Path
 
 import grimp
@@ -50,3 +52,10 @@ def test_only_the_hooks_change_tvm_or_the_interpreter():
         *("sys.meta_path", "sys.setrecursionlimit"),
     )
     assert {str(Path(file).parent) for file in found} == {"tvm_ascend/hooks"}
+
+
+def test_the_simulators_build_imports_no_dependency(tmp_path):
+    """pip builds before it installs them."""
+    script, header = ROOT / "tvm_ascend/runtime/native/isa_tables.py", tmp_path / "tables.h"
+    subprocess.run([sys.executable, "-S", script, header], env={"PYTHONPATH": ROOT}, check=True)
+    assert header.stat().st_size

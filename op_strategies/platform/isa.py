@@ -6,9 +6,12 @@ flags and the data paths of the 310 chips are added, each with the chips that ha
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from op_strategies.platform.soc import Soc
 from op_strategies.platform.units import BLOCK_BYTES, FRACTAL_ROWS, Layout, Memory, Pipe, Unit
+
+if TYPE_CHECKING:  # the simulator's build reads this table before any dependency is installed
+    from op_strategies.platform.soc import Soc
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Instruction:
     takes_scalar: bool = False  # an immediate of the last source's dtype
     maxima: Mapping[str, int] = field(default_factory=dict)  # by shape letter or parameter
     rules: tuple[str, ...] = ()  # further limits, by their names in the verifier
-    available: Callable[[Soc], bool] = lambda soc: True
+    available: Callable[["Soc"], bool] = lambda soc: True
 
     @property
     def unit(self) -> Unit:
@@ -284,7 +287,7 @@ _VECTOR = [
 # fmt: on
 
 
-def _on_split_cores(soc: Soc) -> bool:
+def _on_split_cores(soc: "Soc") -> bool:
     return soc.split_cores
 
 
