@@ -27,6 +27,7 @@ from benchmarks.table import Figure, print_figures
 
 THREADS = len(os.sched_getaffinity(0))
 _RUNS = 9
+_COMPILATIONS = 5
 
 
 @dataclass(frozen=True)
@@ -53,13 +54,21 @@ def _in_turns(works: Sequence[Callable[[], Any]]) -> list[float]:
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
-def _ours(folder: Path, name: str, precision: str, batch: int = 1) -> Ours:
+def _compiled(source: Any, inputs: dict[str, np.ndarray], precision: str) -> tuple[float, Any]:
     import tvm_ascend
 
     compile_model = tvm_ascend.compile  # imports are not timed, here or for stock TVM
-    source, inputs = open_model(folder, name, batch)
     shapes = {key: value.shape for key, value in inputs.items()}
-    compile_s, model = _seconds(lambda: compile_model(source, shapes, precision=precision))
+    return _seconds(lambda: compile_model(source, shapes, precision=precision))
+
+
+def _our_compiler(folder: Path, name: str) -> float:
+    return _compiled(*open_model(folder, name), "fp16")[0]
+
+
+def _ours(folder: Path, name: str, precision: str, batch: int = 1) -> Ours:
+    source, inputs = open_model(folder, name, batch)
+    compile_s, model = _compiled(source, inputs, precision)
     profile_s, _ = _seconds(model.profile)
 
     def run(threads: int) -> list[np.ndarray]:
@@ -130,8 +139,12 @@ def figures(folder: Path) -> Iterator[Figure]:
         "First `profile` over one `run`: resnet50", resnet.profile_s, resnet.run_s, ("≤", 1)
     )
     for name in MODELS:
-        stock_s = _alone(_stock_tvm, folder, name)
-        yield _ratio(f"`compile` over stock TVM: {name}", ours[name].compile_s, stock_s, ("≤", 1))
+        rounds = [
+            [_alone(compiler, folder, name) for compiler in (_our_compiler, _stock_tvm)]
+            for _ in range(_COMPILATIONS)
+        ]
+        ours_s, stock_s = map(statistics.median, zip(*rounds, strict=True))
+        yield _ratio(f"`compile` over stock TVM: {name}", ours_s, stock_s, ("≤", 0.5))
     peak, size = ours["vit"].peak_bytes, (folder / "vit.onnx").stat().st_size
     detail = f"{peak / 1e6:.0f} MB / {size / 1e6:.0f} MB"
     yield Figure("Peak memory over the file: vit", peak / size, ("≤", 5), detail=detail)

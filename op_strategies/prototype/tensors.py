@@ -1,6 +1,8 @@
 """Descriptions of tensors, and the passage between Relax constants and NumPy."""
 
+import ctypes
 import math
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +14,8 @@ from tvm import relax, tirx
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import itemsize, numpy_dtype
 from op_strategies.platform.formats import ND, Format
+
+_SHARED_COPY = 1 << 17  # elements; below, starting a thread costs more than it saves
 
 
 @dataclass(frozen=True)
@@ -129,6 +133,20 @@ def array_of(expr: relax.Expr) -> np.ndarray | None:
     return array
 
 
-def constant(array: np.ndarray | np.generic) -> relax.Expr:
-    """A constant of the array's own dtype; `relax.const` would narrow 64-bit values."""
-    return relax.const(tvm.runtime.tensor(np.asarray(array, order="C")), array.dtype.name)
+def constant(array: np.ndarray | np.generic, dtype: np.dtype | str | None = None) -> relax.Expr:
+    """A copy, by default of the array's own dtype; `relax.const` would narrow 64-bit values."""
+    dtype = np.dtype(dtype or array.dtype)
+    if array.size < _SHARED_COPY or dtype.isbuiltin != 1:
+        return relax.const(tvm.runtime.tensor(np.asarray(array, dtype, order="C")), dtype.name)
+    # Copying and rounding weights is much of a compilation, so two threads take half each.
+    tensor = tvm.runtime.empty(array.shape, dtype.name)
+    # Before NumPy 2.2, a view through DLPack is read-only.
+    memory = (ctypes.c_byte * (array.size * dtype.itemsize)).from_address(tensor.data_ptr())
+    target = np.ndarray(array.shape, dtype, memoryview(memory))
+    axis = next(axis for axis, size in enumerate(array.shape) if size > 1)
+    halves = (np.array_split(a, 2, axis) for a in (target, array))
+    first, second = zip(*halves, strict=True)
+    (helper := threading.Thread(target=np.copyto, args=(*first, "unsafe"))).start()
+    np.copyto(second[0], second[1], "unsafe")
+    helper.join()
+    return relax.const(tensor, dtype.name)

@@ -7,10 +7,11 @@ import tvm
 from tvm import relax
 
 from op_strategies.base.errors import AscendError, InternalError, suggestion
+from op_strategies.prototype import constant
 from relay_passes.ir.flow import Flow
 from relay_passes.ir.module import ModuleGraph
 from relay_passes.ir.names import enclosing_nodes, folded_nodes, wide_nodes
-from relay_passes.ir.terms import ITEM, PARAMETER, Term, call, const, flatten, infer
+from relay_passes.ir.terms import ITEM, PARAMETER, Term, call, flatten, infer, leaf
 from relay_passes.precision.addends import detach_addends
 from relay_passes.precision.coordinates import decompose_transforms
 from relay_passes.precision.kinds import LARGEST, SMALLEST
@@ -18,6 +19,7 @@ from relay_passes.precision.masks import clamping, float32_masks
 from relay_passes.precision.policy import has_float32, held_in_float32
 from relay_passes.report import KEPT_FP32, Decline
 from relay_passes.rewrite.rules import Log, flow_pass
+from relay_passes.simplify.rounding import peak
 
 
 def ToFloat16(keep_fp32: Iterable[str] = ()) -> tvm.transform.Pass:
@@ -120,7 +122,7 @@ class _Conversion:
         """The term's value in the other of the two dtypes."""
         if term not in self._converted:
             if term.is_constant:
-                converted = const(_to_float16(term.array))
+                converted = leaf(constant(_within_float16(term.array), "float16"))
             else:
                 assert term.scope is not None
                 # Right after the value, where it comes before every reader.
@@ -150,14 +152,14 @@ def _dtypes(ty: tvm.ir.Type) -> list[str]:
 
 
 def _clamps(array: np.ndarray) -> bool:
-    if max(array.max(initial=0), -array.min(initial=0)) <= LARGEST:
+    if peak(array) <= LARGEST:
         return False
     return bool((np.isfinite(array) & (np.abs(array) > LARGEST)).any())
 
 
-def _to_float16(array: np.ndarray) -> np.ndarray:
+def _within_float16(array: np.ndarray) -> np.ndarray:
     if _clamps(array):
         array = np.where(np.isfinite(array), np.clip(array, -LARGEST, LARGEST), array)
     if array.size == 1 and 0 < abs(array.item()) < SMALLEST:
         array = np.sign(array) * SMALLEST  # an epsilon has to keep a divisor from zero
-    return np.asarray(array).astype(np.float16)
+    return np.asarray(array)

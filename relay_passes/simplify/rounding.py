@@ -44,7 +44,7 @@ def exact(term: Term) -> np.ndarray:
 
 
 def peak(values: np.ndarray) -> float:
-    return float(np.abs(values).max(initial=0))
+    return max(float(values.max(initial=0)), -float(values.min(initial=0)))
 
 
 def _rounded(values: np.ndarray, dtype: str) -> np.ndarray:
