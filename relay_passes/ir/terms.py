@@ -134,6 +134,11 @@ class Term:
         assert array is not None, f"{self.op} is not a constant"
         return array
 
+    @functools.cached_property
+    def peak(self) -> float:
+        """Of a constant. Weights are large, so they are searched once."""
+        return peak(self.array)
+
     @property
     def is_new(self) -> bool:
         """Whether a rule has made it and the driver has not placed it yet."""
@@ -252,6 +257,11 @@ def infer(expr: relax.Expr) -> relax.Expr:
 def leaf(expr: relax.Expr) -> Term:
     is_tensor = isinstance(expr, tvm.ir.GenericConst) and isinstance(expr.value, tvm.runtime.Tensor)
     return Term(CONSTANT if is_tensor else LEAF, expr)
+
+
+def peak(values: np.ndarray) -> float:
+    """The largest magnitude."""
+    return max(float(values.max(initial=0)), -float(values.min(initial=0)))
 
 
 def const(array: Any, dtype: np.dtype | str | None = None) -> Term:

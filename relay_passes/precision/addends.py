@@ -5,7 +5,6 @@ from relay_passes.ir.flow import Flow
 from relay_passes.ir.terms import Term, call, const, flatten
 from relay_passes.precision.coordinates import sources_of_coordinates
 from relay_passes.precision.kinds import TINY
-from relay_passes.simplify.rounding import peak
 
 
 def detach_addends(flow: Flow) -> None:
@@ -16,7 +15,7 @@ def detach_addends(flow: Flow) -> None:
         if term.op != "ascend.gemm" or term.dtype != "float32" or len(term.args) < 3:
             continue
         addend, beta = term.args[2], term.attrs["beta"]
-        is_floor = addend.is_constant and 0 < abs(beta) * peak(addend.array) < TINY
+        is_floor = addend.is_constant and 0 < abs(beta) * addend.peak < TINY
         is_bias = addend.is_constant and addend.array.squeeze().ndim < 2
         if is_floor or (beta and term in sources and not is_bias):
             _detach(flow, term)

@@ -17,7 +17,7 @@ from op_strategies.prototype import Trait
 from relay_passes.ir.terms import Term
 from relay_passes.precision.kinds import LARGEST, MASK, TINY, is_plain, unmoved, upstream
 from relay_passes.rewrite.patterns import number
-from relay_passes.simplify.rounding import is_integer, peak
+from relay_passes.simplify.rounding import is_integer
 
 _EXPONENTS = {"square": 2, "sqrt": 0.5, "rsqrt": -0.5}
 
@@ -57,7 +57,7 @@ def excursions(terms: Sequence[Term]) -> list[Term]:
 def _of_constant(term: Term) -> _Sizes:
     """Masks, and the bounds that stand for "none", say nothing about the data."""
     if term.is_constant and term.dtype == "float32":
-        size = peak(term.array)
+        size = term.peak
     elif isinstance(bound := getattr(term.expr, "value", None), float):  # of a clip
         size = abs(bound)
     else:

@@ -19,7 +19,6 @@ from relay_passes.precision.masks import clamping, float32_masks
 from relay_passes.precision.policy import has_float32, held_in_float32
 from relay_passes.report import KEPT_FP32, Decline
 from relay_passes.rewrite.rules import Log, flow_pass
-from relay_passes.simplify.rounding import peak
 
 
 def ToFloat16(keep_fp32: Iterable[str] = ()) -> tvm.transform.Pass:
@@ -106,7 +105,7 @@ class _Conversion:
         except (AscendError, RuntimeError, TypeError, ValueError):  # TVM's inference says no
             return False
         for position in wide:
-            if term.args[position].is_constant and _clamps(term.args[position].array):
+            if term.args[position].is_constant and _clamps(term.args[position]):
                 self._log.rewrote("clamp_constant", term)
             self._flow.set_arg(term, position, self._convert(term.args[position], "float16"))
         self._retype(term, value)
@@ -122,7 +121,7 @@ class _Conversion:
         """The term's value in the other of the two dtypes."""
         if term not in self._converted:
             if term.is_constant:
-                converted = leaf(constant(_within_float16(term.array), "float16"))
+                converted = leaf(constant(_within_float16(term), "float16"))
             else:
                 assert term.scope is not None
                 # Right after the value, where it comes before every reader.
@@ -151,14 +150,15 @@ def _dtypes(ty: tvm.ir.Type) -> list[str]:
     return [str(getattr(field, "dtype", "")) for field in fields]
 
 
-def _clamps(array: np.ndarray) -> bool:
-    if peak(array) <= LARGEST:
+def _clamps(term: Term) -> bool:
+    if term.peak <= LARGEST:
         return False
-    return bool((np.isfinite(array) & (np.abs(array) > LARGEST)).any())
+    return bool((np.isfinite(term.array) & (np.abs(term.array) > LARGEST)).any())
 
 
-def _within_float16(array: np.ndarray) -> np.ndarray:
-    if _clamps(array):
+def _within_float16(term: Term) -> np.ndarray:
+    array = term.array
+    if _clamps(term):
         array = np.where(np.isfinite(array), np.clip(array, -LARGEST, LARGEST), array)
     if array.size == 1 and 0 < abs(array.item()) < SMALLEST:
         array = np.sign(array) * SMALLEST  # an epsilon has to keep a divisor from zero

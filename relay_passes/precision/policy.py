@@ -6,7 +6,7 @@ import numpy as np
 import tvm
 
 from op_strategies.prototype import Trait
-from relay_passes.ir.terms import ITEM, PARAMETER, RETURN, Term
+from relay_passes.ir.terms import ITEM, PARAMETER, RETURN, Term, peak
 from relay_passes.precision.coordinates import coordinates, fractions
 from relay_passes.precision.excursions import excursions
 from relay_passes.precision.kinds import (
@@ -18,7 +18,7 @@ from relay_passes.precision.kinds import (
     unmoved,
     upstream,
 )
-from relay_passes.simplify.rounding import is_integer, peak
+from relay_passes.simplify.rounding import is_integer
 
 
 def has_float32(term: Term) -> bool:
@@ -130,7 +130,7 @@ def _loses_factor(scaling: Term) -> bool:
 def _tests_range(term: Term) -> bool:
     """A comparison with a threshold beyond float16, or a test of an input for inf or NaN."""
     if term.has(Trait.COMPARISON):
-        limits = [peak(a.array) for a in term.args if a.is_constant and a.dtype == "float32"]
+        limits = [a.peak for a in term.args if a.is_constant and a.dtype == "float32"]
         if any(0 < limit < TINY or LARGEST < limit < MASK for limit in limits):
             return True
         if np.inf not in limits:

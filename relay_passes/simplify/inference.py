@@ -4,10 +4,10 @@ import numpy as np
 from tvm import relax
 
 from op_strategies.platform.dtypes import numpy_dtype
-from relay_passes.ir.terms import ITEM, Term, call, const
+from relay_passes.ir.terms import ITEM, Term, call, const, peak
 from relay_passes.rewrite.patterns import op
 from relay_passes.rewrite.rules import Declined, Match, rule
-from relay_passes.simplify.rounding import exact, headroom, limits, peak
+from relay_passes.simplify.rounding import exact, headroom, limits
 
 
 @rule(op(ITEM, drop := op("nn.dropout")), shares=True)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from op_strategies.prototype import Trait
-from relay_passes.ir.terms import Term, const
+from relay_passes.ir.terms import Term, const, peak
 from relay_passes.rewrite.patterns import (
     Pattern,
     anything,
@@ -55,7 +55,7 @@ def _spread(data: Term) -> np.ndarray | float:
     if data.op == "multiply" and is_float(data.dtype):
         for operand in data.args:
             if operand.is_constant:
-                return max(rounding.peak(exact(operand)), 1.0)
+                return max(peak(exact(operand)), 1.0)
     return 1.0
 
 

@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 
 from op_strategies.platform.dtypes import FLOATS, numpy_dtype
-from relay_passes.ir.terms import Term
+from relay_passes.ir.terms import Term, peak
 from relay_passes.rewrite.rules import Declined
 
 # Two constants may broadcast into one of this many elements, however small they were.
@@ -41,10 +41,6 @@ def headroom(dtype: str) -> float:
 def exact(term: Term) -> np.ndarray:
     """A constant's values in a type in which combining two of them loses nothing that matters."""
     return term.array.astype(np.float64 if is_float(term.dtype) else object)
-
-
-def peak(values: np.ndarray) -> float:
-    return max(float(values.max(initial=0)), -float(values.min(initial=0)))
 
 
 def _rounded(values: np.ndarray, dtype: str) -> np.ndarray:

@@ -184,7 +184,7 @@ class _Planner:
         return True
 
     def finish(self, symbol: str, records: Records | None) -> RegionPlan:
-        weights = self.converter.start_packing()  # NumPy does it while the kernels compile
+        finish_packing = self.converter.start_packing()  # NumPy works while the kernels compile
         calls = [call for call in self.calls if not self.joined_in_place(call)]
         kernels = [_compiled(call, records) for call in calls]
         storages = [
@@ -198,7 +198,7 @@ class _Planner:
         )
         launched = {node for launch in launches for node in launch.nodes}
         elided = tuple(item for item in self.elided.items() if item[0] not in launched)
-        return RegionPlan(symbol, self.soc, launches, weights.result(), arena_bytes, elided)
+        return RegionPlan(symbol, self.soc, launches, finish_packing(), arena_bytes, elided)
 
 
 def _compiled(call: _Call, records: Records | None) -> CompiledKernel:

@@ -85,18 +85,27 @@ class Converter:
         self.weights.append((array, wanted))
         return Storage(wanted.nbytes, Space.WEIGHT, len(self.weights) - 1)
 
-    def start_packing(self) -> Future[tuple[np.ndarray, ...]]:
-        """On a plain thread: an executor takes no work during a fork, or once `main` has ended."""
-        packed: Future[tuple[np.ndarray, ...]] = Future()
+    def start_packing(self) -> Callable[[], tuple[np.ndarray, ...]]:
+        """Gives a function that helps with the weights that are left, and returns them all.
+
+        On a plain thread: an executor takes no work during a fork, or once `main` has ended.
+        """
+        results: list[Future[np.ndarray]] = [Future() for _ in self.weights]
+        left = iter(list(zip(self.weights, results, strict=True)))
 
         def run() -> None:
-            try:
-                packed.set_result(tuple(_packed(*weight) for weight in self.weights))
-            except Exception as error:
-                packed.set_exception(error)
+            for weight, result in left:
+                try:
+                    result.set_result(_packed(*weight))
+                except Exception as error:
+                    result.set_exception(error)
+
+        def finish() -> tuple[np.ndarray, ...]:
+            run()
+            return tuple(result.result() for result in results)
 
         threading.Thread(target=run, daemon=True).start()
-        return packed
+        return finish
 
     def convert(
         self, have: TensorDesc, storage: Storage, wanted: TensorDesc, nodes: Names
