@@ -48,9 +48,9 @@ def _seconds(work: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
-def _in_turns(works: Sequence[Callable[[], Any]]) -> list[float]:
+def _in_turns(measure: Callable[[Any], float], works: Sequence[Any], count: int) -> list[float]:
     """The median time of each. They take turns, since a shared machine's speed drifts."""
-    rounds = [[_seconds(work)[0] for work in works] for _ in range(_RUNS)]
+    rounds = [[measure(work) for work in works] for _ in range(count)]
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
@@ -81,7 +81,8 @@ def _ours(folder: Path, name: str, precision: str, batch: int = 1) -> Ours:
     pairs = zip(outputs, peer(), strict=True)
     error = max(np.abs(a - b).max() / np.abs(b).max() for a, b in pairs)
     counts = sorted({1, 2, THREADS} if (name, batch) == ("resnet50", 1) else {THREADS})
-    peer_s, *times = _in_turns([peer, *(functools.partial(run, count) for count in counts)])
+    works = [peer, *(functools.partial(run, count) for count in counts)]
+    peer_s, *times = _in_turns(lambda work: _seconds(work)[0], works, _RUNS)
     by_threads = dict(zip(counts, times, strict=True))
     runs = (by_threads.get(count, math.nan) for count in (THREADS, 1, 2))
     return Ours(compile_s, profile_s, peak, *runs, peer_s, error)
@@ -139,11 +140,8 @@ def figures(folder: Path) -> Iterator[Figure]:
         "First `profile` over one `run`: resnet50", resnet.profile_s, resnet.run_s, ("≤", 1)
     )
     for name in MODELS:
-        rounds = [
-            [_alone(compiler, folder, name) for compiler in (_our_compiler, _stock_tvm)]
-            for _ in range(_COMPILATIONS)
-        ]
-        ours_s, stock_s = map(statistics.median, zip(*rounds, strict=True))
+        compilers = [functools.partial(c, folder, name) for c in (_our_compiler, _stock_tvm)]
+        ours_s, stock_s = _in_turns(_alone, compilers, _COMPILATIONS)
         yield _ratio(f"`compile` over stock TVM: {name}", ours_s, stock_s, ("≤", 0.5))
     peak, size = ours["vit"].peak_bytes, (folder / "vit.onnx").stat().st_size
     detail = f"{peak / 1e6:.0f} MB / {size / 1e6:.0f} MB"
