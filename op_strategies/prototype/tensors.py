@@ -1,8 +1,8 @@
 """Descriptions of tensors, and the passage between Relax constants and NumPy."""
 
 import ctypes
+import functools
 import math
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +12,7 @@ import tvm
 from tvm import relax, tirx
 
 from op_strategies.base.errors import AscendError
+from op_strategies.base.sharing import start_sharing
 from op_strategies.platform.dtypes import itemsize, numpy_dtype
 from op_strategies.platform.formats import ND, Format
 
@@ -142,11 +143,10 @@ def constant(array: np.ndarray | np.generic, dtype: np.dtype | str | None = None
     tensor = tvm.runtime.empty(array.shape, dtype.name)
     # Before NumPy 2.2, a view through DLPack is read-only.
     memory = (ctypes.c_byte * (array.size * dtype.itemsize)).from_address(tensor.data_ptr())
+    vars(memory)["owner"] = tensor  # an interrupt leaves the other thread writing
     target = np.ndarray(array.shape, dtype, memoryview(memory))
     axis = next(axis for axis, size in enumerate(array.shape) if size > 1)
-    halves = (np.array_split(a, 2, axis) for a in (target, array))
-    first, second = zip(*halves, strict=True)
-    (helper := threading.Thread(target=np.copyto, args=(*first, "unsafe"))).start()
-    np.copyto(second[0], second[1], "unsafe")
-    helper.join()
+    halves = zip(np.array_split(target, 2, axis), np.array_split(array, 2, axis), strict=True)
+    finish = start_sharing(functools.partial(np.copyto, *half, "unsafe") for half in halves)
+    finish()
     return relax.const(tensor, dtype.name)

@@ -7,6 +7,7 @@ import tvm
 from tvm import relax
 
 from op_strategies.base.errors import AscendError
+from op_strategies.base.sharing import start_sharing
 from op_strategies.platform.dtypes import FLOATS
 from op_strategies.platform.soc import Soc
 from op_strategies.prototype import (
@@ -184,7 +185,7 @@ class _Planner:
         return True
 
     def finish(self, symbol: str, records: Records | None) -> RegionPlan:
-        finish_packing = self.converter.start_packing()  # NumPy works while the kernels compile
+        finish_packing = start_sharing(self.converter.packers)  # while the kernels compile
         calls = [call for call in self.calls if not self.joined_in_place(call)]
         kernels = [_compiled(call, records) for call in calls]
         storages = [

@@ -1,8 +1,7 @@
 """The tensors of a region, each in as many formats as its readers want."""
 
-import threading
+import functools
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -58,7 +57,7 @@ class Converter:
 
     def __init__(self, soc: Soc, launch: Callable[[Workload, list[Storage], Names], None]) -> None:
         self.soc, self.launch = soc, launch
-        self.weights: list[tuple[np.ndarray, TensorDesc]] = []
+        self.packers: list[Callable[[], np.ndarray]] = []  # one for each weight
 
     def fetch(self, value: Value, wanted: TensorDesc, reader: Names) -> Storage:
         for have, storage in value.stored:
@@ -82,30 +81,8 @@ class Converter:
         return storage
 
     def pack(self, array: np.ndarray, wanted: TensorDesc) -> Storage:
-        self.weights.append((array, wanted))
-        return Storage(wanted.nbytes, Space.WEIGHT, len(self.weights) - 1)
-
-    def start_packing(self) -> Callable[[], tuple[np.ndarray, ...]]:
-        """Gives a function that helps with the weights that are left, and returns them all.
-
-        On a plain thread: an executor takes no work during a fork, or once `main` has ended.
-        """
-        results: list[Future[np.ndarray]] = [Future() for _ in self.weights]
-        left = iter(list(zip(self.weights, results, strict=True)))
-
-        def run() -> None:
-            for weight, result in left:
-                try:
-                    result.set_result(_packed(*weight))
-                except Exception as error:
-                    result.set_exception(error)
-
-        def finish() -> tuple[np.ndarray, ...]:
-            run()
-            return tuple(result.result() for result in results)
-
-        threading.Thread(target=run, daemon=True).start()
-        return finish
+        self.packers.append(functools.partial(_packed, array, wanted))
+        return Storage(wanted.nbytes, Space.WEIGHT, len(self.packers) - 1)
 
     def convert(
         self, have: TensorDesc, storage: Storage, wanted: TensorDesc, nodes: Names

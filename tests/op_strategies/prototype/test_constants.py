@@ -13,3 +13,11 @@ def test_a_constant_of_any_size_is_a_copy_with_numpys_rounding(shape, dtype):
     made = constant(source, dtype)
     source[...] = 0
     np.testing.assert_array_equal(array_of(made), expected, strict=True)
+
+
+@pytest.mark.parametrize("place", [0, -1])
+def test_an_error_in_either_half_of_a_large_constant_reaches_the_caller(place):
+    source = np.zeros(200_000, object)
+    source[place] = "text"
+    with pytest.raises(ValueError, match="text"):
+        constant(source, "float32")
