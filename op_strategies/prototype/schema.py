@@ -49,7 +49,7 @@ def schema(signature: str, /, *dtypes: Sequence[str], **attrs: Any) -> Schema:
             firsts[letter] = name
         return Port(name, next(lists, ()) if letter else (), kind)
 
-    ins, outs = (list(map(port, side.split(", "))) for side in (inputs, outputs))
+    ins, outs = ([port(text) for text in side.split(", ") if text] for side in (inputs, outputs))
     return Schema(op_type, ins, outs, [_attr(*item) for item in attrs.items()])
 
 

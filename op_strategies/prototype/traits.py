@@ -44,6 +44,11 @@ class Trait(enum.Flag):
     CONVOLUTION = enum.auto()
     NO_BFLOAT16 = enum.auto()  # TVM cannot build its CPU code for bfloat16
     NO_FLOATS = enum.auto()  # nor for any float
+    RANDOM = enum.auto()  # each call draws afresh, so none is folded, merged or repeated
+
+    # On tensors that have room for a range of sizes.
+    MARKS = enum.auto()  # its result is its input, whose padding it names
+    FILLS = enum.auto()  # it gives a value to the padding that its second input leaves out
 
     # What the AI CPU is charged for.
     PICKS = enum.auto()  # it reads one element of its first input for each that it writes: Gather

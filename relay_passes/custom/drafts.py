@@ -7,7 +7,16 @@ from typing import Any
 from tvm import relax
 
 from op_strategies.base.errors import AscendError, suggestion
-from op_strategies.prototype import OpDef, ParamType, all_ops, array_of, describe, find_op, spread
+from op_strategies.prototype import (
+    OpDef,
+    ParamType,
+    Trait,
+    all_ops,
+    array_of,
+    describe,
+    find_op,
+    spread,
+)
 from op_strategies.prototype.opdef import Operands
 from relay_passes.ir.opaque import WAITING, Opaque, opaque_call, unknown_type
 from relay_passes.ir.views import Node
@@ -73,8 +82,9 @@ def _fit(
 ) -> tuple[list[relax.Expr | None], dict[str, Any]] | None:
     """The node as the prototype has it, where ONNX's constant inputs are attributes."""
     attrs, declared = dict(given), {attr.name: attr for attr in op.attrs}
-    if op.type == "Cast" and isinstance(attrs.get("to"), int):
-        attrs["to"] = dtype_name(attrs["to"])
+    key = "to" if op.type == "Cast" else "dtype" if Trait.RANDOM in op.traits else ""
+    if isinstance(attrs.get(key), int):
+        attrs[key] = dtype_name(attrs[key])
     is_open = any(port.param_type is ParamType.DYNAMIC for port in op.inputs)
     count = len(operands) if is_open else len(op.inputs)
     names = [port.name for port in schema.inputs] if schema else []

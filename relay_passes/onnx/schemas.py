@@ -58,7 +58,9 @@ def attribute_proto(name: str, value: Any, schema: Any = None) -> onnx.Attribute
         value = (
             value.tolist() if kind not in (None, kinds.TENSOR) else numpy_helper.from_array(value)
         )
-    if kind == kinds.FLOAT:
+    if kind == kinds.INT and name == "dtype" and isinstance(value, str):
+        value = element_type(value)
+    elif kind == kinds.FLOAT:
         value = float(value)
     elif kind == kinds.FLOATS:
         value = [float(item) for item in value]

@@ -7,11 +7,13 @@ import tvm
 from tvm import relax
 
 from op_strategies.base.errors import AscendError, InternalError, suggestion
-from op_strategies.prototype import constant
+from op_strategies.ops.random_numbers import UNIFORM, uniform_bounds
+from op_strategies.prototype import Trait, constant
 from relay_passes.ir.flow import Flow
+from relay_passes.ir.identity import identify
 from relay_passes.ir.module import ModuleGraph
 from relay_passes.ir.names import enclosing_nodes, folded_nodes, wide_nodes
-from relay_passes.ir.terms import ITEM, PARAMETER, Term, call, flatten, infer, leaf
+from relay_passes.ir.terms import ITEM, OPAQUE, PARAMETER, Term, call, const, flatten, infer, leaf
 from relay_passes.precision.addends import detach_addends
 from relay_passes.precision.coordinates import decompose_transforms
 from relay_passes.precision.kinds import LARGEST, SMALLEST
@@ -126,7 +128,8 @@ class _Conversion:
                 assert term.scope is not None
                 # Right after the value, where it comes before every reader.
                 place = (term.scope.result if term.op == PARAMETER else term).after
-                steps = clamping(term) if dtype == "float16" and term in self._masks else []
+                limiting = clamping if term in self._masks else _within_interval
+                steps = limiting(term) if dtype == "float16" else []
                 converted = call(relax.op.astype, (term, *steps)[-1], dtype)
                 for step in (*steps, converted):
                     self._flow.insert(step, place, is_dataflow=True)
@@ -137,6 +140,20 @@ class _Conversion:
         for term in self._flow.terms():
             if term.op == "astype" and term in calls and term.dtype == term.args[0].dtype:
                 self._flow.replace({term: term.args[0]}, "it casts float16 to float16")
+
+
+def _within_interval(term: Term) -> list[Term]:
+    """New calls that keep a uniform draw from rounding out of [low, high); none for other terms."""
+    if not (term.has(Trait.RANDOM) or term.op == OPAQUE) or term.dtype != "float32":
+        return []
+    node = identify(term)
+    if node.domain or node.op_type not in UNIFORM:
+        return []
+    low, high = node.attrs.get("low", 0.0), node.attrs.get("high", 1.0)
+    if max(-low, high) > LARGEST or (bounds := uniform_bounds(low, high, "float16")) is None:
+        return []
+    lifted = call(relax.op.maximum, term, const(bounds[0], "float32"))
+    return [lifted, call(relax.op.minimum, lifted, const(bounds[1], "float32"))]
 
 
 def _as_float16(ty: relax.TensorType) -> relax.TensorType:

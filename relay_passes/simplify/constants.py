@@ -9,6 +9,7 @@ from tvm import relax, tirx
 
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
+from op_strategies.prototype import Trait
 from op_strategies.prototype.tensors import describe_type
 from relay_passes.ir.flow import Flow
 from relay_passes.ir.terms import IF, ITEM, LEAF, Term, const, leaf
@@ -25,7 +26,7 @@ def is_computation(term: Term) -> bool:
     """Whether the term is known to be a function of its arguments and nothing else."""
     if term.pinned or term.op.startswith("#"):
         return term.op == ITEM and not term.pinned
-    if term.op == "ascend.opaque":
+    if term.op == "ascend.opaque" or term.has(Trait.RANDOM):
         return False
     return term.op == "call_tir" or term.value.op.get_attr("FLegalize") is not None
 

@@ -1,6 +1,7 @@
 """Runs ONNX's node tests through `tvm_ascend.onnx_backend`, and judges each."""
 
 import multiprocessing
+import re
 import time
 import warnings
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ _SECONDS_FOR_ONE = 300
 _BFLOAT16_RTOL = 2**-6  # what ONNX's own runner allows
 # A result that fails its test, but by no more than this, is NEAR and not WRONG.
 _NEAR_FLOAT16_RTOL, _NEAR_ATOL = 2**-9, 1e-6
+# These expect the numbers of one generator, which the standard does not prescribe.
+_DRAWS = re.compile("test_(bernoulli|random|multinomial|training_dropout(?!_zero_ratio))")
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,8 @@ def _compare(actual, expected, case, near):
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), (
         f"{actual.dtype}{actual.shape}, not {expected.dtype}{expected.shape}"
     )
+    if _DRAWS.match(case.name):
+        return
     if "float" not in expected.dtype.name:
         np.testing.assert_array_equal(actual, expected)
         return

@@ -14,7 +14,8 @@ _HEAD = """# Operators
 `python -m tests.conformance` writes this page. It runs the {total:,} node tests of onnx {version}
 through `tvm_ascend.onnx_backend` for 910B2, in the models' own precision.
 
-Each is held to its own tolerance.
+Each is held to its own tolerance. One that [draws random numbers](onnx.md#random-operators) is held
+only to its dtypes and shapes.
 
 | Passed | Near | Refused with an `AscendError` | Wrong | Crashed |
 | --- | --- | --- | --- | --- |

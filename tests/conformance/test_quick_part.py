@@ -16,8 +16,9 @@ reduce_l2_keep_dims_random reflect_pad resize_downsample_scales_cubic_antialias
 scan9_sum slice_neg_steps softmax_axis_0"""
 ELSEWHERE = """col2im_pads cumsum_2d_negative_axis det_nd gathernd_example_int32_batch_dim1
 loop11 mod_mixed_sign_int64 pow_types_int64_int64 range_int32_type_negative_delta
-reshape_zero_and_negative_dim scatternd_add tril_neg unique_not_sorted_without_axis"""
-BEYOND_THE_LIMITS = "cast_FLOAT_to_FLOAT8E4M3FN identity_sequence string_concat training_dropout"
+reshape_zero_and_negative_dim scatternd_add tril_neg unique_not_sorted_without_axis
+bernoulli_seed training_dropout"""
+BEYOND_THE_LIMITS = "cast_FLOAT_to_FLOAT8E4M3FN identity_sequence string_concat"
 
 
 @pytest.fixture(scope="module")

@@ -31,6 +31,11 @@ def AveragePool(X: TensorHolder | TensorLike, *, kernel_shape: Sequence[int], st
     return call('AveragePool', {'X': X}, {'kernel_shape': kernel_shape, 'strides': strides, 'pads': pads, 'dilations': dilations, 'ceil_mode': ceil_mode, 'count_include_pad': count_include_pad}, {'strides': None, 'pads': None, 'dilations': None, 'ceil_mode': 0, 'count_include_pad': 0})
 
 
+def Bernoulli(input: TensorHolder | TensorLike, *, dtype: str | None = None, seed: float | None = None, stream: str = '') -> TensorHolder:
+    """Add a node to the graph of its inputs; keywords are attributes: `es.Bernoulli(input)`."""
+    return call('Bernoulli', {'input': input}, {'dtype': dtype, 'seed': seed, 'stream': stream}, {'dtype': None, 'seed': None, 'stream': ''})
+
+
 def BitCast(input: TensorHolder | TensorLike, *, to: str) -> TensorHolder:
     """Add a node to the graph of its inputs; keywords are attributes: `es.BitCast(input, to=...)`."""
     return call('BitCast', {'input': input}, {'to': to}, {})
@@ -136,6 +141,11 @@ def MaxPool(X: TensorHolder | TensorLike, *, kernel_shape: Sequence[int], stride
     return call('MaxPool', {'X': X}, {'kernel_shape': kernel_shape, 'strides': strides, 'pads': pads, 'dilations': dilations, 'ceil_mode': ceil_mode}, {'strides': None, 'pads': None, 'dilations': None, 'ceil_mode': 0})
 
 
+def Multinomial(input: TensorHolder | TensorLike, *, sample_size: int = 1, dtype: str = 'int32', seed: float | None = None, stream: str = '') -> TensorHolder:
+    """Add a node to the graph of its inputs; keywords are attributes: `es.Multinomial(input)`."""
+    return call('Multinomial', {'input': input}, {'sample_size': sample_size, 'dtype': dtype, 'seed': seed, 'stream': stream}, {'sample_size': 1, 'dtype': 'int32', 'seed': None, 'stream': ''})
+
+
 def PRelu(X: TensorHolder | TensorLike, slope: TensorHolder | TensorLike) -> TensorHolder:
     """Add a node to the graph of its inputs; keywords are attributes: `es.PRelu(X, slope)`."""
     return call('PRelu', {'X': X, 'slope': slope})
@@ -154,6 +164,26 @@ def Quantize(X: TensorHolder | TensorLike, *, scale: float = 1.0, zero_point: in
 def RMSNormalization(X: TensorHolder | TensorLike, scale: TensorHolder | TensorLike, *, axis: int = -1, epsilon: float = 1e-05) -> TensorHolder:
     """Add a node to the graph of its inputs; keywords are attributes: `es.RMSNormalization(X, scale)`."""
     return call('RMSNormalization', {'X': X, 'scale': scale}, {'axis': axis, 'epsilon': epsilon}, {'axis': -1, 'epsilon': 1e-05})
+
+
+def RandomNormal(*, shape: Sequence[int], dtype: str = 'float32', mean: float = 0.0, scale: float = 1.0, seed: float | None = None, stream: str = '', owner_builder: GraphBuilder | None = None) -> TensorHolder:
+    """Add a node to the graph of its inputs; keywords are attributes: `es.RandomNormal(shape=...)`."""
+    return call('RandomNormal', {}, {'shape': shape, 'dtype': dtype, 'mean': mean, 'scale': scale, 'seed': seed, 'stream': stream}, {'dtype': 'float32', 'mean': 0.0, 'scale': 1.0, 'seed': None, 'stream': ''}, builder=owner_builder)
+
+
+def RandomNormalLike(input: TensorHolder | TensorLike, *, dtype: str | None = None, mean: float = 0.0, scale: float = 1.0, seed: float | None = None, stream: str = '') -> TensorHolder:
+    """Add a node to the graph of its inputs; keywords are attributes: `es.RandomNormalLike(input)`."""
+    return call('RandomNormalLike', {'input': input}, {'dtype': dtype, 'mean': mean, 'scale': scale, 'seed': seed, 'stream': stream}, {'dtype': None, 'mean': 0.0, 'scale': 1.0, 'seed': None, 'stream': ''})
+
+
+def RandomUniform(*, shape: Sequence[int], dtype: str = 'float32', low: float = 0.0, high: float = 1.0, seed: float | None = None, stream: str = '', owner_builder: GraphBuilder | None = None) -> TensorHolder:
+    """Add a node to the graph of its inputs; keywords are attributes: `es.RandomUniform(shape=...)`."""
+    return call('RandomUniform', {}, {'shape': shape, 'dtype': dtype, 'low': low, 'high': high, 'seed': seed, 'stream': stream}, {'dtype': 'float32', 'low': 0.0, 'high': 1.0, 'seed': None, 'stream': ''}, builder=owner_builder)
+
+
+def RandomUniformLike(input: TensorHolder | TensorLike, *, dtype: str | None = None, low: float = 0.0, high: float = 1.0, seed: float | None = None, stream: str = '') -> TensorHolder:
+    """Add a node to the graph of its inputs; keywords are attributes: `es.RandomUniformLike(input)`."""
+    return call('RandomUniformLike', {'input': input}, {'dtype': dtype, 'low': low, 'high': high, 'seed': seed, 'stream': stream}, {'dtype': None, 'low': 0.0, 'high': 1.0, 'seed': None, 'stream': ''})
 
 
 def ReduceMax(data: TensorHolder | TensorLike, *, axes: Sequence[int] | None = None, keepdims: int = 1) -> TensorHolder:

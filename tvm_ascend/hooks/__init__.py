@@ -39,6 +39,8 @@ def install() -> None:
     for name in _MODULE_KINDS:
         _register_loader(f"ffi.Module.load_from_bytes.{name}")
     tvm.register_global_func("ascend.run_ai_cpu_kernel", _run_ai_cpu_kernel, override=True)
+    tvm.register_global_func("ascend.draw", _draw, override=True)
+    tvm.register_global_func("ascend.host_function", _host_function, override=True)
     tvm.register_global_func("ascend.rpc.start", _start_remote_call, override=True)
     tvm.register_global_func("ascend.warn_of_overflow", _warn_of_overflow, override=True)
     if hasattr(tvm, "relax"):  # a runtime-only TVM can load models, and compile none
@@ -91,6 +93,18 @@ def _run_ai_cpu_kernel(*arguments: Any) -> Any:
     with first_use():
         from tvm_ascend.runtime.cpu_kernels import launch
     return launch(*arguments)
+
+
+def _draw(*arguments: Any) -> Any:
+    with first_use():
+        from tvm_ascend.runtime.cpu_kernels import launch_draw
+    return launch_draw(*arguments)
+
+
+def _host_function(root: Any) -> Any:
+    with first_use():
+        from tvm_ascend.runtime.dispatch import host_function
+    return host_function(root)
 
 
 def _start_remote_call(*arguments: Any) -> Any:

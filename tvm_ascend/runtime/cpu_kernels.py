@@ -1,4 +1,7 @@
-"""Where the virtual machine calls a user's AI CPU kernel. A model holds the call, not the code."""
+"""Where the virtual machine calls a user's AI CPU kernel, or a random operator's.
+
+A model holds the call, not the code.
+"""
 
 import json
 from dataclasses import replace
@@ -9,6 +12,7 @@ import tvm
 
 from op_strategies.base.errors import AscendError
 from op_strategies.base.reading import check_version
+from op_strategies.ops.random_numbers import DRAW_VERSION, draw
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.plugin.cpu_kernel.blocks import run_kernel
 from op_strategies.prototype import Node, OpDef, TensorDesc, find_op, spread
@@ -17,6 +21,7 @@ from op_strategies.prototype.inference import infer_outputs, value_depend
 from op_strategies.prototype.opdef import CUSTOM
 from op_strategies.prototype.tensors import may_be_equal
 from tvm_ascend.runtime.dumps import current_dumper
+from tvm_ascend.runtime.seeding import next_generator
 
 
 def launch(text: str, *tensors: tvm.runtime.Tensor) -> Any:
@@ -33,6 +38,13 @@ def launch(text: str, *tensors: tvm.runtime.Tensor) -> Any:
         raise outcome.failure
     results = [tvm.runtime.tensor(array) for array in outcome.outputs]
     return results if request["is_tuple"] else results[0]
+
+
+def launch_draw(text: str, *tensors: tvm.runtime.Tensor) -> tvm.runtime.Tensor:
+    request = json.loads(str(text))
+    check_version("The call", request["version"], DRAW_VERSION)
+    generator = next_generator(request["stream"], request["seed"])
+    return tvm.runtime.tensor(draw(request, generator, tensors))
 
 
 def _with_arrays(fields: dict[str, Any]) -> Any:

@@ -23,6 +23,7 @@ from tvm_ascend.codegen.byoc import Codegen, RunCodegen
 from tvm_ascend.options import options_of
 from tvm_ascend.partition.regions import PartitionForAscend
 from tvm_ascend.prepare.entry import ENTRY, inputs_of, outputs_of
+from tvm_ascend.runtime import seeding
 from tvm_ascend.tools.inputs.seeded import seeded_inputs
 
 _Arrays = Mapping[str, np.ndarray]
@@ -123,7 +124,8 @@ def _run(mod: tvm.IRModule, examples: Sequence[_Arrays]) -> list[_Arrays]:
         if missing := [name for name in names if name not in example]:
             raise AscendError(f"There is no value for the input {missing[0]!r}.")
         try:
-            result = machine[ENTRY](*(tvm.runtime.tensor(example[name]) for name in names))
+            with seeding.seeded(0):  # a random node draws the same on both sides
+                result = machine[ENTRY](*(tvm.runtime.tensor(example[name]) for name in names))
         except Exception as error:  # the VM raises many kinds
             raise reworded(error, str(error).strip()) from error
         results.append(dict(zip(outputs_of(mod[ENTRY]), _arrays(result), strict=True)))

@@ -24,7 +24,7 @@ def test_all_unsupported_nodes_are_listed_at_once():
         """g (float[2, 3] x) => (float[2, 3] y) {
             [first] a = com.example.Mystery (x)
             [innocent] b = Relu (a)
-            [second] c = RandomUniformLike (b)
+            [second] c = MaxRoiPool <pooled_shape = [1, 1]> (b, b)
             [third] d = Cast <to = 8> (x)
             [fourth] e = Relu <slope = 2> (x)
             y = Sum (c, d, e)
@@ -35,7 +35,7 @@ def test_all_unsupported_nodes_are_listed_at_once():
     lines = [line.strip() for line in str(raised.value).splitlines()[1:-1]]
     assert lines == [
         "'first' (com.example.Mystery): This operator is not supported.",
-        "'second' (RandomUniformLike, opset 17): This operator is not supported.",
+        "'second' (MaxRoiPool, opset 17): This operator is not supported.",
         "'third' (Cast, opset 17): The element type string is not supported.",
         "'fourth' (Relu, opset 17): ONNX gives it no attribute 'slope' in this opset.",
     ]

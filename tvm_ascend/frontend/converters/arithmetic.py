@@ -10,9 +10,9 @@ import numpy as np
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import itemsize, numpy_dtype
 from tvm_ascend.frontend.sizes import known
-from tvm_ascend.frontend.table import MICROSOFT, Site, converter, direct
+from tvm_ascend.frontend.table import MICROSOFT, converter, direct
 from tvm_ascend.frontend.tensor import Tensor, elementwise, full, maximum, minimum, op, where
-from tvm_ascend.frontend.weights import Unsupported, supported_dtype
+from tvm_ascend.frontend.weights import supported_dtype
 
 _UNARY = """Abs Neg Sign Sqrt Exp Log Floor Ceil Round Not BitwiseNot Sin Cos Tan Asin Acos Atan
 Sinh Cosh Tanh Asinh Acosh Atanh Erf Sigmoid Relu Softplus IsNaN LeakyRelu Gelu"""
@@ -196,19 +196,3 @@ def cast_like(x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "
 @converter("BitCast")
 def bit_cast(x: Tensor, *, to: int) -> Tensor:
     return op("BitCast", x, to=supported_dtype(to))
-
-
-@converter("Dropout", limits="not in training mode")
-def dropout(
-    x: Tensor, ratio: Any = 0.5, training: Tensor | None = None, *, site: Site, seed: int = 0
-) -> tuple[Tensor, ...]:
-    if training is not None:
-        drops = training & (ratio > 0) if isinstance(ratio, Tensor) else training
-        message = "Dropout in training mode is not supported."
-        if (decided := known(drops)) is None:
-            x = op("Require", x, ~drops, message=message)
-        elif decided.any():
-            raise Unsupported(message)
-    if not site.wants(1):
-        return (x,)
-    return x, full(x.shape, 1, "bool" if site.opset >= 10 else x.dtype)

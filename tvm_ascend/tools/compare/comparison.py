@@ -1,5 +1,6 @@
 """Our values against ONNX Runtime's, tensor by tensor, and the first node that goes wrong."""
 
+import contextlib
 import copy
 import dataclasses
 import warnings
@@ -9,16 +10,21 @@ from dataclasses import dataclass
 import numpy as np
 import tvm
 
-from op_strategies.base.errors import OverflowWarning
+from op_strategies.base.errors import AscendError, OverflowWarning
+from op_strategies.prototype import Trait
+from relay_passes.ir.module import ModuleGraph
 from tvm_ascend.frontend.onnx_file import OnnxFile
 from tvm_ascend.model import Model
 from tvm_ascend.options import Options
 from tvm_ascend.runtime.profile import Profile
+from tvm_ascend.runtime.regions import name_nodes
+from tvm_ascend.runtime.seeding import seeded
 from tvm_ascend.tools.compare.differences import FLOAT16_MAX, Difference, difference, peak
 from tvm_ascend.tools.compare.probes import Kernel, Probed
 from tvm_ascend.tools.compare.reference import reference_values
 
 HALF_TOLERANCE, TOLERANCE = 1e-2, 1e-3
+_OTHER_SEEDS = range(1, 5)  # to find the tensors that depend on random numbers
 _SMALLEST_NORMAL = float(np.finfo(np.float16).tiny)
 
 
@@ -77,6 +83,9 @@ class Comparer:
     ) -> None:
         self.mod, self.options, self._inputs = mod, options, inputs
         self.reference = reference_values(file, inputs)
+        with contextlib.closing(ModuleGraph(mod)) as graph:
+            draws = (term for term in graph.terms() if term.has(Trait.RANDOM))
+            self._random = tuple(dict.fromkeys(n for term in draws for n in term.nodes[-1:]))
         self._peaks = {name: peak(array) for name, array in self.reference.items()}
         self.nodes = {node.name: node for node in file.model.graph.nodes}
         self.makers = {t: node for node in self.nodes.values() for t in node.outputs if t}
@@ -151,9 +160,27 @@ class Comparer:
         return self._differences(probed.compile(wanted), wanted) if wanted else {}
 
     def _differences(self, model: Model, wanted: Container[str]) -> dict[str, Difference]:
-        with warnings.catch_warnings(action="ignore", category=OverflowWarning):  # we report it
-            arrays = model.run(self._inputs)
-        return {name: self._difference(name, arrays[name]) for name in arrays if name in wanted}
+        """Without the tensors that differ because they depend on random numbers."""
+        arrays = self._arrays(model, 0)
+        found = {name: self._difference(name, arrays[name]) for name in arrays if name in wanted}
+        for seed in _OTHER_SEEDS if self._random else ():
+            if not (wrong := [t for t, each in found.items() if not each.passes(self.tolerance)]):
+                break
+            other = self._arrays(model, seed)
+            for name in (t for t in wrong if other[t].tobytes() != arrays[t].tobytes()):
+                if name in self._outputs:
+                    raise AscendError(
+                        f"{name_nodes(self._random)}: the output {name!r} depends on random "
+                        "numbers, and ONNX Runtime draws other ones, so it cannot be compared. "
+                        "Give inputs that turn the noise off, or make the noise an input."
+                    )
+                del found[name]
+        return found
+
+    def _arrays(self, model: Model, seed: int) -> dict[str, np.ndarray]:
+        quiet = warnings.catch_warnings(action="ignore", category=OverflowWarning)  # we report it
+        with quiet, seeded(seed):
+            return model.run(self._inputs)
 
     def _difference(self, name: str, array: np.ndarray) -> Difference:
         reference, is_output = self.reference[name], name in self._outputs
