@@ -1,9 +1,7 @@
 """Builds one variant of a model: the pipeline, then TVM's linker."""
 
 import dataclasses
-from collections.abc import Mapping
 
-import numpy as np
 import tvm
 from tvm import relax
 
@@ -20,7 +18,7 @@ from tvm_ascend.options import Options, options_of
 from tvm_ascend.pipeline import RefuseUnknownNodes, ai_core_passes
 from tvm_ascend.prepare.entry import ENTRY, inputs_of, outputs_of
 from tvm_ascend.runtime.launches import LaunchList
-from tvm_ascend.runtime.variant import Outline, Variant
+from tvm_ascend.runtime.variant import Outline, Role, Variant
 
 
 @forks.held_off()
@@ -30,9 +28,9 @@ def build_variant(
     target: tvm.target.Target,
     pool: tvm.runtime.Module,
     number: int = 0,
-    values: Mapping[str, np.ndarray] | None = None,
+    role: Role | None = None,
 ) -> Variant:
-    """`values` are those that `mod` was specialised for. Another target than ours gets TVM's code.
+    """Another target than ours gets TVM's code.
 
     The variants of one model share `pool`, and differ in `number`.
     """
@@ -46,7 +44,7 @@ def build_variant(
             lowered = LowerForAiCpu(f"variant{number}_")(mod)
     with naming_the_node(mod), debug.timed("Link"):
         executable = link(lowered, target)
-    return Variant.of(executable, ENTRY, inputs, values or {}, outputs, outline)
+    return Variant.of(executable, ENTRY, inputs, outputs, outline, role or Role())
 
 
 @owning_faults("Compiling")

@@ -16,11 +16,15 @@ from relay_passes.custom import Graph
 from relay_passes.ir.names import input_names
 from tvm_ascend import es
 from tvm_ascend.es.graph_file import is_graph_file
+from tvm_ascend.frontend.deciding import switches
 from tvm_ascend.frontend.model import MAX_TRIPS, OnnxModel
 from tvm_ascend.prepare.entry import ENTRY, inputs_of, outputs_of, with_entry
+from tvm_ascend.prepare.widening import Ranged
+from tvm_ascend.runtime.dimensions import Dimensions
 from tvm_ascend.runtime.signature import Input
 
 Shapes = Mapping[str, tuple[int, ...]]
+Values = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,49 @@ class Source:
     inputs: tuple[Input, ...]
     outputs: tuple[str, ...]
     # Takes the shapes of the inputs, and the values of those that decide a shape.
-    specialise: Callable[[Shapes, Mapping[str, np.ndarray]], tvm.IRModule]
+    specialise: Callable[[Shapes, Values], tvm.IRModule]
+    switches: tuple[str, ...] = ()  # the inputs that choose a branch
+    key: object = None  # equal for the same part of one model
+
+    def cut(self, shapes: Shapes, values: Values) -> tuple[tvm.IRModule, "Source | None"]:
+        """Its first stage, and what follows where the data decides a size."""
+        return self.specialise(shapes, values), None
+
+    def padded(
+        self, shapes: Ranged, values: Values, narrows_caches: bool
+    ) -> tuple[tvm.IRModule, Dimensions]:
+        """For ranges of sizes. `values` has those of the switches too."""
+        raise AscendError("Only a model that comes as ONNX can be padded.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _OnnxSource(Source):
+    model: OnnxModel
+    max_trips: int
+    memory_bytes: int
+
+    @classmethod
+    def of(cls, model: OnnxModel, max_trips: int, memory_bytes: int) -> "_OnnxSource":
+        inputs = tuple(Input(v.name, v.dtype, v.shape, v.name in model.shape_inputs) for v in model.inputs)
+        return cls(
+            inputs,
+            tuple(value.name for value in model.outputs),
+            lambda shapes, values: model.to_relax(shapes, values, max_trips, memory_bytes),
+            switches(model.graph),
+            (inputs, tuple((node.name, node.inputs, node.outputs) for node in model.graph.nodes)),
+            model=model,
+            max_trips=max_trips,
+            memory_bytes=memory_bytes,
+        )
+
+    def cut(self, shapes: Shapes, values: Values) -> tuple[tvm.IRModule, Source | None]:
+        mod, rest = self.model.first_stage(shapes, values, self.max_trips, self.memory_bytes)
+        return mod, rest and self.of(rest, self.max_trips, self.memory_bytes)
+
+    def padded(
+        self, shapes: Ranged, values: Values, narrows_caches: bool
+    ) -> tuple[tvm.IRModule, Dimensions]:
+        return self.model.padded(shapes, values, narrows_caches, self.max_trips, self.memory_bytes)
 
 
 def open_source(model: Any, soc: Soc, max_trips: int | None = None) -> Source:
@@ -41,7 +87,8 @@ def open_source(model: Any, soc: Soc, max_trips: int | None = None) -> Source:
     if isinstance(model, str | os.PathLike | onnx.ModelProto):
         model = OnnxModel(model)
     if isinstance(model, OnnxModel):
-        return _onnx_source(model, soc, max_trips)
+        trips = MAX_TRIPS if max_trips is None else max_trips
+        return _OnnxSource.of(model, trips, soc.memory_bytes)
     if isinstance(model, tvm.IRModule | relax.Function):
         mod = with_entry(model)
         main = mod[ENTRY]
@@ -49,15 +96,6 @@ def open_source(model: Any, soc: Soc, max_trips: int | None = None) -> Source:
     raise AscendError(
         f"Cannot compile a {type(model).__name__}. Give the path of an ONNX file, "
         "an onnx.ModelProto, an IRModule or an Eager Style graph."
-    )
-
-
-def _onnx_source(model: OnnxModel, soc: Soc, max_trips: int | None) -> Source:
-    trips = MAX_TRIPS if max_trips is None else max_trips
-    return Source(
-        tuple(Input(v.name, v.dtype, v.shape, v.name in model.shape_inputs) for v in model.inputs),
-        tuple(value.name for value in model.outputs),
-        lambda shapes, values: model.to_relax(shapes, values, trips, soc.memory_bytes),
     )
 
 

@@ -27,6 +27,7 @@ from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.platform.soc import Soc
 from op_strategies.platform.units import Layout, Memory, Pipe, Unit, ceil_div, round_up
 from op_strategies.prototype.blame import in_users_code, is_ours
+from op_strategies.prototype.bounds import Bound, Bounds
 from op_strategies.prototype.spellings import dtype_named
 from op_strategies.prototype.tensors import TensorDesc
 
@@ -49,13 +50,20 @@ class KernelBuilder:
         k.tstore(y.matrix(0, 1, 64, 64), tile)
     """
 
-    def __init__(self, soc: Soc, inputs: Sequence[TensorDesc], outputs: Sequence[TensorDesc]):
-        self.soc = soc
+    def __init__(
+        self,
+        soc: Soc,
+        inputs: Sequence[TensorDesc],
+        outputs: Sequence[TensorDesc],
+        bounds: Bounds = (),
+    ):
+        self.soc, self.bounds = soc, bounds  # those of the output
         self.inputs = [_global(f"in{i}", desc) for i, desc in enumerate(inputs)]
         self.outputs = [_global(f"out{i}", desc) for i, desc in enumerate(outputs)]
         self._core, self._subcore = tirx.Var("core", "int64"), tirx.Var("subcore", "int64")
         self.place = ""  # as "file:line", for all instructions; else each names its caller
         self._cores = 1
+        self._sizes: dict[tuple[int, int], tirx.Var] = {}
         self._workspaces: list[GlobalTensor] = []
         self._buffers: list[Buffer] = []
         self._body: list[tirx.Stmt] = []
@@ -80,6 +88,11 @@ class KernelBuilder:
     def subcore(self) -> Index:
         """In a kernel that uses both units, which of the `soc.subcores` vector cores this is."""
         return self._subcore if self.soc.subcores > 1 else 0
+
+    def size(self, bound: Bound) -> Index:
+        """In a kernel for a range of sizes, the one that a launch is given: `k.size(k.bounds[0])`."""
+        key = bound.size, bound.capacity
+        return self._sizes.setdefault(key, tirx.Var(f"size{bound.size}", "int64"))
 
     @contextlib.contextmanager
     def loop(self, extent: Index, name: str = "i") -> Iterator[Index]:
@@ -254,6 +267,7 @@ class KernelBuilder:
             inputs=len(self.inputs),
             outputs=len(self.outputs),
             pitches=[tensor.desc.image_pitch for tensor in (*self.tensors, *self._workspaces)],
+            sizes=[[var, *key] for key, var in self._sizes.items()],
             unsynced=[buffer.name for buffer in self._buffers if not buffer.synced],
         )
         return tirx.PrimFunc(params, body, attrs=attrs)

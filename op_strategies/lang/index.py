@@ -27,11 +27,13 @@ def select(condition: Index, a: Index, b: Index) -> Index:
     return tirx.Select(condition, expression(a), expression(b))
 
 
-def piece(index: Index, size: int, total: int) -> Index:
+def piece(index: Index, size: int, total: Index) -> Index:
     """The length of piece number `index` when `total` is cut into pieces of `size`.
 
     Example: `piece(i, 4, 10)` is 4, 4 and 2 as `i` runs from 0 to 2.
     """
+    if isinstance(total, tirx.Expr) and not isinstance(total, tirx.IntImm):
+        return minimum(size, total - index * size)
     size, total = int(size), int(total)
     if total <= size or total % size == 0:
         return min(size, total)

@@ -74,6 +74,15 @@ Body = tuple[Statement, ...]
 
 
 @dataclass(frozen=True, eq=False)
+class Size:
+    """A variable that the launch sets to one of the run's sizes."""
+
+    var: tirx.Var
+    number: int
+    capacity: int
+
+
+@dataclass(frozen=True, eq=False)
 class Kernel:
     name: str
     soc: Soc
@@ -86,6 +95,7 @@ class Kernel:
     # "cube" and "vector" on split cores, or one "core" program on coupled ones.
     programs: Mapping[str, Body]
     addresses: Mapping[Buffer, int] = field(default_factory=dict)
+    sizes: tuple[Size, ...] = ()
 
     @property
     def tensors(self) -> tuple[GlobalTensor, ...]:

@@ -15,10 +15,11 @@ from tvm import relax
 from op_strategies.base.errors import AscendError
 from op_strategies.kernels.attention import coupled_tiling
 from op_strategies.kernels.attention.coupled import coupled_attention
-from op_strategies.kernels.attention.problem import Guard, output_shape, tilings
+from op_strategies.kernels.attention.problem import Guard, bounds_of_keys, output_shape, tilings
 from op_strategies.kernels.attention.split import split_attention
 from op_strategies.platform.dtypes import FLOATS
 from op_strategies.prototype import Attrs, Defined, Node, OpStrategy, TensorDesc, Workload
+from op_strategies.prototype.axes import Carried, only
 from op_strategies.prototype.schema import builtin, schema
 
 _LARGEST_HEAD = 512
@@ -47,6 +48,8 @@ def _weights(builder: relax.BlockBuilder, scores: relax.Expr, guard: str) -> rel
 
 
 def _legalize(builder: relax.BlockBuilder, inputs: Sequence[Any], attrs: Attrs) -> relax.Expr:
+    if attrs["keys"] >= 0:
+        raise AscendError("Only the AI Core can leave keys out of a FlashAttention.")
     heads, dtype = attrs["heads"], str(inputs[0].ty.dtype)
 
     def by_head(x: relax.Expr, start: int, size: int, group: int) -> relax.Expr:
@@ -74,6 +77,13 @@ def _flops(node: Node) -> int:
     return int(scores * (2 * node.attrs["sizes"][0] + 2 * node.attrs["sizes"][2] + 1))
 
 
+def _axes(node: Node) -> Carried:
+    heads, rows = (None, 1) if node.attrs["merge_heads"] else (1, 2)
+    query = [0, heads, rows, None] if len(node.input(0).shape) == 4 else [0, rows, None]
+    others = ([0, *[None] * (len(node.input(at).shape) - 1)] for at in (1, 2))
+    return only(node, query, *others, [0, heads, rows, None] if node.inputs[3] else [])
+
+
 def _fits(workload: Workload) -> str | None:
     if max(workload.attrs["sizes"]) > _LARGEST_HEAD:
         return f"a head is larger than {_LARGEST_HEAD}"
@@ -95,7 +105,7 @@ def _fits_coupled_cores(workload: Workload) -> str | None:
 def _strategy(workload: Workload) -> OpStrategy:
     if workload.soc.split_cores:
         return OpStrategy().add_kernel(
-            split_attention, "flash_attention", tiling=tilings, condition=_fits
+            split_attention, "flash_attention", tiling=tilings, condition=_fits, sums=bounds_of_keys
         )
     return OpStrategy().add_kernel(
         coupled_attention,
@@ -103,6 +113,7 @@ def _strategy(workload: Workload) -> OpStrategy:
         tiling=coupled_tiling.tilings,
         condition=_fits_coupled_cores,
         formats=coupled_tiling.formats,
+        sums=bounds_of_keys,
     )
 
 
@@ -117,10 +128,12 @@ builtin(
         merge_heads=False,  # the output is (batch, rows, width)
         group=1,
         guard=Guard.NONE.value,
+        keys=-1,  # for a range of sizes, the number of the one that says how many keys count
     ),
     Defined(_infer, _legalize),
     strategy=_strategy,
     flops=_flops,
-    samples=lambda node: [at for at, desc in enumerate(node.inputs) if desc and desc.shape[0] > 1],
+    axes=_axes,
+    slices=True,
     limits=f"Heads of at most {_LARGEST_HEAD}. Coupled cores take only float16.",
 )

@@ -12,7 +12,7 @@ from op_strategies.kernels.copy.blocked import CHANNELS, has_zeros, keep_blocked
 from op_strategies.kernels.copy.copying import LIMITS, copy_strategy
 from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.prototype import Cann, Stock, Trait, Workload
-from op_strategies.prototype.samples import unless_along
+from op_strategies.prototype.axes import except_along
 from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.tensors import TensorDesc, describe_all
 
@@ -86,7 +86,8 @@ builtin(
     Stock("relax.concat", lambda *inputs, axis: relax.op.concat(list(inputs), axis), _read_concat),
     evaluate=lambda node, arrays: np.concatenate(arrays, node.attrs["axis"]),
     strategy=copy_strategy(_concat_moves, formats=_concat_formats, joins=_joins, takes_pitch=True),
-    samples=unless_along("axis"),
+    axes=except_along("axis"),
+    slices=True,
     limits=LIMITS,
     traits=Trait.MOVES | Trait.JOIN,
     cann=Cann(["ConcatD", "ConcatV2D"], {"concat_dim": "axis"}),
@@ -97,7 +98,8 @@ builtin(
     Stock("relax.split", _make_split, _read_split),
     evaluate=lambda node, xs: np.split(xs[0], _cuts(node.attrs["split"]), node.attrs["axis"]),
     strategy=copy_strategy(_split_moves, formats=_split_formats, joins=_joins, takes_pitch=True),
-    samples=unless_along("axis"),
+    axes=except_along("axis"),
+    slices=True,
     limits=LIMITS,
     traits=Trait.MOVES,
 )

@@ -16,7 +16,7 @@ from op_strategies.kernels.window.depthwise import add_depthwise
 from op_strategies.platform.dtypes import FACTORS, PRODUCTS
 from op_strategies.prototype import Cann, Node, OpStrategy, Stock, Trait, Workload
 from op_strategies.prototype.onnx_form import OnnxWriter
-from op_strategies.prototype.samples import first_input
+from op_strategies.prototype.axes import batch_only
 from op_strategies.prototype.schema import builtin, schema
 
 WINDOW_ATTRS = {**dict.fromkeys(("strides", "pads", "dilations"), list[int] | None), "group": 1}
@@ -107,7 +107,8 @@ builtin(
     Stock(tuple(f"relax.nn.conv{rank}d" for rank in SIDES), convolve, _read),
     strategy=_strategy,
     expand=expand_conv,
-    samples=first_input,
+    axes=batch_only,
+    slices=True,
     flops=conv_flops,
     limits=f"Each side of a kernel, over its stride, up to {MAX_KERNEL}; in 2-D and 3-D "
     "dilation too. What 16 output pixels read of 16 channels must fit in half of L1.",
@@ -167,6 +168,7 @@ builtin(
     ),
     Stock(_TRANSPOSED, _convolve_transposed, _read_transposed, legalize=_legalize_transposed),
     expand=expand_transposed,
+    axes=batch_only,
     flops=lambda node: 2 * node.input(0).size * math.prod(node.input(1).shape[1:]),
     limits="As Conv.",
     traits=Trait.CONVOLUTION | Trait.LAYER | Trait.ACCUMULATES,

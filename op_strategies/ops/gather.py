@@ -19,6 +19,7 @@ from op_strategies.lang.index import plain
 from op_strategies.platform.formats import NC1HWC0
 from op_strategies.prototype import Attrs, Defined, Node, TensorDesc, Trait
 from op_strategies.prototype.declaration import Operands, Prototype
+from op_strategies.prototype.axes import of_lookup
 from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.strategy import OpStrategy, Workload, row_major
 
@@ -140,6 +141,7 @@ GATHER = builtin(
     _AlsoTake(_infer, _legalize),
     evaluate=_evaluate,
     strategy=_strategy,
+    axes=of_lookup,
     limits=LIMITS,
     flops=lambda node: node.output.size,
     traits=Trait.MOVES | Trait.PICKS,

@@ -16,7 +16,7 @@ from op_strategies.kernels.cube.stem import STEM
 from op_strategies.ops.conv import WINDOW_ATTRS, conv_flops, convolve
 from op_strategies.ops.matmul import MATMUL
 from op_strategies.prototype import Attrs, Defined, TensorDesc, array_of, constant, get_op
-from op_strategies.prototype.samples import first_input, of_product
+from op_strategies.prototype.axes import batch_only, of_product
 from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.strategy import OpStrategy, Workload
 from op_strategies.prototype.tensors import broadcast_shapes, describe, differ, may_broadcast
@@ -183,7 +183,8 @@ builtin(
     evaluate=_evaluate_matmul,
     strategy=lambda w: matmul_strategy(w) if _is_plain(w) else OpStrategy(),
     expand=_expand_matmul,
-    samples=of_product,
+    axes=of_product,
+    slices=True,
     flops=MATMUL.flops,
     limits="uint8 too.",
 )
@@ -198,7 +199,8 @@ builtin(
     _binding("ConvInteger", _define_conv),
     strategy=lambda w: _CONV_STRATEGY if _is_plain(w) else OpStrategy(),
     expand=_expand_conv,
-    samples=first_input,
+    axes=batch_only,
+    slices=True,
     flops=conv_flops,
     limits="uint8 too; otherwise as Conv.",
 )

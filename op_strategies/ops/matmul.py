@@ -13,7 +13,7 @@ from op_strategies.platform.dtypes import FACTORS, FLOATS, PRODUCTS, numpy_dtype
 from op_strategies.platform.units import FRACTAL_ROWS
 from op_strategies.prototype import Attrs, Cann, Defined, Node, Stock, TensorDesc, Trait
 from op_strategies.prototype.onnx_form import OnnxWriter
-from op_strategies.prototype.samples import of_product
+from op_strategies.prototype.axes import of_product, only
 from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.tensors import broadcast_shapes, constant, differ, may_broadcast
 
@@ -112,7 +112,8 @@ MATMUL = builtin(
     evaluate=_evaluate,
     strategy=matmul_strategy,
     expand=expand_split,
-    samples=of_product,
+    axes=of_product,
+    slices=True,
     flops=_flops,
     traits=Trait.MATMUL | Trait.LAYER | Trait.ACCUMULATES,
     cann=Cann(_CANN_TYPES, _CANN_ATTRS),
@@ -156,7 +157,8 @@ builtin(
     evaluate=_evaluate,
     strategy=matmul_strategy,
     expand=expand_split,
-    samples=of_product,
+    axes=of_product,
+    slices=True,
     flops=_flops,
     traits=Trait.MATMUL | Trait.LAYER | Trait.ACCUMULATES,
     cann=Cann(["GEMM"], _CANN_ATTRS, {"GEMM": ("a", "b", "c", "alpha", "beta")}, _CANN_TYPES),
@@ -167,5 +169,6 @@ builtin(
     schema("PartialMatMul(A: T, B: T) -> Y: U", FLOATS, _SUMS, parts=int, transA=0, transB=0),
     Defined(_infer_partial, _legalize_partial),
     strategy=matmul_strategy,
+    axes=lambda node: only(node, [None if at == node.attrs["transA"] ^ 1 else 1 for at in (0, 1)]),
     flops=_flops,
 )

@@ -20,7 +20,7 @@ from op_strategies.platform.dtypes import FLOATS, numpy_dtype
 from op_strategies.prototype import Attrs, Cann, Defined, Node, Stock, Trait, Workload
 from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.opdef import Operands
-from op_strategies.prototype.samples import first_input, unless_along
+from op_strategies.prototype.axes import batch_only, except_from
 from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.tensors import TensorDesc, constant
 
@@ -150,7 +150,8 @@ LAYER_NORM = _norm(
     schema("LayerNormalization(X: T, Scale: T, B: T) -> Y: T", FLOATS, axis=-1, epsilon=1e-5),
     _stock("layer_norm", _read_layer),
     evaluate=evaluator(lambda x, scale, b, **attrs: _standardised(x, **attrs) * scale + b),
-    samples=unless_along("axis"),
+    axes=except_from("axis"),
+    slices=True,
     strategy=sweep_strategy(lambda workload: _recipe(workload, workload.attrs["axis"])),
     cann=Cann(becomes=["LayerNorm", "LayerNormV3", "LayerNormV4"]),
     onnx_form=_layer_norm_form,
@@ -159,7 +160,8 @@ _norm(
     schema("RMSNormalization(X: T, scale: T) -> Y: T", FLOATS, axis=-1, epsilon=1e-5),
     _stock("rms_norm", _read_layer),
     evaluate=evaluator(lambda x, scale, **attrs: _standardised(x, **attrs, centre=False) * scale),
-    samples=unless_along("axis"),
+    axes=except_from("axis"),
+    slices=True,
     strategy=sweep_strategy(lambda w: _recipe(w, w.attrs["axis"], centre=False)),
     onnx_form=lambda out, x, s: out.op("Mul", out.in_float32(x, partial(_over_rms, out)), s),
 )
@@ -167,7 +169,8 @@ INSTANCE_NORM = _norm(
     schema("InstanceNormalization(X: T, scale: T, B: T) -> Y: T", FLOATS, epsilon=1e-5),
     _stock("instance_norm", _read_instance, channel_axis=1),
     evaluate=evaluator(lambda x, s, b, epsilon: _by_channel(_standardised(x, 2, epsilon), s, b)),
-    samples=first_input,
+    axes=batch_only,
+    slices=True,
     strategy=sweep_strategy(_instance_recipe),
     cann=Cann(becomes=["InstanceNorm"]),
 )
@@ -211,6 +214,7 @@ _norm(
     evaluate=evaluator(_group_norm),
     strategy=groups_strategy,
     expand=_expand_groups,
+    axes=batch_only,
     onnx_form=_group_norm_form,
 )
 
@@ -236,7 +240,8 @@ _norm(
         lambda bb, inputs, attrs: LAYER_NORM(bb.emit(inputs[0] + inputs[1]), *inputs[2:], **attrs),
     ),
     evaluate=evaluator(lambda x, y, scale, b, **attrs: _standardised(x + y, **attrs) * scale + b),
-    samples=unless_along("axis"),
+    axes=except_from("axis"),
+    slices=True,
     strategy=sweep_strategy(lambda workload: _recipe(workload, workload.attrs["axis"], addends=2)),
     onnx_form=lambda out, x, other, *rest: _layer_norm_form(out, out.op("Add", x, other), *rest),
 )

@@ -27,6 +27,7 @@ from op_strategies.prototype import (
     constant,
 )
 from op_strategies.prototype.onnx_form import OnnxWriter
+from op_strategies.prototype.axes import leading
 from op_strategies.prototype.schema import builtin, schema
 
 DTYPES = ("float16", "float32")
@@ -209,6 +210,7 @@ builtin(
     Defined(_infer_product, _legalize_product),
     strategy=_product_strategy,
     expand=_expand_alpha,
+    axes=leading(1),
     flops=lambda node: 2 * node.output.size * node.input(0).shape[-1],
     traits=Trait.LAYER | Trait.GROWS,
     onnx_form=_product_form,
@@ -224,6 +226,7 @@ builtin(
     ),
     Defined(_infer_rows, _legalize_rows),
     strategy=_rows_strategy,
+    axes=leading(0),
     flops=lambda node: node.output.size,
     onnx_form=_rows_form,
     limits=_LIMITS,

@@ -15,6 +15,7 @@ from op_strategies.kernels.copy.copying import LIMITS, copy_strategy, movable
 from op_strategies.kernels.copy.regions import Copy, Fill, Region
 from op_strategies.platform.formats import NC1HWC0
 from op_strategies.prototype import Node, Stock, Trait, Workload
+from op_strategies.prototype.axes import broadcasting
 from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.strategy import row_major
 
@@ -140,6 +141,7 @@ builtin(
     evaluate=_evaluate,
     strategy=copy_strategy(_moves, condition=_condition, formats=_formats, takes_pitch=True),
     limits=f"{LIMITS} Constant amounts. At most {_MAX_PIECES} mirrored or repeated pieces.",
-    samples=lambda node: [] if any(node.attrs["pads"][:: len(node.output.shape)]) else [0],
+    axes=lambda node: broadcasting(node, np.reshape(node.attrs["pads"], (2, -1)).nonzero()[1]),
+    slices=True,
     traits=Trait.MOVES,
 )

@@ -14,7 +14,7 @@ from op_strategies.kernels.window.sliding import Window
 from op_strategies.platform.dtypes import FLOATS
 from op_strategies.platform.formats import NC1HWC0
 from op_strategies.prototype import OpDef, OpStrategy, Stock, Trait, Workload
-from op_strategies.prototype.samples import first_input
+from op_strategies.prototype.axes import batch_only
 from op_strategies.prototype.schema import builtin, schema
 
 _LAYOUTS = {1: "NCW", 2: "NCHW", 3: "NCDHW"}
@@ -88,7 +88,8 @@ def _pooling(op_type: str, kind: str, dtypes: Sequence[str], traits: Trait, **at
         _binding(kind),
         strategy=_strategy,
         flops=lambda node: node.output.size * int(math.prod(node.attrs["kernel_shape"])),
-        samples=first_input,
+        axes=batch_only,
+    slices=True,
         traits=Trait.POOL | Trait.MIXES | traits,
         limits="A window up to 160 wide, dilation included, always fits.",
     )

@@ -25,7 +25,7 @@ from op_strategies.platform.isa import F32, I32, I64
 from op_strategies.prototype import Cann, Stock, Trait, Workload
 from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.opdef import Operands
-from op_strategies.prototype.samples import first_input, unless_along
+from op_strategies.prototype.axes import batch_only, reducing
 from op_strategies.prototype.schema import builtin, schema
 
 _op = relax.op
@@ -101,7 +101,8 @@ def _reduction(
         evaluate=evaluator(lambda x, axes, keepdims: function(x, axes, keepdims=bool(keepdims))),
         strategy=sweep_strategy(recipe),
         expand=expand if in_turn else None,
-        samples=unless_along("axes"),
+        axes=reducing("axes"),
+    slices=True,
         limits="" if in_turn else "adjacent axes",
         traits=traits,
         cann=Cann([cann], {"keep_dims": "keepdims"}) if cann else Cann(),
@@ -162,7 +163,8 @@ builtin(
     ),
     evaluate=evaluator(lambda x: x.mean(tuple(range(2, x.ndim)), keepdims=True)),
     expand=lambda bb, workload, inputs: workload.op(*inputs),
-    samples=first_input,
+    axes=batch_only,
+    slices=True,
     traits=Trait.POOL | Trait.MIXES | Trait.ACCUMULATES,
 )
 
@@ -201,6 +203,7 @@ def _position(op_type: str, name: str, extreme: str) -> None:
         ),
         evaluate=evaluator(lambda x, axis, keepdims: function(x, axis, keepdims=bool(keepdims))),
         strategy=sweep_strategy(recipe),
+        axes=reducing("axis"),
         traits=Trait.RANKS,
         limits="at most 2^24 elements along the axis",
     )

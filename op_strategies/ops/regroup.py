@@ -17,11 +17,18 @@ from op_strategies.kernels.copy.copying import LIMITS, Moves, copy_strategy
 from op_strategies.kernels.copy.regions import Copy, Fill, Region
 from op_strategies.platform.dtypes import c0
 from op_strategies.platform.formats import NC1HWC0
-from op_strategies.prototype import Attrs, Defined, TensorDesc, Trait, Workload, describe
+from op_strategies.prototype import Attrs, Defined, Node, TensorDesc, Trait, Workload, describe
+from op_strategies.prototype.axes import Carried, only
 from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.strategy import row_major
 
 _Shape = tuple[int, ...]
+
+
+def _axes(node: Node) -> Carried:
+    """Images that stay as many stay apart."""
+    data = node.input(0).shape
+    return only(node, [0 if data[0] == node.output.shape[0] else None, *[None] * (len(data) - 1)])
 
 
 def _regrouping(
@@ -49,6 +56,7 @@ def _regrouping(
         schema(f"{op_type}(x: T) -> y: T", **attrs),
         Defined(infer, legalize),
         strategy=copy_strategy(moves, formats=_formats, takes_pitch=True),
+        axes=_axes,
         limits=f"{LIMITS} Only the expansions of convolutions make it.",
         traits=Trait.MOVES | traits,
     )

@@ -6,7 +6,8 @@ from tvm import relax
 from op_strategies.kernels.copy.copying import LIMITS, copy_strategy
 from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.ops.views import result_shape
-from op_strategies.prototype import Cann, Stock, Trait, Workload, describe
+from op_strategies.prototype import Cann, Node, Stock, Trait, Workload, describe
+from op_strategies.prototype.axes import broadcasting
 from op_strategies.prototype.schema import builtin, schema, stock
 
 
@@ -27,11 +28,17 @@ def _moves(workload: Workload) -> list[Copy]:
     return [Copy(target, source.broadcast(target.shape))]
 
 
+def _repeated(node: Node) -> list[int]:
+    counts = node.attrs["repeats"]
+    return [at for at, n in enumerate(counts, len(node.output.shape) - len(counts)) if n != 1]
+
+
 builtin(
     schema("Expand(input: T) -> output: T", shape=list[int]),
     Stock("relax.broadcast_to", _expand, result_shape),
     evaluate=lambda node, arrays: np.broadcast_to(arrays[0], node.output.shape),
     strategy=copy_strategy(_moves),
+    axes=broadcasting,
     limits=LIMITS,
     traits=Trait.MOVES,
 )
@@ -41,6 +48,7 @@ builtin(
     stock("tile", repeats="repeats"),
     evaluate=lambda node, arrays: np.tile(arrays[0], node.attrs["repeats"]),
     strategy=copy_strategy(_moves),
+    axes=lambda node: broadcasting(node, _repeated(node)),
     limits=LIMITS,
     traits=Trait.MOVES,
     cann=Cann(["TileD"], {"multiples": "repeats"}),

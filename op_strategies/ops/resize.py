@@ -17,7 +17,7 @@ from op_strategies.kernels.copy.blocked import CHANNELS, has_zeros, keep_blocked
 from op_strategies.kernels.copy.copying import copy_strategy, movable
 from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.ops.gather import GATHER
-from op_strategies.ops.resize_modes import COORDINATES, ROUNDINGS
+from op_strategies.ops.resize_modes import COORDINATES, ROUNDINGS, SAME
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.platform.formats import NC1HWC0
 from op_strategies.prototype import (
@@ -31,6 +31,7 @@ from op_strategies.prototype import (
     describe,
 )
 from op_strategies.prototype.onnx_form import NoForm, OnnxWriter
+from op_strategies.prototype.axes import Carried, broadcasting
 from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.strategy import row_major
 
@@ -59,16 +60,17 @@ def _infer(inputs: Sequence[TensorDesc], attrs: Attrs) -> TensorDesc:
             known = ", ".join(choices)
             raise AscendError(f"Resize: {name} is {attrs[name]!r}, not one of {known}.")
     ranks = {len(attrs["sizes"]), len(attrs["scales"] or data.shape)}
-    if not data.is_static or ranks != {len(data.shape)}:
+    pairs = list(zip(data.shape, attrs["sizes"], strict=False))
+    if any(m != SAME and not isinstance(n, int) for n, m in pairs) or ranks != {len(data.shape)}:
         raise AscendError(f"Resize needs a fixed shape and a size for each axis of {data}.")
     if attrs["mode"] == "linear" and "float" not in data.dtype:
         raise AscendError(f"Resize interpolates floats, not {data.dtype}.")
-    return TensorDesc(attrs["sizes"], data.dtype)
+    return TensorDesc(tuple(n if m == SAME else m for n, m in pairs), data.dtype)
 
 
 def _samplings(shape: Sequence[int], attrs: Attrs) -> Iterator[_Sampling]:
     """One for each axis that changes. The last axis, whose rows are short, has the least data."""
-    sizes = attrs["sizes"]
+    sizes = [n if m == SAME else m for n, m in zip(shape, attrs["sizes"], strict=True)]
     grows = [axis for axis in reversed(range(len(shape))) if sizes[axis] > shape[axis]]
     for axis in [*(axis for axis in range(len(shape)) if axis not in grows), *grows]:
         n, m = shape[axis], sizes[axis]
@@ -137,6 +139,12 @@ def _moves(workload: Workload) -> list[Copy]:
     return [Copy(target, source.broadcast(target.shape))]
 
 
+def _axes(node: Node) -> Carried:
+    shape, scales = node.input(0).shape, node.attrs["scales"]
+    sized = enumerate(zip(shape, node.attrs["sizes"], scales or [1] * len(shape), strict=True))
+    return broadcasting(node, [at for at, (n, m, scale) in sized if m not in (SAME, n) or scale != 1])
+
+
 def _resize_form(out: OnnxWriter, x: str) -> str:
     """The standard takes sizes or scales, and derives the other in float32."""
     attrs = dict(out.attrs)
@@ -157,5 +165,6 @@ builtin(
     expand=lambda builder, workload, inputs: _compose(builder, inputs[0], workload.attrs),
     limits="Nearest and linear, without antialiasing or cropping.",
     traits=Trait.MIXES,
+    axes=_axes,
     onnx_form=_resize_form,
 )

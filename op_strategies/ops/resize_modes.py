@@ -19,3 +19,5 @@ ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "floor": np.floor,
     "ceil": np.ceil,
 }
+
+SAME = -1  # among the sizes: that of the input, which may be a range

@@ -15,7 +15,7 @@ from op_strategies.kernels.vector.rotary import condition, rotary, tilings
 from op_strategies.ops.gather import GATHER
 from op_strategies.platform.dtypes import FLOATS
 from op_strategies.prototype import Attrs, Defined, OpStrategy, TensorDesc, Trait, constant
-from op_strategies.prototype.samples import broadcast_inputs
+from op_strategies.prototype.axes import broadcasting
 from op_strategies.prototype.schema import builtin, schema
 
 
@@ -53,6 +53,7 @@ builtin(
         rotary, "rotary", tiling=tilings, condition=condition
     ),
     flops=lambda node: 3 * node.output.size,
-    samples=broadcast_inputs,
+    axes=lambda node: broadcasting(node, [len(node.output.shape) - 1]),
+    slices=True,
     traits=Trait.GROWS,
 )

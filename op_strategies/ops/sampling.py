@@ -16,6 +16,7 @@ from op_strategies.kernels.vector import grid_sample as sampler
 from op_strategies.platform.isa import FLOAT
 from op_strategies.prototype import Attrs, Node, OpStrategy, TensorDesc, Workload
 from op_strategies.prototype.declaration import Effort
+from op_strategies.prototype.axes import only
 from op_strategies.prototype.schema import builtin, schema
 
 _TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
@@ -160,6 +161,7 @@ builtin(
     strategy=_grid_strategy,
     limits=f"Two dimensions, linear or nearest, float16 or float32. {WHERE_FASTER}",
     effort=_grid_effort,
+    axes=lambda node: only(node, *([0, *[None] * (len(x.shape) - 1)] for x in node.tensors[:2])),
     coordinates=1,
 )
 

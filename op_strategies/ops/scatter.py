@@ -19,6 +19,7 @@ from op_strategies.lang.index import plain
 from op_strategies.ops.gather import checked_indices
 from op_strategies.prototype import Attrs, OpStrategy, TensorDesc, Trait, Workload, get_op
 from op_strategies.prototype.opdef import Operands
+from op_strategies.prototype.axes import except_along
 from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.tensors import array_of, constant, may_be_equal
 
@@ -297,6 +298,7 @@ builtin(
     serial(_infer_gather_elements, _gather_elements),
     strategy=_elements_strategy,
     expand=_expand_elements,
+    axes=except_along("axis"),
     limits=f"{LIMITS} {WHERE_FASTER}",
     traits=Trait.MIXES | Trait.PICKS,
 )

@@ -33,6 +33,7 @@ from op_strategies.prototype import (
     get_op,
 )
 from op_strategies.prototype.declaration import Effort, Operands
+from op_strategies.prototype.axes import except_along
 from op_strategies.prototype.schema import builtin, schema
 
 _COUNT = TensorDesc((1,), "int64")
@@ -218,6 +219,7 @@ builtin(
     serial(_infer_top_k, _top_k, lambda xs, attrs: _sorting_space(xs[0].shape[attrs["axis"]])),
     strategy=_top_k_strategy,
     expand=_expand_top_k,
+    axes=except_along("axis"),
     limits=f"Float16 or float32. {WHERE_FASTER}",
     # A heap of the k best is enough.
     flops=lambda node: node.input(0).size * _levels(node.output.shape[node.attrs["axis"]]),

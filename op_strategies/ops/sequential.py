@@ -12,6 +12,7 @@ from op_strategies.kernels.opaque import opaque
 from op_strategies.platform.dtypes import itemsize, numpy_dtype
 from op_strategies.prototype import Attrs, Defined, OpDef, TensorDesc, Trait
 from op_strategies.prototype.onnx_form import renamed
+from op_strategies.prototype.axes import broadcasting, except_along
 from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.tensors import broadcast_shapes, element_at
 
@@ -54,6 +55,7 @@ def running(
         serial(_infer_along_axis, code, lambda xs, attrs: [TensorDesc((1,), _wide(xs[0].dtype))]),
         traits=Trait.GROWS,
         needs_fp32=DRIFTS,
+        axes=except_along("axis"),
         **fields,
     )
 
@@ -87,6 +89,7 @@ _WINNER_AND_REST = [TensorDesc((1,), "int64"), TensorDesc((1,), "float64")]
 builtin(
     schema("DoubleLogSoftmax(input: T) -> output: T", axis=-1),
     serial(_infer_along_axis, _log_softmax, lambda xs, attrs: _WINNER_AND_REST),
+    axes=except_along("axis"),
 )
 
 
@@ -199,5 +202,6 @@ def _legalize_bit_cast(bb: relax.BlockBuilder, inputs: Sequence[Any], attrs: Att
 builtin(
     schema("BitCast(input) -> output", to=str),
     Defined(_infer_bit_cast, _legalize_bit_cast),
+    axes=broadcasting,
     evaluate=lambda node, arrays: arrays[0].view(numpy_dtype(node.output.dtype)),
 )

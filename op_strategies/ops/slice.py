@@ -10,7 +10,7 @@ from op_strategies.kernels.copy.copying import LIMITS, copy_strategy
 from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.platform.formats import NC1HWC0
 from op_strategies.prototype import Node, Stock, Trait, Workload
-from op_strategies.prototype.samples import unless_along
+from op_strategies.prototype.axes import except_along
 from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.strategy import row_major
 
@@ -83,7 +83,8 @@ builtin(
     Stock(("relax.strided_slice", "relax.flip"), _make, _read, lambda call: call.args[:1]),
     evaluate=lambda node, arrays: arrays[0][_slices(node)],
     strategy=copy_strategy(_moves, formats=_formats, takes_pitch=True),
-    samples=unless_along("axes"),
+    axes=except_along("axes"),
+    slices=True,
     limits=f"{LIMITS} Constant bounds and steps.",
     traits=Trait.MOVES | Trait.PICKS,
 )

@@ -12,7 +12,7 @@ from op_strategies.kernels.vector.scalars import like
 from op_strategies.kernels.vector.sweep import sweep_strategy
 from op_strategies.platform.dtypes import FLOATS
 from op_strategies.prototype import Cann, OpStrategy, Trait, Workload
-from op_strategies.prototype.samples import unless_along
+from op_strategies.prototype.axes import except_along
 from op_strategies.prototype.schema import builtin, schema, stock
 
 
@@ -46,7 +46,8 @@ builtin(
         Statistic("max", update=lambda x, peak: tirx.exp(x - peak)),
         Statistic("sum", finish=lambda total: 1.0 / total, update=tirx.Mul),
     ),
-    samples=unless_along("axis"),
+    axes=except_along("axis"),
+    slices=True,
     traits=Trait.ACCUMULATES | Trait.VANISHES,
     cann=Cann(["SoftmaxV2"]),
 )
@@ -65,6 +66,7 @@ builtin(
             update=tirx.Sub,
         ),
     ),
-    samples=unless_along("axis"),
+    axes=except_along("axis"),
+    slices=True,
     traits=Trait.ACCUMULATES,
 )

@@ -12,7 +12,7 @@ from op_strategies.kernels.copy.space_to_depth import SPACE_TO_DEPTH
 from op_strategies.platform.dtypes import FLOATS, c0
 from op_strategies.platform.formats import NC1HWC0, ND
 from op_strategies.prototype import Defined, OpStrategy, TensorDesc, Workload
-from op_strategies.prototype.samples import first_input
+from op_strategies.prototype.axes import batch_only
 from op_strategies.prototype.schema import builtin, schema
 
 
@@ -90,6 +90,7 @@ builtin(
         formats=lambda given: given,
         takes_pitch=True,
     ),
-    samples=first_input,
+    axes=batch_only,
+    slices=True,
     limits=f"{LIMITS} ND and NC1HWC0; the dtype may change between float types.",
 )

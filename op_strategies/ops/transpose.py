@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from tvm import relax
 
 from op_strategies.kernels.copy.blocked import CHANNELS
@@ -11,6 +12,7 @@ from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.platform.dtypes import c0
 from op_strategies.platform.formats import NC1HWC0
 from op_strategies.prototype import Cann, Stock, Trait, Workload
+from op_strategies.prototype.axes import only
 from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.strategy import row_major
 
@@ -44,7 +46,8 @@ builtin(
     evaluate=lambda node, arrays: arrays[0].transpose(node.attrs["perm"]),
     strategy=copy_strategy(_moves, formats=_formats, takes_pitch=True),
     limits=LIMITS,
-    samples=lambda node: [0] if (node.attrs["perm"] or [-1])[0] == 0 else [],
+    axes=lambda node: only(node, np.argsort(node.attrs["perm"]).tolist()),
+    slices=True,
     traits=Trait.MOVES,
     cann=Cann(["TransposeD"]),
 )

@@ -154,8 +154,9 @@ class Prototype(Facts):
     # expand(builder, workload, inputs), for a call that no implementation takes: emits the same
     # computation as operators that the AI Core does take and returns the result, or returns None.
     expand: Callable[[relax.BlockBuilder, Any, Operands], relax.Expr | None] | None = None
-    # samples(node) lists the inputs that hold the batch, if it can be computed a slice at a time.
-    samples: Callable[[Node], list[int]] | None = None
+    # axes(node) says which axes of the inputs it carries to the results; see `prototype/axes.py`.
+    axes: Callable[[Node], Sequence[Sequence[int | None]]] | None = None
+    slices: bool = False  # whether its kernels may run on one slice of the batch at a time
     is_view: bool = False  # the result is the first input's bytes under another shape
     limits: str = ""  # on the AI Core, for the manual
     kernels: Kernels = field(default_factory=Kernels, repr=False)

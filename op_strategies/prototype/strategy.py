@@ -9,6 +9,7 @@ from tvm import s_tir, te
 
 from op_strategies.platform.formats import ND
 from op_strategies.platform.soc import Soc
+from op_strategies.prototype.bounds import Bounds
 from op_strategies.prototype.declaration import Node
 from op_strategies.prototype.epilogue import Epilogue
 from op_strategies.prototype.inference import absent_input, unknown_value
@@ -26,6 +27,7 @@ class Workload(Node):
 
     soc: Soc
     epilogue: Epilogue | None = None
+    bounds: Bounds = ()  # of the output, whose padding a kernel may leave out
 
     @classmethod
     def of(cls, node: Node, soc: Soc) -> "Workload":
@@ -89,6 +91,9 @@ class Implementation:
     joins: Callable[[Workload], Sequence[int] | None] = lambda workload: None
     # Whether it finds the images of each NC1HWC0 operand and output by `TensorDesc.image_stride`.
     takes_pitch: bool = False
+    # For a range of sizes, the bounds of what it sums over, if it leaves that padding out too.
+    sums: Callable[[Workload], Bounds] = lambda workload: ()
+    in_place: bool = False  # its output is its first operand's memory, in which it changes padding
 
     def declines(self, workload: Workload) -> str | None:
         if workload.epilogue and not self.fuses:

@@ -27,6 +27,7 @@ from relay_passes.simplify.rounding import limits
 _MASKING = -1e4  # at or below this, a constant that replaces a score is a mask
 _ABSORBING = -1e20  # and at or below this, adding a score to it changes nothing
 _MAX_MASKS = 3
+_FILL, _HIDE = "ascend.fill_padding", "ascend.hide_padding"
 
 
 def _selected(select: Term, at: int, masks: list[Term], is_last: bool) -> Term:
@@ -65,6 +66,17 @@ def _scores(term: Term, depth: int = 0) -> tuple[Product, list[Term], list[Term]
     return None
 
 
+def _ends_with(product: Product, hiding: Term) -> bool:
+    """Whether both factors have zeros for the keys that are padding. The kernel skips those."""
+    axes = (-1, -1 if product.transposed else -2)
+    return all(
+        x.op == _FILL
+        and x.args[1] is hiding.args[1]
+        and (x.attrs["axis"] % x.ndim - x.ndim, x.attrs["value"]) == (axis, 0)
+        for x, axis in zip((product.a, product.b), axes, strict=True)
+    )
+
+
 scores, values = anything(), anything()
 weights = op("nn.softmax", scores)
 row_peak = op("max", bias := anything())
@@ -94,9 +106,10 @@ def _kept_rows(is_zero: Term, dtype: str) -> Term:
 def fuse_attention(soc: Soc) -> Rule:
     tests = is_nan | is_never | (is_empty if soc.saturates else is_masked)
     guarded = op("where", tests, scalar(0), weights)
+    filled = op(_FILL, weights | guarded, anything())
 
     # A mask serves every layer, and so does the test for its empty rows.
-    @rule(op(PRODUCTS, weights | guarded, values), shares=True)
+    @rule(op(PRODUCTS, weights | guarded | filled, values), shares=True)
     def attention(match: Match) -> Term | None:
         """softmax(q @ transpose(k) * scale + mask) @ v  →  FlashAttention(q, k, v, mask)"""
         root, softmax = match.root, match[weights]
@@ -110,10 +123,16 @@ def fuse_attention(soc: Soc) -> Rule:
             or softmax.attrs.axis % root.ndim + 1 != root.ndim
         ):
             return None
-        if not softmax.size or (found := _scores(match[scores])) is None:
+        hiding, value = match[scores], last.b
+        is_padded = hiding.op == _HIDE
+        if is_padded != (filled in match) or (is_padded and not _ends_with(last, hiding)):
             return None
-        first, masks, chain = found
-        inner = [*chain, *(match[part] for part in (weights, is_nan, guarded) if part in match)]
+        if not softmax.size or (found := _scores(hiding.args[0] if is_padded else hiding)) is None:
+            return None
+        (first, masks, chain), parts = found, (weights, is_nan, guarded, filled)
+        inner = [*chain, *(match[part] for part in parts if part in match)]
+        if is_padded:
+            inner, value = [*inner, hiding], value.args[0]
         check_private(inner, [*inner, root])
         if root.args[0].shape != softmax.shape or last.b in inner:
             return None
@@ -132,18 +151,19 @@ def fuse_attention(soc: Soc) -> Rule:
         operands = (
             heads_of(first.a),
             heads_of(first.b, not first.transposed),
-            heads_of(last.b, last.transposed),
+            heads_of(value, last.transposed),
         )
         sizes = (first.a.shape[-1], first.a.shape[-1], root.shape[-1])
         attrs = {"heads": in_four_axes(root.shape)[1], "sizes": sizes, "scale": first.alpha}
         attrs["guard"] = (Guard.NONE if soc.saturates else _guard(match, masks)).value
+        attrs["keys"] = hiding.attrs["size"] if is_padded else -1
         fused = call(get_op("FlashAttention"), *operands, mask, **attrs)
         described = fused.described()
         assert described is not None
         workload = Workload.of(described[0], soc)
         if isinstance(reason := select_implementation(workload), str):
             raise Declined(reason)
-        if not soc.split_cores and not repays(workload):
+        if not (soc.split_cores or is_padded) and not repays(workload):
             raise Declined("two products and a softmax are faster")
         result = reshaped(fused, *root.shape)
         return result * _kept_rows(match[is_empty], root.dtype) if is_empty in match else result

@@ -14,7 +14,7 @@ from tvm import relax
 from tvm.ir.transform import Pass
 
 from op_strategies.platform.dtypes import FLOATS
-from op_strategies.prototype import Trait
+from op_strategies.prototype import Trait, get_op
 from relay_passes.ir.flow import Flow
 from relay_passes.ir.terms import PARAMETER, Scope, Term, call, const
 from relay_passes.rewrite.patterns import number
@@ -142,6 +142,8 @@ class _Marks:
             return mark if term.attrs.keepdims else call(_op.squeeze, mark, axes)
         if term.op == "astype":
             return (mark := of(term.args[0])) and call(_op.astype, mark, term.dtype)
+        if term.op == "ascend.hide_padding":
+            return (mark := of(term.args[0])) and _with_hidden(mark, term, value == -math.inf)
         # A mark has to be all that is moved: a padding's value would become part of it.
         if term.has(Trait.MOVES) and term.op != "nn.pad" and term.described():
             data = term.args if term.has(Trait.JOIN) else term.args[:1]
@@ -178,6 +180,14 @@ def _along(reduce: Callable[..., relax.Expr], mark: Term, term: Term, axes: list
     if mark.ndim < term.ndim:
         mark = call(_op.reshape, mark, (1,) * (term.ndim - mark.ndim) + mark.shape)
     return call(reduce, mark, axes, keepdims=True)
+
+
+def _with_hidden(mark: Term, hiding: Term, is_marked: bool) -> Term:
+    """The padding that a softmax must not see counts as minus infinity."""
+    axis = hiding.attrs["axis"] % hiding.ndim - hiding.ndim
+    if mark.ndim < -axis or mark.shape[axis] != hiding.shape[axis]:
+        mark = _spread(mark, hiding)
+    return call(get_op("FillPadding"), mark, hiding.args[1], axis=axis, value=float(is_marked))
 
 
 def _moved(move: Term, data: list[Term], marks: list[Term | None]) -> Term | None:

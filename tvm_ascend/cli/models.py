@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -24,9 +24,10 @@ from tvm_ascend.cli.terminal import progress_bar, remark
 from tvm_ascend.codegen.records import read_records
 from tvm_ascend.es.graph_file import is_graph_file
 from tvm_ascend.frontend.onnx_file import OnnxFile
-from tvm_ascend.model import Model, RunNeededError, with_shapes
+from tvm_ascend.model import Model, RunNeededError
 from tvm_ascend.options import Options
 from tvm_ascend.pipeline import OPTIONAL_PASSES
+from tvm_ascend.prepare.dims import Sized, with_sizes
 from tvm_ascend.runtime import saved
 from tvm_ascend.runtime.profile import Profile
 from tvm_ascend.runtime.signature import Input, require_sizes
@@ -36,7 +37,7 @@ from tvm_ascend.tools.inputs.tensor_files import Arrays, as_inputs, read_arrays
 from tvm_ascend.tools.value_check import ValueCheck
 
 DEFAULT_OPT_LEVEL = 2
-_PICKING = ("path", "shape", "input_shape", "plugin", "pass_summary")  # any saved model takes them
+_PICKING = ("path", "shape", "dim", "input_shape", "plugin", "pass_summary")  # any saved model takes
 
 
 @dataclass
@@ -101,6 +102,7 @@ class Compilation:
             keep_fp32=chosen.keep_fp32,
             records=options.records,
             max_trips=options.max_trips,
+            dims=options.dims,
         )
 
     def source(self) -> Source:
@@ -153,12 +155,18 @@ class Compilation:
         """The checked arrays of `--inputs`, or seeded ones."""
         if self.given is None:
             return seeded_inputs(self.sized(model))
-        return as_inputs(self.given, with_shapes(model.inputs, self.options.shapes))
+        return as_inputs(self.given, self.declared(model).inputs)
 
     def sized(self, model: Model | Source) -> tuple[Input, ...]:
-        """The inputs under `--shape`, or else under the first choice of a --dynamic option."""
-        first = next(iter(self.options.listed_shapes), {})
-        return with_shapes(model.inputs, first | self.options.shapes)
+        """The inputs with each range at its largest, and the first choice of a --dynamic option."""
+        return self.declared(model, next(iter(self.options.listed_shapes), {})).at_most()
+
+    def declared(self, model: Model | Source, first: Mapping[str, Any] = {}) -> Sized:
+        """The inputs under `--shape` and `--dim`. A compiled model has lost the names that it fixed."""
+        dims, names = self.options.dims, {n for x in model.inputs for n in x.shape or ()}
+        if isinstance(model, Model) and not is_saved_model(self.options.path):
+            dims = {name: size for name, size in dims.items() if name in names}
+        return with_sizes(model.inputs, {**first, **self.options.shapes}, dims)
 
 
 @contextlib.contextmanager

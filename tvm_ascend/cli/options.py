@@ -7,7 +7,6 @@ import dataclasses
 import functools
 import inspect
 import os
-import re
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -85,7 +84,7 @@ class ModelOptions(AtcOptions):
 
     path: Path = Argument(metavar="MODEL", help="An ONNX file, or a saved model.")
     shape: list[str] | None = option(
-        "NAME:SIZES", "The shape of an input, as x:1,3,224,224. Repeatable."
+        "NAME:SIZES", "The shape of an input, as x:1,3,224,224 or x:1~8,3,224,224. Repeatable."
     )
     soc: str | None = option(
         "CHIP", f"{', '.join(soc_names())}, or a TOML file. Default: {DEFAULT_SOC}."
@@ -105,20 +104,38 @@ class ModelOptions(AtcOptions):
         "--check-passes", "Stop at a pass that changes the values.", None
     )
     max_trips: int | None = option("N", "Stop a Loop that goes on for longer.", min=1)
+    dim: list[str] | None = option(
+        "NAME=SIZE", "A free dimension, as batch=1, or its range, as length=0~512. Repeatable."
+    )
 
     @property
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        shapes: dict[str, tuple[int, ...]] = {}
+    def shapes(self) -> dict[str, tuple[int | str, ...]]:
+        """A size that is text is a range, or -1."""
+        shapes: dict[str, tuple[int | str, ...]] = {}
         for text in self.shape or ():
             # The name may hold colons itself, and a scalar has no sizes.
-            match = re.fullmatch(r"(.+):\s*([0-9]{1,18}(?:\s*,\s*[0-9]{1,18})*)?\s*", text, re.S)
-            if match is None:
+            name, _, listed = text.rpartition(":")
+            if not name or (sizes := atc_values.sizes_in(listed)) is None:
                 raise AscendError(f"--shape {text!r} is not of the form x:1,3,224,224.")
-            if match[1] in shapes:
-                raise AscendError(f"--shape is given twice for {match[1]!r}.")
-            shapes[match[1]] = tuple(map(int, match[2].split(","))) if match[2] else ()
-        fixed: dict[str, Any] = {n: s for n, s in self.declared_shapes.items() if None not in s}
-        return fixed | shapes
+            if name in shapes:
+                raise AscendError(f"--shape is given twice for {name!r}.")
+            shapes[name] = sizes
+        declared = atc_values.input_sizes(self.input_shape or "")
+        if self.listed_shapes:  # which fill in the free sizes
+            declared = {n: s for n, s in declared.items() if None not in self.declared_shapes[n]}
+        return declared | shapes
+
+    @property
+    def dims(self) -> dict[str, str]:
+        dims: dict[str, str] = {}
+        for text in self.dim or ():
+            name, _, size = (part.strip() for part in text.rpartition("="))
+            if not name:
+                raise AscendError(f"--dim {text!r} is not of the form batch=1 or length=0~512.")
+            if name in dims:
+                raise AscendError(f"--dim is given twice for {name!r}.")
+            dims[name] = size
+        return dims
 
 
 def command_line(command: str, options: ModelOptions, *more: str) -> str:

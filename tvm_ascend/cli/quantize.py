@@ -13,7 +13,7 @@ from tvm_ascend.cli.options import JSON, ModelOptions, flag, option, output_opti
 from tvm_ascend.cli.run import remark_on_skipped
 from tvm_ascend.cli.terminal import print_json, print_table, say
 from tvm_ascend.frontend import OnnxModel
-from tvm_ascend.model import Model, with_shapes
+from tvm_ascend.model import Model
 from tvm_ascend.runtime.latency import estimate_document, two_digits
 from tvm_ascend.tools.compare.reference import import_onnx_runtime
 from tvm_ascend.tools.quantize.samples import MIN_TO_HOLD_OUT, open_samples
@@ -54,7 +54,7 @@ def command(
             remark_on_skipped(inputs)
         found = quantize(
             work.file,
-            open_samples(inputs, with_shapes(work.source().inputs, options.shapes)),
+            open_samples(inputs, work.declared(work.source()).inputs),
             lambda model: _compile(work, model),
             tolerance=tolerance,
             keep=work.chosen.keep_fp32.union(keep_fp16 or ()),

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from op_strategies.platform.dtypes import itemsize
 from op_strategies.platform.formats import ND
 from op_strategies.prototype import Implementation, TensorDesc, Workload
-from op_strategies.prototype.samples import broadcast_inputs, has_batch
+from op_strategies.prototype.axes import carried
+from op_strategies.prototype.bounds import Bounds
 from tvm_ascend.codegen.memory import Storage
 
 
@@ -33,14 +34,20 @@ class Call:
     def cut(self) -> list[bool]:
         """For each tensor, whether it has the batch as its first axis."""
         workload, op = self.offered, self.offered.op
-        samples = op.samples or (broadcast_inputs if op.formula else None)
         whole = workload.outputs[0]
         is_ours = not (op.is_custom or self.implementation.revision)
-        ports = samples(workload) if samples and is_ours and whole.shape else []
-        if not ports or any(workload.input(at).shape[0] != whole.shape[0] for at in ports):
+        mapping = carried(workload) if op.slices and is_ours and whole.shape else None
+        sources = [
+            (at, axis)
+            for at, axes in enumerate(mapping or ())
+            for axis, to in enumerate(axes)
+            if to == 0 and workload.input(at).shape[axis] > 1
+        ]
+        ports = [at for at, _ in sources]
+        if not ports or any(a or workload.input(at).shape[0] != whole.shape[0] for at, a in sources):
             return [False] * len(self.storages)
         own = [at in ports for at, desc in enumerate(workload.inputs) if desc is not None]
-        fused = [has_batch(desc, whole) for desc in workload.operands[len(own) :]]
+        fused = [len(desc.shape) == len(whole.shape) and desc.shape[0] > 1 for desc in workload.operands[len(own) :]]
         return [*own, *fused, *[True] * len(workload.outputs)]
 
     def sliced(self, count: int) -> Workload | None:
@@ -51,7 +58,9 @@ class Call:
             replace(desc, shape=(desc.shape[0] // count, *desc.shape[1:])) if is_cut else desc
             for desc, is_cut in zip(_descs(self.offered), self.cut, strict=True)
         ]
-        part = _with_descs(self.offered, descs)
+        if (bounds := _sliced(self.offered.bounds, self.offered.output.size, count)) is None:
+            return None
+        part = replace(_with_descs(self.offered, descs), bounds=bounds)
         if self.implementation.condition(part) is not None:
             return None
         part = self.implementation.formats(part)
@@ -69,6 +78,18 @@ class Call:
             for desc, storage in zip(_descs(workload), self.storages, strict=True)
         ]
         return _with_descs(workload, descs)
+
+
+def _sliced(bounds: Bounds, size: int, count: int) -> Bounds | None:
+    """Those of one of so many parts of `size` elements. Only the outermost can be cut."""
+    found = []
+    for bound in bounds:
+        if bound.period == size and bound.capacity % count == 0:
+            bound = bound._replace(capacity=bound.capacity // count)
+        elif size // count % bound.period:
+            return None
+        found.append(bound)
+    return tuple(found)
 
 
 def _descs(workload: Workload) -> tuple[TensorDesc, ...]:

@@ -1,6 +1,6 @@
 """A kernel as the JSON text that the simulator loads and that saved models hold.
 
-    kernel     {version, name, cores, variables, tensors, buffers, programs}
+    kernel     {version, name, cores, variables, sizes?, tensors, buffers, programs}
     tensor     {name, role: input | output | workspace, bytes, gaps?: true}
     buffer     {name, memory, address, slot_bytes, slots}
     program    {unit: cube | vector | core, body}
@@ -11,13 +11,16 @@
     view       {tensor, dtype, layout, offset (elements), shape, strides}
     index      integer | ["var", variable] | [operator, index, ...]
 
-Variable 0 is the core and 1 the subcore. With both a cube and a vector program, `cores` counts
+Variable 0 is the core and 1 the subcore. The next ones are the `sizes`: a launch gives each a
+value from 0 up to the one listed. With both a cube and a vector program, `cores` counts
 cube cores, and each of their vector cores runs the vector program. Pipes and units in parameters
 are positions in `isa.PIPES` and `isa.UNITS`. Division and remainder round down. A tensor with
-`gaps` has other tensors between its images. Version 1 lacks that, and some instructions.
+`gaps` has other tensors between its images. Version 2 lacks `sizes`, and
+version 1 also `gaps` and some instructions.
 """
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from tvm import tirx
@@ -27,7 +30,7 @@ from op_strategies.lang.index import Index
 from op_strategies.lang.operands import Tile, View
 from op_strategies.lang.program import Acquire, Kernel, Let, Loop, Op, Read, Statement, When
 
-VERSION = 2
+VERSION = 3
 
 BINARY_OPERATORS = {
     tirx.Add: "add",
@@ -58,6 +61,8 @@ class _Encoder:
         self.tensors = {tensor: number for number, tensor in enumerate(kernel.tensors)}
         self.buffers = {buffer: number for number, buffer in enumerate(kernel.addresses)}
         self.variables = {kernel.core: 0, kernel.subcore: 1}
+        for size in kernel.sizes:
+            self.define(size.var)
 
     def document(self) -> dict[str, Any]:
         kernel = self.kernel
@@ -71,6 +76,7 @@ class _Encoder:
             "name": kernel.name,
             "cores": kernel.cores,
             "variables": len(self.variables),
+            **({"sizes": [size.capacity for size in kernel.sizes]} if kernel.sizes else {}),
             "tensors": [
                 {"name": tensor.name, "role": role, "bytes": tensor.desc.nbytes}
                 | ({"gaps": True} if tensor.desc.image_pitch else {})
@@ -129,20 +135,27 @@ class _Encoder:
         return self.variables.setdefault(var, len(self.variables))
 
     def index(self, index: Index) -> Any:
-        if isinstance(index, int):
-            return index
-        kind = type(index)  # `isinstance` is slow on TVM's classes
-        if kind is tirx.IntImm:
-            return int(index.value)
-        if kind is tirx.Var:
-            return ["var", self.variables[index]]
-        if operator := BINARY_OPERATORS.get(kind):
-            return [operator, self.index(index.a), self.index(index.b)]
-        if kind is tirx.Cast:
-            return self.index(index.value)
-        if kind is tirx.Not:
-            return ["eq", self.index(index.a), 0]
-        if kind is tirx.Select:
-            parts = (index.condition, index.true_value, index.false_value)
-            return ["select", *map(self.index, parts)]
-        raise KernelError(f"{self.kernel.name}: the scalar unit cannot compute {index}.")
+        try:
+            return encode_index(index, self.variables)
+        except KernelError as error:
+            raise KernelError(f"{self.kernel.name}: {error}") from None
+
+
+def encode_index(index: Index, variables: Mapping[tirx.Var, int]) -> Any:
+    if isinstance(index, int):
+        return index
+    kind = type(index)  # `isinstance` is slow on TVM's classes
+    if kind is tirx.IntImm:
+        return int(index.value)
+    if kind is tirx.Var:
+        return ["var", variables[index]]
+    if operator := BINARY_OPERATORS.get(kind):
+        return [operator, encode_index(index.a, variables), encode_index(index.b, variables)]
+    if kind is tirx.Cast:
+        return encode_index(index.value, variables)
+    if kind is tirx.Not:
+        return ["eq", encode_index(index.a, variables), 0]
+    if kind is tirx.Select:
+        parts = (index.condition, index.true_value, index.false_value)
+        return ["select", *(encode_index(part, variables) for part in parts)]
+    raise KernelError(f"the scalar unit cannot compute {index}.")

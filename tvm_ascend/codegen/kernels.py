@@ -134,7 +134,7 @@ def _fitting(
 def build_kernel(
     workload: Workload, implementation: Implementation, tiling: Tiling
 ) -> CompiledKernel:
-    builder = KernelBuilder(workload.soc, workload.operands, workload.outputs)
+    builder = KernelBuilder(workload.soc, workload.operands, workload.outputs, workload.bounds)
     if implementation.kernel is not None:
         implementation.kernel(builder, workload, tiling)
     else:

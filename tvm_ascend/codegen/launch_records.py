@@ -6,7 +6,7 @@ from typing import Any
 
 from tvm_ascend.codegen.plan import Launch, Place, RegionPlan, Space
 from tvm_ascend.codegen.records import stored_fields
-from tvm_ascend.runtime.launches import Extent, LaunchRecord
+from tvm_ascend.runtime.launches import Extent, GivenSize, LaunchRecord
 
 
 def tensor_block(name: str) -> str:
@@ -60,6 +60,9 @@ def _record(launch: Launch, extents: tuple[Extent, ...]) -> LaunchRecord:
         image=kernel.image,
         implementation=kernel.implementation,
         tiling=_describe(kernel.tiling) + (f" slice={number + 1}/{count}" if count > 1 else ""),
+        sizes=launch.sizes,
+        bounds=launch.bounds,
+        summed=tuple(GivenSize(b.size, 0, b.capacity) for b in kernel.chosen.sums(kernel.workload)),
     )
 
 

@@ -9,6 +9,7 @@ from tvm_ascend.codegen.memory import Storage, lay_out
 from tvm_ascend.codegen.plan import CompiledKernel, Launch
 from tvm_ascend.codegen.records import Records
 from tvm_ascend.codegen.slicing import Group
+from tvm_ascend.runtime.launches import GivenSize
 
 
 def launches_of(groups: Sequence[Group], records: Records | None) -> tuple[tuple[Launch, ...], int]:
@@ -32,9 +33,21 @@ def launches_of(groups: Sequence[Group], records: Records | None) -> tuple[tuple
         tensors = zip(call.storages, call.cut, strict=True)
         places = [s.place(number, count) if is_cut else s.place() for s, is_cut in tensors]
         places += [storage.place() for storage in workspaces[call]]
-        return Launch(
-            kernels[call], tuple(places), call.nodes, call.flops // count, (number, count)
-        )
+        kernel = kernels[call]
+        # A slice of a range of batches starts so far into it.
+        skipped = {
+            (new.size, new.capacity): number * new.capacity
+            for old, new in zip(call.workload.bounds, kernel.workload.bounds, strict=True)
+            if old != new
+        }
+
+        def given(size: int, capacity: int) -> GivenSize:
+            return GivenSize(size, skipped.get((size, capacity), 0), capacity)
+
+        sizes = tuple(given(size.number, size.capacity) for size in kernel.program.sizes)
+        bounds = tuple(given(bound.size, bound.capacity) for bound in kernel.workload.bounds)
+        flops, part = call.flops // count, (number, count)
+        return Launch(kernel, tuple(places), call.nodes, flops, part, sizes, bounds)
 
     slices = ((group, number) for group in groups for number in range(group.slices))
     return tuple(

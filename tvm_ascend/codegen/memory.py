@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from op_strategies.platform import isa
 from op_strategies.platform.units import round_up
+from op_strategies.prototype.bounds import Bounds
 from tvm_ascend.codegen.plan import Place, Space
 
 
@@ -21,6 +22,7 @@ class Storage:
     within: "Storage | None" = None  # if set, `offset` counts from the start of that storage
     pitch: int = 0  # if set, only its first image lies at `offset`, and the next so much further
     slices: int = 1  # if it has room for only one of so many slices at a time
+    bounds: Bounds = ()
 
     @property
     def is_free(self) -> bool:

@@ -20,10 +20,12 @@ def regions_module(
     """Offers each region under its symbol."""
     images: dict[str, int] = {}
     weights: list[np.ndarray] = []
-    regions = {}
+    regions: dict[str, dict[str, Any]] = {}
     for plan in plans:
         launches = [_describe(launch, images, len(weights)) for launch in plan.launches]
         regions[plan.symbol] = {"arena_bytes": plan.arena_bytes, "launches": launches}
+        if plan.paddings:
+            regions[plan.symbol]["paddings"] = list(map(vars, plan.paddings))
         weights += plan.weights
     description = json.dumps({"soc": soc_json(soc), "kernels": list(images), "regions": regions})
     # DLPack shares only what is writable. The others are views of the graph's constants.
@@ -43,4 +45,5 @@ def _describe(launch: Launch, images: dict[str, int], first_weight: int) -> dict
         for place in launch.places
     ]
     kernel = images.setdefault(launch.kernel.image, len(images))
-    return {"kernel": kernel, "nodes": name_nodes(launch.nodes), "places": places}
+    sizes = {"sizes": launch.sizes, "bounds": launch.bounds} if launch.sizes or launch.bounds else {}
+    return {"kernel": kernel, "nodes": name_nodes(launch.nodes), "places": places, **sizes}

@@ -8,7 +8,9 @@ import numpy as np
 from op_strategies.lang.program import Kernel
 from op_strategies.platform.soc import Soc
 from op_strategies.prototype import Implementation, Workload
+from op_strategies.prototype.bounds import Bounds
 from op_strategies.prototype.strategy import Tiling
+from tvm_ascend.runtime.launches import GivenSize
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,17 @@ class Launch:
     nodes: tuple[str, ...]
     flops: int
     slice: tuple[int, int] = (0, 1)  # which part of the batch it computes, and of how many
+    sizes: tuple[GivenSize, ...] = ()  # for a range of sizes, one for each that the kernel takes
+    bounds: tuple[GivenSize, ...] = ()  # and those of its output: if one is 0, it is not launched
+
+
+@dataclass(frozen=True)
+class Padding:
+    """Of a region's result."""
+
+    argument: int
+    bounds: Bounds
+    is_read: bool  # by the AI CPU, which computes all of a tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,3 +75,4 @@ class RegionPlan:
     weights: tuple[np.ndarray, ...]  # packed, contiguous
     arena_bytes: int
     elided: tuple[tuple[str, str], ...]  # nodes that need no launch, each with the reason
+    paddings: tuple[Padding, ...] = ()

@@ -17,17 +17,19 @@ from op_strategies.prototype import (
     describe,
     read_call,
 )
+from op_strategies.prototype.bounds import Bounds
 from relay_passes.ir.names import origin_of
 from tvm_ascend.codegen.calls import Call
 from tvm_ascend.codegen.joining import join_in_place
 from tvm_ascend.codegen.kernels import implementation_for, implementation_to_launch
 from tvm_ascend.codegen.launches import launches_of
 from tvm_ascend.codegen.memory import Storage
-from tvm_ascend.codegen.plan import RegionPlan, Space
+from tvm_ascend.codegen.plan import Padding, RegionPlan, Space
 from tvm_ascend.codegen.records import Records
 from tvm_ascend.codegen.slicing import groups_of
 from tvm_ascend.codegen.values import Converter, Names, Value, in_nd
 from tvm_ascend.partition.fusion import Group, Member, workload_of
+from tvm_ascend.partition.padding import READ_BY_AI_CPU, bounds_in
 
 
 def plan_region(
@@ -41,14 +43,17 @@ def plan_region(
     planner = _Planner(soc, records)
     for index, param in enumerate(function.params):
         desc = (input_descs or {}).get(index) or _described(param)
-        storage = Storage(desc.nbytes, Space.ARGUMENT, index)
+        storage = Storage(desc.nbytes, Space.ARGUMENT, index, bounds=bounds_in(function, index))
         planner.values[param] = Value(desc, [(desc, storage)])
     for binding in (binding for block in function.body.blocks for binding in block.bindings):
         planner.bind(binding)
     results = planner.value(function.body.body)
+    paddings, for_ai_cpu = [], list(function.attrs.get(READ_BY_AI_CPU, ()))
     for index, result in enumerate(results if isinstance(results, list) else [results]):
-        planner.deliver(result, len(function.params) + index)
-    return planner.finish(str(function.attrs["global_symbol"]))
+        planner.deliver(result, argument := len(function.params) + index)
+        if bounds := bounds_in(function, argument):
+            paddings.append(Padding(argument, bounds, index in for_ai_cpu))
+    return replace(planner.finish(str(function.attrs["global_symbol"])), paddings=tuple(paddings))
 
 
 def _described(expr: relax.Expr) -> TensorDesc:
@@ -79,7 +84,9 @@ class _Planner:
         if isinstance(binding.value, relax.Function):
             self.composites[binding.var] = binding.value
         elif isinstance(binding.value, relax.Call):
-            results = self.run(list(self.members(binding)))
+            composite = self.composites.get(binding.value.op)
+            bounds = () if composite is None else bounds_in(composite, 0)
+            results = self.run(list(self.members(binding)), bounds)
             is_tuple = isinstance(binding.value.ty, tvm.ir.TupleType)
             self.values[binding.var] = results if is_tuple else results[0]
         else:
@@ -111,14 +118,14 @@ class _Planner:
         assert isinstance(value, Value)
         return value
 
-    def run(self, group: Group) -> list[Value]:
+    def run(self, group: Group, bounds: Bounds) -> list[Value]:
         workload, operands = workload_of(group, self.soc)
         nodes = tuple(dict.fromkeys(name for member in group for name in member.names))
         values = [self.tensor(operand) for operand in operands]
         results = self.defer(workload, values[0], nodes) if values else None
         if results is None:
             flops = sum(member.node.op.flops(member.node) for member in group)
-            results = self.launch(workload, values, nodes, flops)
+            results = self.launch(replace(workload, bounds=bounds), values, nodes, flops)
         for result in results:
             result.nodes = nodes
         return results
@@ -147,7 +154,10 @@ class _Planner:
         settled = implementation.formats(offered)
         pairs = zip(values, settled.operands, strict=True)
         inputs = [self.converter.fetch(value, wanted, nodes) for value, wanted in pairs]
-        outputs = [Storage(desc.nbytes) for desc in settled.outputs]
+        outputs = [Storage(desc.nbytes, bounds=workload.bounds) for desc in settled.outputs]
+        if implementation.in_place:
+            outputs = inputs[:1]
+            outputs[0].bounds = workload.bounds
         self.calls.append(Call(offered, settled, implementation, [*inputs, *outputs], nodes, flops))
         results = []
         for logical, desc, storage in zip(workload.outputs, settled.outputs, outputs, strict=True):

@@ -106,8 +106,9 @@ class Converter:
         return not isinstance(select_implementation(self.workload(have, wanted)), str)
 
     def copy(self, have: TensorDesc, storage: Storage, wanted: TensorDesc, nodes: Names) -> Storage:
-        result = Storage(wanted.nbytes)
-        self.launch(self.workload(have, wanted), [storage, result], nodes)
+        result = Storage(wanted.nbytes, bounds=storage.bounds)
+        workload = replace(self.workload(have, wanted), bounds=storage.bounds)
+        self.launch(workload, [storage, result], nodes)
         return result
 
     def workload(self, have: TensorDesc, wanted: TensorDesc) -> Workload:

@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import tvm
-from tvm import relax
+from tvm import relax, tirx
 
 from op_strategies.platform.dtypes import numpy_dtype
-from op_strategies.prototype import array_of, constant, read_call
+from op_strategies.prototype import Trait, array_of, constant, facts_of, read_call
 from op_strategies.prototype.tensors import describe_all, describe_type
 from relay_passes.ir.names import ENCLOSING, WIDE, Origin, span_of, stamp, with_listed
 from relay_passes.ir.opaque import read_opaque
+from tvm_ascend.frontend.entries import follow, gives_sizes
 from tvm_ascend.frontend.weights import check_size
 
 # A constant result is computed at import if it has no more elements than this, or than its inputs.
@@ -34,6 +35,9 @@ class Binding:
     is_constant: bool  # no parameter reaches it
     is_cast: bool = False  # a MatchCast, which may define symbolic sizes
     tensors: list[str] = field(default_factory=list)
+    operands: Sequence[relax.Expr] = ()
+    entries: np.ndarray | None = None  # of a small tensor that is made from symbolic sizes
+    meaning: object = None  # for a range of sizes, what it stands for, if it has no call
 
     @property
     def is_control(self) -> bool:
@@ -65,7 +69,8 @@ class Builder:
         self.enclosing: set[str] = set()  # the nodes that hold other nodes
         self.steps: list[Binding] = []  # of the innermost scope
         self.count = 0
-        self._memory_bytes = memory_bytes
+        self.memory_bytes = memory_bytes
+        self.guesses = 0  # how often a size that the data decides was taken to be what others are
         self._by_var: dict[int, Binding] = {}
 
     @contextlib.contextmanager
@@ -88,8 +93,12 @@ class Builder:
     def step_of(self, expr: relax.Expr) -> Binding | None:
         return self._by_var.get(expr.__chandle__())
 
+    def since(self, count: int) -> list[Binding]:
+        """Every step that is newer than that count, in whichever scope."""
+        return list(itertools.islice(reversed(self._by_var.values()), self.count - count))
+
     def check_size(self, shape: tuple[int, ...], dtype: str) -> None:
-        check_size("Its result", shape, dtype, self._memory_bytes)
+        check_size("Its result", shape, dtype, self.memory_bytes)
 
     def emit(self, expr: relax.Expr) -> relax.Expr:
         """A variable or constant for `expr`, whose operands are such, or tuples of such."""
@@ -104,7 +113,24 @@ class Builder:
             (folded := _evaluated(value)) is not None
         ):
             return folded
-        return self._bind(value, value.ty, operands).var
+        entries = None
+        if gives_sizes(value) or any(self._entries(operand) is not None for operand in operands):
+            entries = follow(value, self._entries)
+        if entries is not None and result and all(type(e) is tirx.IntImm for e in entries.flat):
+            numbers = [entry.value for entry in entries.flat]
+            return constant(np.array(numbers, result.dtype).reshape(result.shape))
+        step = self._bind(value, value.ty, operands)
+        step.entries = entries
+        return step.var
+
+    def _entries(self, expr: relax.Expr) -> np.ndarray | None:
+        return step.entries if (step := self.step_of(expr)) else None
+
+    def describe(self, meaning: object, ty: tvm.ir.Type, *operands: relax.Expr) -> relax.Var:
+        """A step with no call, which only the padding can turn into one."""
+        step = self._bind(relax.Tuple([]), ty, operands)
+        step.meaning = meaning
+        return step.var
 
     def match_cast(self, value: relax.Expr, ty: tvm.ir.Type) -> relax.Var:
         step = self._bind(value, ty, [value])
@@ -120,6 +146,7 @@ class Builder:
         )
         var = relax.Var(f"v{self.count}", ty)
         step = Binding(self.count, var, value, list(filter(None, steps)), self.nodes, is_constant)
+        step.operands = operands
         self.count += 1
         self.steps.append(step)
         self._by_var[var.__chandle__()] = step
@@ -197,6 +224,7 @@ def _is_closed(value: relax.Expr) -> bool:
     return (
         isinstance(value.op, tvm.ir.Op)
         and value.op.name not in ("relax.shape_to_tensor", "relax.call_tir")
+        and Trait.RANDOM not in facts_of(value.op.name).traits
         and read_opaque(value) is None
     )
 

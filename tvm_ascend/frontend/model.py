@@ -1,7 +1,10 @@
 """An ONNX model, read once and imported for any shapes."""
 
+import contextlib
+import copy
+import dataclasses
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +17,18 @@ from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 from relay_passes.ir.names import with_folded, with_names
 from tvm_ascend.frontend.builder import Builder
+from tvm_ascend.frontend.cutting import Cutting
 from tvm_ascend.frontend.deciding import shape_inputs
 from tvm_ascend.frontend.graph import GraphReader, ValueSpec, read_opsets
+from tvm_ascend.frontend.padded.program import pad_steps
+from tvm_ascend.frontend.padded.tensors import Padding
+from tvm_ascend.frontend.ranges import Ranges
 from tvm_ascend.frontend.reading import check_extent, check_header, parse_model
 from tvm_ascend.frontend.tensor import Tensor, Untyped, tensor
-from tvm_ascend.frontend.walk import Frame, Value, new_walk
+from tvm_ascend.frontend.walk import Frame, Value, Walk, new_walk
 from tvm_ascend.frontend.weights import DTYPES, Unreadable, check_size
+from tvm_ascend.runtime.dimensions import Dim, Dimensions
+from tvm_ascend.runtime.launches import NEVER_RUNS
 from tvm_ascend.runtime.signature import Input, free_dimension, refuse_unknown_names, show_shape
 
 MAX_TRIPS = 1_000_000
@@ -72,28 +81,119 @@ class OnnxModel:
         An input in `values` keeps its parameter, which is not read. A `Loop` fails after
         `max_trips` trips, and a tensor of more than `memory_bytes` is refused.
         """
+        with self._importing(shapes, values, max_trips, memory_bytes) as (walk, params, inputs):
+            results = walk.graph(self.graph, inputs, Frame(self._opsets))
+            return self._module(walk, params, self.outputs, results)
+
+    def first_stage(
+        self,
+        shapes: Shapes,
+        values: Mapping[str, Any],
+        max_trips: int = MAX_TRIPS,
+        memory_bytes: int | None = None,
+    ) -> tuple[tvm.IRModule, "OnnxModel | None"]:
+        """As `to_relax`, but up to where the data decides a size; and the model from there on."""
+        with self._importing(shapes, values, max_trips, memory_bytes) as (walk, params, inputs):
+            cutting = Cutting(walk, self.graph, inputs, Frame(self._opsets))
+            outputs, rest = cutting.finish()
+            results = [cutting.values[spec.name] if spec.name else None for spec in outputs]
+            mod = self._module(walk, params, outputs, results)
+        if rest is None:
+            return mod, None
+        later = copy.copy(self)
+        later.graph, later.shape_inputs = rest.graph, rest.deciding
+        later.inputs, later.outputs = rest.graph.inputs, rest.graph.outputs
+        return mod, later
+
+    def padded(
+        self,
+        shapes: Mapping[str, Sequence[int | Dim]],
+        values: Mapping[str, Any],
+        narrows_caches: bool = False,
+        max_trips: int = MAX_TRIPS,
+        memory_bytes: int | None = None,
+    ) -> tuple[tvm.IRModule, Dimensions]:
+        """A module of fixed shapes that serves ranges of sizes, and what its host has to know.
+
+        Raises `Unsupported`, with the node in the way, if there is none.
+        """
+        dims = list({d: None for shape in shapes.values() for d in shape if isinstance(d, Dim)})
+        with Ranges(dims).active() as ranges:
+            named = {
+                name: tuple(size.name if isinstance(size, Dim) else size for size in shape)
+                for name, shape in shapes.items()
+            }
+            bound = [[ranges.variables.get(size, size) for size in named[x.name]] for x in self.inputs]  # type: ignore[arg-type]
+            with self._walking(bound, values, max_trips, memory_bytes) as (walk, params, inputs):
+                results = walk.graph(self.graph, inputs, Frame(self._opsets))
+                outputs = list(map(_output, self.outputs, results))
+            padding, source = Padding(ranges), walk.builder
+            with Builder(memory_bytes).active() as walk.builder:
+                for kept in ("notes", "wide", "enclosing"):
+                    setattr(walk.builder, kept, getattr(source, kept))
+                program = pad_steps(source, padding, params, outputs, narrows_caches)
+                tables = list(padding.tables.values())
+                params = [*program.params, *(table.expr for _, table in tables)]
+                specs = [dataclasses.replace(spec, dtype="") for spec in self.outputs]
+                mod = self._module(walk, params, specs, [y.tensor for y in program.outputs])
+            return mod, Dimensions(
+                dims,
+                [Input(x.name, x.dtype, named[x.name]) for x in self.inputs],
+                ranges.conditions,
+                padding.sizes,
+                [table for table, _ in tables],
+                [[ranges.formula(axis.size) for axis in y.axes] for y in program.outputs],
+                program.caches,
+            )
+
+    def _importing(
+        self,
+        shapes: Shapes | None,
+        values: Mapping[str, Any] | None,
+        max_trips: int,
+        memory_bytes: int | None,
+    ) -> contextlib.AbstractContextManager[tuple[Walk, list[relax.Var], list[Tensor]]]:
         shapes, arrays = dict(shapes or {}), self._arrays(values or {})
         refuse_unknown_names(shapes, [spec.name for spec in self.inputs])
         shapes.update({name: array.shape for name, array in arrays.items()})
         bound = [_bound_shape(spec, shapes.get(spec.name)) for spec in self.inputs]
-        params, free_sizes = [], {}
         for spec, shape in zip(self.inputs, bound, strict=True):
             check_size(f"Input {spec.name!r}", shape, spec.dtype, memory_bytes)
+        return self._walking(bound, arrays, max_trips, memory_bytes)
+
+    @contextlib.contextmanager
+    def _walking(
+        self,
+        shapes: Sequence[Sequence[Any]],
+        arrays: Mapping[str, np.ndarray],
+        max_trips: int,
+        memory_bytes: int | None,
+    ) -> Iterator[tuple[Walk, list[relax.Var], list[Tensor]]]:
+        """With a parameter for each input, and the tensor that the graph reads as that input."""
+        params, free_sizes = [], {}
+        for spec, shape in zip(self.inputs, shapes, strict=True):
             params.append(relax.Var(spec.name, relax.TensorType(shape, spec.dtype)))
             named = zip(spec.shape or (), shape, strict=False)
             free_sizes.update({name: size for name, size in named if isinstance(name, str)})
         with Builder(memory_bytes).active() as builder:
-            walk = new_walk(builder, max_trips, self.functions, free_sizes)
             inputs = [tensor(arrays[p.name]) if p.name in arrays else Tensor(p) for p in params]
-            results = walk.graph(self.graph, inputs, Frame(self._opsets))
-            outputs = list(map(_output, self.outputs, results))
-            body = builder.close(outputs[0] if len(outputs) == 1 else relax.Tuple(outputs))
+            yield new_walk(builder, max_trips, self.functions, free_sizes), params, inputs
+
+    def _module(
+        self,
+        walk: Walk,
+        params: Sequence[relax.Var],
+        specs: Sequence[ValueSpec],
+        results: Sequence[Value],
+    ) -> tvm.IRModule:
+        builder, outputs = walk.builder, list(map(_output, specs, results))
+        body = builder.close(outputs[0] if len(outputs) == 1 else relax.Tuple(outputs))
         main = with_names(
             relax.Function(params, body).with_attr("global_symbol", "main"),
-            [spec.name for spec in self.inputs],
-            [spec.name for spec in self.outputs],
+            [param.name for param in params],
+            [spec.name for spec in specs],
         )
-        reasons = {node.name: "it never runs" for node in self.graph.all_nodes()} | walk.reasons
+        reasons = {node.name: NEVER_RUNS for node in self.graph.all_nodes()} | walk.reasons
         reasons |= builder.notes
         folded = {name: why for name, why in reasons.items() if name not in builder.computed}
         builder.module.add_func(with_folded(main, folded), "main")

@@ -10,15 +10,11 @@ import numpy as np
 import tvm
 from tvm import relax, tirx
 
-from op_strategies.lang.index import plain
-from op_strategies.prototype import array_of, read_call
 from tvm_ascend.frontend.builder import Binding, current, sequence
-from tvm_ascend.frontend.symbolic import Size, simplified
+from tvm_ascend.frontend.entries import MAX_ENTRIES, as_sizes, follow
+from tvm_ascend.frontend.symbolic import Size
 from tvm_ascend.frontend.tensor import Tensor, op
 from tvm_ascend.frontend.weights import Unsupported
-
-_MAX_ENTRIES = 64
-_MOVING = {"Reshape", "Concat", "Slice", "Expand", "Tile", "Transpose", "Gather"}
 
 
 def known(x: Tensor) -> np.ndarray | None:
@@ -58,12 +54,14 @@ def entries(x: Tensor) -> list[Size | None]:
     if not x.is_static:
         raise Unsupported("The rank of its result depends on the data.")
     builder = current()
-    found: dict[Binding, np.ndarray | None] = {}
-    if x.size <= _MAX_ENTRIES and (last := builder.step_of(x.expr)) is not None:
+    found: dict[Binding | None, np.ndarray | None] = {None: None}
+    if x.size <= MAX_ENTRIES and (last := builder.step_of(x.expr)) is not None:
+        if last.entries is not None:
+            return as_sizes(last.entries)
         for step in builder.ancestors([last]):
-            found[step] = _follow(step, found)
+            found[step] = follow(step.value, lambda operand: found[builder.step_of(operand)])
         if (result := found[last]) is not None:
-            return [None if size is None else simplified(plain(size)) for size in result.flat]
+            return as_sizes(result)
     return [None] * x.size
 
 
@@ -82,43 +80,3 @@ def counted(row: Tensor) -> list[Size]:
     builder, fresh = current(), [tirx.Var("size", "int64") for _ in range(row.size)]
     builder.match_cast(builder.emit(relax.op.tensor_to_shape(row.expr)), relax.ShapeType(fresh))
     return fresh
-
-
-def _objects(items: list[Any], shape: tuple[int, ...]) -> np.ndarray:
-    return np.fromiter(items, object, len(items)).reshape(shape)
-
-
-def _follow(step: Binding, found: dict[Binding, np.ndarray | None]) -> np.ndarray | None:
-    """The result of one step as an array of TIR expressions and Nones."""
-    value = step.value
-    if isinstance(value, relax.Call) and getattr(value.op, "name", "") == "relax.shape_to_tensor":
-        return _objects(list(value.args[0].values), (-1,))
-    if (parsed := read_call(value)) is None:
-        return None
-    node, operands = parsed
-    if not all(
-        d.is_static and d.size <= _MAX_ENTRIES and "float" not in d.dtype for d in node.tensors
-    ):
-        return None
-
-    def elements(operand: relax.Expr, shape: tuple[int, ...]) -> np.ndarray:
-        if (array := array_of(operand)) is not None:
-            return _objects([tirx.const(n.item(), array.dtype.name) for n in array.flat], shape)
-        source = current().step_of(operand)
-        result = None if source is None else found[source]
-        return np.full(shape, None) if result is None else result
-
-    arrays = [elements(x, node.input(i).shape) for i, x in enumerate(operands) if x is not None]
-    if (formula := node.op.formula) is not None:
-        results = [
-            None if any(item is None for item in items) else formula(node.attrs, *items)
-            for items in np.broadcast(*arrays)
-        ]
-        return _objects(results, node.output.shape)
-    if node.op.type not in _MOVING or node.op.evaluate is None:
-        return None
-    if node.op.type == "Gather":
-        if (indices := array_of(operands[1])) is None:
-            return None
-        return arrays[0].take(indices.ravel(), node.attrs["axis"]).reshape(node.output.shape)
-    return np.asarray(node.op.evaluate(node, arrays))

@@ -10,8 +10,9 @@ from tvm import tirx
 from op_strategies.base.errors import AscendError
 from op_strategies.lang.index import expression, plain
 from op_strategies.prototype.tensors import broadcast_shapes
+from tvm_ascend.frontend.ranges import active_ranges
 
-Size = Any  # an int, or a TIR expression for a size that depends on the data
+Size = Any  # an int, or a TIR expression for a size that depends on the data or has a range
 Shape = tuple[Size, ...]
 
 
@@ -26,15 +27,36 @@ def is_static(shape: Iterable[Size]) -> bool:
 
 
 def simplified(size: Size) -> Size:
-    return size if isinstance(size, int) else plain(tvm.sym.Analyzer().simplify(size))
+    if isinstance(size, int):
+        return size
+    ranges = active_ranges()
+    return ranges.simplified(size) if ranges else plain(tvm.sym.Analyzer().simplify(size))
 
 
 def product(sizes: Iterable[Size]) -> Size:
     return simplified(math.prod(sizes))
 
 
+def _factors(size: Size) -> list[Size]:
+    return [*_factors(plain(size.a)), *_factors(plain(size.b))] if type(size) is tirx.Mul else [size]
+
+
+def quotient(sizes: Iterable[Size], divisors: Iterable[Size]) -> Size:
+    """Of two products. TVM does not cancel a symbolic factor."""
+    above, below = [factor for size in sizes for factor in _factors(size)], []
+    for factor in (factor for size in divisors for factor in _factors(size)):
+        equal = (at for at, other in enumerate(above) if same(other, factor))
+        if isinstance(factor, int) or (at := next(equal, None)) is None:
+            below.append(factor)
+        else:
+            del above[at]
+    return simplified(product(above) // product(below))
+
+
 def same(a: Size, b: Size) -> bool:
     """Whether two sizes are known to be equal."""
+    if a is b:
+        return True
     difference = simplified(a - b)
     return isinstance(difference, int) and difference == 0
 

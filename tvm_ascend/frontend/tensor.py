@@ -2,11 +2,12 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import tvm
+import tvm_ffi
 from tvm import relax, te, tirx
 
 from op_strategies.base.errors import AscendError
@@ -14,6 +15,8 @@ from op_strategies.platform.dtypes import itemsize, numpy_dtype
 from op_strategies.prototype import array_of, constant, get_op
 from op_strategies.prototype.tensors import describe_type
 from tvm_ascend.frontend.builder import current
+from tvm_ascend.frontend.padded.meanings import Counting, Renamed, Sliced
+from tvm_ascend.frontend.ranges import active_ranges
 from tvm_ascend.frontend.symbolic import (
     Shape,
     Size,
@@ -21,6 +24,7 @@ from tvm_ascend.frontend.symbolic import (
     is_static,
     normal_axis,
     product,
+    quotient,
     same,
     same_shape,
     simplified,
@@ -51,6 +55,8 @@ class Tensor:
         desc = describe_type(expr.ty)
         if desc is None or not isinstance(expr.ty.shape, relax.ShapeExpr):
             raise Unsupported("It cannot take tensors whose sizes depend on the data.")
+        if active_ranges() and not desc.is_static:
+            desc = replace(desc, shape=tuple(map(simplified, desc.shape)))
         self.expr, self.desc = expr, desc
         self.shape: Shape = desc.shape
         self.dtype = desc.dtype
@@ -69,6 +75,11 @@ class Tensor:
     @property
     def is_static(self) -> bool:
         return is_static(self.shape)
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether it has, or the padding will give it, a fixed shape."""
+        return self.is_static or active_ranges() is not None
 
     @property
     def is_empty(self) -> bool:
@@ -131,10 +142,10 @@ class Tensor:
 
     def reshape(self, *shape: Size) -> "Tensor":
         """One size may be -1."""
-        rest = product(size for size in shape if not same(size, -1))
-        if same(rest, 0) and any(same(size, -1) for size in shape):
+        rest = [size for size in shape if not same(size, -1)]
+        if same(product(rest), 0) and any(same(size, -1) for size in shape):
             raise AscendError(f"The -1 in {list(shape)} could be any size.")
-        shape = tuple(simplified(self.size // rest) if same(n, -1) else n for n in shape)
+        shape = tuple(quotient(self.shape, rest) if same(n, -1) else n for n in shape)
         if same_shape(shape, self.shape):
             return self
         if is_static((*self.shape, *shape)) and (min((0, *shape)) or product(shape) != self.size):
@@ -148,13 +159,20 @@ class Tensor:
 
         A MatchCast would do, but CanonicalizeBindings drops one between two symbolic sizes.
         """
+        if ranges := active_ranges():
+            pairs = [pair for pair in zip(self.shape, shape, strict=True) if not same(*pair)]
+            for pair in pairs:
+                ranges.require_equal(*pair)
+            # TVM's inference has to see the same names, also for sizes that were tied before.
+            is_named_so = tvm_ffi.structural_equal(self.expr.ty, relax.TensorType(shape, self.dtype))
+            return self if is_named_so else _described(Renamed(), shape, self.dtype, self)
         return self if same_shape(shape, self.shape) else self._reshaped(shape, self.shape, shape)
 
     def _reshaped(
         self, shape: Sequence[Size], own: Sequence[Size], new: Sequence[Size]
     ) -> "Tensor":
         checked = self
-        if not same_shape(own, new):
+        if not same_shape(own, new) and not active_ranges():  # where the padding checks it
             node = (current().nodes or ("",))[-1]
             message = f"At node {node!r}, sizes that depend on the data do not fit together."
             checked = op("Require", self, from_sizes(own).equals(from_sizes(new)), message=message)
@@ -200,6 +218,8 @@ class Tensor:
         if step == 1 and same(count, self.shape[axis]):
             return self
         if not is_static((start, count, self.shape[axis])):
+            if active_ranges():
+                return _described(Sliced(axis, start, step), shape, self.dtype, self)
             return self.take(from_sizes(start) + arange(count) * step, axis)
         end = start + (count - 1) * step + (1 if step > 0 else -1)
         end = end if end >= 0 else -self.shape[axis] - 1
@@ -245,10 +265,17 @@ def arange(count: Size) -> Tensor:
         current().check_size((count,), "int64")
         return tensor(np.arange(count, dtype="int64"))
 
+    if active_ranges():
+        return _described(Counting(), (count,), "int64")
+
     def indices(length: tirx.Expr) -> te.Tensor:
         return te.compute((length,), lambda index: index.astype("int64"))
 
     return emit(current().module.call_te(indices, count))
+
+
+def _described(meaning: object, shape: Sequence[Size], dtype: str, *operands: Tensor) -> Tensor:
+    return Tensor(current().describe(meaning, relax.TensorType(shape, dtype), *map(_expr, operands)))
 
 
 def from_sizes(sizes: Size | Sequence[Size]) -> Tensor:
@@ -303,7 +330,9 @@ def several(op_type: str, *inputs: Any, **attrs: Any) -> list[Tensor]:
 def conformed(x: Tensor, shape: Sequence[Size]) -> Tensor:
     """`x` with its sizes named as in `shape`, to which it broadcasts."""
     pairs = zip(x.shape, shape[len(shape) - x.rank :], strict=True)
-    return x.assume([own if isinstance(own, int) else full for own, full in pairs])
+    wanted = [own if isinstance(own, int) else full for own, full in pairs]
+    current().guesses += not same_shape(wanted, x.shape)  # either may turn out to be 1
+    return x.assume(wanted)
 
 
 def _broadcast(tensors: Sequence[Tensor]) -> Sequence[Tensor]:

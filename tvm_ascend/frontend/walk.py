@@ -124,7 +124,13 @@ class Walk:
     def _converted(self, node: Node, frame: Frame) -> list[Value] | None:
         name, opset = frame.prefix + node.name, frame.opsets.get(node.domain)
         with owning_faults(f"Converting {describe_node(name, node.type, node.domain, opset)}"):
-            return self._convert(node, frame)
+            try:
+                return self._convert(node, frame)
+            except (TypeError, ValueError):  # as when Python counts or compares a symbolic size
+                read = (frame.values[name] for name in node.reads)
+                if all(x.is_static for x in read if isinstance(x, Tensor)):
+                    raise
+                raise Unsupported("It needs sizes that do not depend on the data.") from None
 
     def _convert(self, node: Node, frame: Frame) -> list[Value] | None:
         """None if the node has to wait for the types of its inputs."""

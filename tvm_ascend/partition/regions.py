@@ -8,18 +8,21 @@ them. Running the stages in order is then always possible.
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence, Set
+from typing import Any
 
 import tvm
 
 from op_strategies.platform.soc import Soc
 from op_strategies.prototype import Node, Trait, Workload, select_implementation
+from op_strategies.prototype.bounds import Bounds
 from relay_passes.ir.conversion import inputs_of, outline
 from relay_passes.ir.flow import Flow, move, unpack, walk
 from relay_passes.ir.module import ModuleGraph
 from relay_passes.ir.names import blaming
 from relay_passes.ir.passes import GraphPass
-from relay_passes.ir.terms import CALL, ITEM, Scope, Term
+from relay_passes.ir.terms import CALL, ITEM, RETURN, Scope, Term
 from tvm_ascend.partition.fusion import Group, Member, fuse
+from tvm_ascend.partition.padding import READ_BY_AI_CPU, as_attribute, take_marks
 
 CODEGEN = "ascend"
 PARTITIONED_FOR = "ascend.soc"
@@ -71,10 +74,12 @@ class _Partition:
         symbols = (f"{CODEGEN}_region_{number}" for number in itertools.count())
         self._symbols = (symbol for symbol in symbols if symbol not in taken)
         self._members: dict[Term, Member] = {}
+        self._bounds: dict[Term, Bounds] = {}
 
     def run(self, wanted: Callable[[Node], bool]) -> None:
         for flow in self._graph.flows.values():
             flow.remove_dead()
+            self._bounds = take_marks(flow)
             flow.record_folded()
             sizes: set[Term] = set()
             for term in flow.terms():
@@ -101,6 +106,11 @@ class _Partition:
     def _region(self, flow: Flow, terms: Sequence[Term], end: Term) -> None:
         inside, inputs = set(terms), inputs_of(terms)
         outputs = [term for term in terms if not inside.issuperset(term.readers)]
+        for_ai_cpu = [
+            at
+            for at, term in enumerate(outputs)
+            if any(r not in self._members and r.op != RETURN for r in term.readers)
+        ]
         members = [self._members[term] for term in terms if term in self._members]
         groups: Sequence[Group] = [[member] for member in members]
         if tvm.transform.PassContext.current().opt_level > 0:
@@ -113,13 +123,16 @@ class _Partition:
                 move(term, end)
             name = "_".join(member.node.op.kernel_name for member in group)
             operands = inputs_of(calls)
-            body += outline(flow, calls, operands, calls[-1:], {"Composite": f"{CODEGEN}.{name}"})
+            attrs: dict[str, Any] = {"Composite": f"{CODEGEN}.{name}", **as_attribute(calls[-1:], self._bounds)}
+            body += outline(flow, calls, operands, calls[-1:], attrs)
             results[calls[-1]] = body[-1]
             body += items
         symbol = next(self._symbols)
         attrs = {"Codegen": CODEGEN, "global_symbol": symbol, PARTITIONED_FOR: self._soc.name}
-        outputs = [results.get(term, term) for term in outputs]
-        outline(flow, body, inputs, outputs, attrs, lambda region: self._graph.add(symbol, region))
+        if padded := as_attribute([*inputs, *outputs], self._bounds):
+            attrs |= {**padded, READ_BY_AI_CPU: for_ai_cpu}
+        named = [results.get(term, term) for term in outputs]
+        outline(flow, body, inputs, named, attrs, lambda region: self._graph.add(symbol, region))
 
 
 def _staged(

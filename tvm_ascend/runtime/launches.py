@@ -1,7 +1,10 @@
 """The launches of one run of a model, in the form that saved models hold for their profile."""
 
 import dataclasses
+import functools
 import json
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,7 +12,8 @@ from op_strategies.base.errors import AscendError
 from op_strategies.base.reading import check_version
 from relay_passes.report import Decline, PassReport, Rewrite
 
-VERSION = 3
+VERSION = 4
+NEVER_RUNS = "it never runs"  # the reason for a folded node, if there is no other
 
 
 class Extent(NamedTuple):
@@ -18,6 +22,17 @@ class Extent(NamedTuple):
     block: str
     offset: int
     nbytes: int
+
+
+class GivenSize(NamedTuple):
+    """What a launch is told of one of the run's sizes."""
+
+    number: int
+    skipped: int  # by earlier slices
+    capacity: int
+
+    def among(self, sizes: Sequence[int]) -> int:
+        return min(max(sizes[self.number] - self.skipped, 0), self.capacity)
 
 
 @dataclass(frozen=True)
@@ -35,6 +50,11 @@ class LaunchRecord:
     reason: str = ""  # why it runs on the AI CPU
     read_bytes: tuple[int, ...] = ()  # of each input, on the AI CPU; without them, all
     reasons: tuple[str, ...] = ()  # of each node, on the AI CPU; without them, `reason` for all
+    # For a range of sizes: those that the kernel takes, those of its output, and those that it
+    # sums over. `flops` are for the capacities of the last two.
+    sizes: tuple[GivenSize, ...] = ()
+    bounds: tuple[GivenSize, ...] = ()
+    summed: tuple[GivenSize, ...] = ()
 
     @property
     def tensors(self) -> tuple[Extent, ...]:
@@ -51,6 +71,11 @@ class LaunchList:
     # How the model was compiled. A stored list may lack both.
     precision: str = ""
     passes: tuple[PassReport, ...] = ()
+
+    def at_sizes(self, sizes: Sequence[int]) -> "LaunchList":
+        """As a run with these sizes makes them. It leaves out those with only padding to compute."""
+        made = (r for r in self.records if all(bound.among(sizes) for bound in r.bounds))
+        return dataclasses.replace(self, records=tuple(_at_sizes(r, sizes) for r in made))
 
     def to_json(self) -> str:
         images = {r.image: None for r in self.records if r.image is not None}
@@ -76,9 +101,25 @@ class LaunchList:
             raise AscendError(f"The list of launches is damaged: {error!r}.") from error
 
 
+def _at_sizes(record: LaunchRecord, sizes: Sequence[int]) -> LaunchRecord:
+    share = math.prod(size.among(sizes) / size.capacity for size in record.bounds + record.summed)
+    image = record.image
+    if image and record.sizes:
+        image = _given(image, tuple(size.among(sizes) for size in record.sizes))
+    flops = round(record.flops * share)
+    return dataclasses.replace(record, image=image, flops=flops, sizes=(), bounds=(), summed=())
+
+
+@functools.lru_cache(maxsize=1024)
+def _given(image: str, sizes: tuple[int, ...]) -> str:
+    return json.dumps({**json.loads(image), "sizes": sizes})
+
+
 def _parse(fields: dict[str, Any], images: list[str]) -> LaunchRecord:
     parsed = {**fields, "nodes": tuple(fields["nodes"])}
     parsed |= {name: tuple(fields.get(name, ())) for name in ("read_bytes", "reasons")}
+    for role in ("sizes", "bounds", "summed"):
+        parsed[role] = tuple(GivenSize(*size) for size in fields.get(role, ()))
     for role in ("inputs", "outputs", "workspaces"):
         parsed[role] = tuple(Extent(*extent) for extent in fields[role])
     parsed["image"] = None if fields["image"] is None else images[fields["image"]]

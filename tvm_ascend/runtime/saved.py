@@ -25,7 +25,7 @@ from op_strategies.base.errors import AscendError
 from op_strategies.base.file_use import note_input
 from op_strategies.base.reading import check_version
 
-VERSION = 1
+VERSION = 2
 _MARK = b"tvm-ascend model"
 _TRAILER = struct.Struct(f"<32sQI{len(_MARK)}s")
 _CHUNK_BYTES = 1 << 20

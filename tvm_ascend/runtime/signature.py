@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import tvm
@@ -43,8 +43,8 @@ class Input:
                 f"and the model takes {show_shape(self.shape)}."
             )
 
-    def array_from(self, value: Any) -> np.ndarray:
-        """`value`, contiguous. Only Python's numbers and lists, which have no dtype, are cast."""
+    def array_from(self, value: Any, order: Literal["C", "K"] = "C") -> np.ndarray:
+        """Only Python's numbers and lists, which have no dtype, are cast."""
         dtype = numpy_dtype(self.dtype)
         try:
             array = np.asarray(value.numpy() if isinstance(value, tvm.runtime.Tensor) else value)
@@ -60,7 +60,7 @@ class Input:
                 f"{self.dtype}. Convert it with .astype({self.dtype!r})."
             )
         self.check_shape(array.shape)
-        return np.asarray(array, dtype, order="C")
+        return np.asarray(array, dtype, order=order)
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Input":
@@ -113,7 +113,7 @@ def refuse_unknown_names(given: Iterable[Any], known: Collection[str]) -> None:
 
 
 def arrays_for(inputs: Sequence[Input], given: Mapping[str, Any]) -> list[np.ndarray]:
-    """The checked value of each input, in order."""
+    """The checked value of each input, in order, and where it lies."""
     names = [spec.name for spec in inputs]
     if not isinstance(given, Mapping):
         raise AscendError(
@@ -122,4 +122,4 @@ def arrays_for(inputs: Sequence[Input], given: Mapping[str, Any]) -> list[np.nda
     refuse_unknown_names(given, names)
     if missing := [name for name in names if name not in given]:
         raise AscendError(f"An input is missing: {', '.join(map(repr, missing))}.")
-    return [spec.array_from(given[spec.name]) for spec in inputs]
+    return [spec.array_from(given[spec.name], "K") for spec in inputs]

@@ -1,8 +1,9 @@
-"""A model as it was compiled for one set of input shapes, and the root module over several."""
+"""A model as it was compiled for one set or range of input shapes, and the root module over several."""
 
 import dataclasses
 import functools
 import json
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,14 +14,19 @@ import tvm
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.platform.soc import Soc
+from tvm_ascend.runtime.dimensions import Dimensions
+from tvm_ascend.runtime.formulas import evaluate
 from tvm_ascend.runtime.launches import LaunchList, LaunchRecord
 from tvm_ascend.runtime.library import native_function, soc_json
+from tvm_ascend.runtime.rooms import CacheRoom, Room, corner
 from tvm_ascend.runtime.signature import Input, show_shape
 from tvm_ascend.runtime.work import Call, charged
 
 # The steps that a run took: the number of each and then, if it has any, its measurements.
 Trace = Sequence[Sequence[int]]
 MAX_TRACED_STEPS = 200_000
+# A model is cut into stages where its data decides a size. A saved one may also hold it uncut.
+FIRST, UNCUT = 0, -1
 
 
 @dataclass(frozen=True)
@@ -35,15 +41,51 @@ class Outline:
     calls: Mapping[int, Sequence[Call]] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Role:
+    """What a variant is within its model."""
+
+    values: Mapping[str, np.ndarray] = field(default_factory=dict)  # that it was specialised for
+    dimensions: Dimensions | None = None  # if it is for a range of sizes
+    is_widened: bool = False  # nobody asked for one of those ranges
+    stage: int = FIRST
+    next_stage: int | None = None  # which goes on from the inputs and its outputs
+
+
+@dataclass(frozen=True)
+class Run:
+    variant: "Variant"
+    sizes: Sequence[int] = ()  # that its launches are given
+    trace: Trace | None = None  # None if it was only planned
+
+    def launches(self) -> LaunchList | None:
+        """None if it was only planned, and it takes a run to know them."""
+        listed = launches_of(json.loads(self.variant.notes), self.trace)
+        return listed.at_sizes(self.sizes) if listed and self.sizes else listed
+
+
 class Variant:
     def __init__(self, module: tvm.runtime.Module) -> None:
         self.module = module
         self._run = module["run_variant"]
-        header, self._notes = map(str, module["describe_variant"]())
+        header, self.notes = map(str, module["describe_variant"]())
         fields = json.loads(header)
-        self.inputs = tuple(map(Input.from_json, fields["inputs"]))
+        self._params = tuple(map(Input.from_json, fields["inputs"]))
+        self.dimensions: Dimensions | None = fields.get("dimensions") and Dimensions.from_json(
+            fields["dimensions"]
+        )
+        self.inputs = tuple(self.dimensions.inputs) if self.dimensions else self._params
         self.outputs: tuple[str, ...] = tuple(fields["outputs"])
-        self._values = [entry["value"] for entry in fields["inputs"]]
+        self.values: dict[str, np.ndarray] = {
+            spec.name: np.frombuffer(bytes.fromhex(entry["value"]), numpy_dtype(spec.dtype)).reshape(entry["shape"])
+            for spec, entry in zip(self._params, fields["inputs"], strict=True)
+            if entry["value"] is not None
+        }
+        self.is_widened: bool = fields.get("is_widened", False)
+        self.stage: int = fields.get("stage", FIRST)
+        self.next_stage: int | None = fields.get("next_stage")
+        # Orders those that suit the same inputs.
+        self.room = math.prod(d.high - d.low + 1 for d in self.dimensions.dims) if self.dimensions else 0
 
     @classmethod
     def of(
@@ -51,17 +93,18 @@ class Variant:
         executable: tvm.runtime.Module,
         entry: str,
         inputs: Sequence[Input],
-        values: Mapping[str, np.ndarray],
         outputs: Sequence[str],
         outline: Outline,
+        role: Role,
     ) -> "Variant":
-        """`values` holds those of the inputs that it was specialised for."""
-        fixed = {name: value.tobytes().hex() for name, value in values.items()}
+        fixed = {name: value.tobytes().hex() for name, value in role.values.items()}
         header = {
             "entry": entry,
             "inputs": [{**vars(spec), "value": fixed.get(spec.name)} for spec in inputs],
             "outputs": outputs,
             "places": outline.places,
+            "dimensions": role.dimensions and role.dimensions.to_json(),
+            **{name: getattr(role, name) for name in ("is_widened", "stage", "next_stage")},
         }
         notes = {
             "launches": outline.launches.to_json(),
@@ -72,31 +115,76 @@ class Variant:
         create = native_function("variant_module")
         return cls(create(json.dumps(header), json.dumps(notes), executable))
 
-    def accepts(self, arrays: Sequence[np.ndarray]) -> bool:
-        return all(
-            spec.fits(array.shape) and (value is None or value == array.tobytes().hex())
-            for spec, value, array in zip(self.inputs, self._values, arrays, strict=True)
+    def accepts(self, shapes: Mapping[str, Sequence[int]], arrays: Mapping[str, np.ndarray]) -> bool:
+        """`arrays` has the inputs whose values are known."""
+        if self.dimensions is not None:
+            fits = not isinstance(self.dimensions.read(shapes), str)
+        else:
+            fits = all(spec.fits(shapes[spec.name]) for spec in self.inputs)
+        return fits and all(
+            name in arrays and arrays[name].tobytes() == value.tobytes()
+            for name, value in self.values.items()
         )
 
-    def run(self, arrays: Sequence[np.ndarray]) -> tuple[dict[str, np.ndarray], Trace]:
-        inputs = [tvm.runtime.tensor(array) for array in arrays]
-        tensors, trace = self._run(inputs, MAX_TRACED_STEPS + 1)
-        return {name: t.numpy() for name, t in zip(self.outputs, tensors, strict=True)}, trace
+    def planned(self, shapes: Mapping[str, Sequence[int]]) -> Run:
+        """For shapes that it accepts."""
+        if self.dimensions is None:
+            return Run(self)
+        return Run(self, self.dimensions.launch_sizes(self._dims(shapes)))
 
-    def launches(self, trace: Trace | None) -> LaunchList | None:
-        """Those of the run that left `trace`. None if there was none, and it takes one to know."""
-        return launches_of(json.loads(self._notes), trace)
+    def run(self, arrays: Mapping[str, np.ndarray]) -> tuple[dict[str, np.ndarray], Run]:
+        given = [arrays[spec.name] for spec in self.inputs]
+        if self.dimensions is not None:
+            return self._run_padded(self.dimensions, given)
+        tensors, trace = self._run(list(map(_tensor, given)), MAX_TRACED_STEPS + 1, ())
+        outputs = {name: t.numpy() for name, t in zip(self.outputs, tensors, strict=True)}
+        return outputs, Run(self, (), trace)
+
+    def _dims(self, shapes: Mapping[str, Sequence[int]]) -> list[int]:
+        assert self.dimensions is not None
+        dims = self.dimensions.read(shapes)
+        assert not isinstance(dims, str), dims
+        return dims
+
+    def _run_padded(
+        self, dimensions: Dimensions, given: Sequence[np.ndarray]
+    ) -> tuple[dict[str, np.ndarray], Run]:
+        dims = self._dims({x.name: a.shape for x, a in zip(self.inputs, given, strict=True)})
+        rooms: list[Any] = [(a, x.shape, x.dtype) for a, x in zip(given, self._params, strict=False)]
+        caches = {cache.input: CacheRoom.holding(*rooms[cache.input]) for cache in dimensions.caches}
+        inputs = [(caches[at].device if at in caches else Room(*r)).tensor for at, r in enumerate(rooms)]
+        inputs += [_tensor(table.at(dims)) for table in dimensions.tables]
+        sizes = dimensions.launch_sizes(dims)
+        tensors, trace = self._run(inputs, MAX_TRACED_STEPS + 1, sizes)
+        outputs = [
+            _array(tensor)[corner([evaluate(size, dims) for size in shape])].copy()
+            for tensor, shape in zip(tensors, dimensions.outputs, strict=True)
+        ]
+        for at, output, axis in dimensions.caches:
+            outputs[output] = caches[at].appended(given[at].shape, outputs[output], axis)
+        return dict(zip(self.outputs, outputs, strict=True)), Run(self, sizes, trace)
 
     def __str__(self) -> str:
-        def show(spec: Input, value: str | None) -> str:
-            if value is not None:
-                numbers = np.frombuffer(bytes.fromhex(value), numpy_dtype(spec.dtype))
-                return f"{spec.name!r} = {numbers.tolist()}"
+        def show(spec: Input) -> str:
+            if spec.name in self.values:
+                return f"{spec.name!r} = {self.values[spec.name].ravel().tolist()}"
             return (
                 f"{spec.name!r} {'of any shape' if spec.shape is None else show_shape(spec.shape)}"
             )
 
-        return ", ".join(map(show, self.inputs, self._values))
+        ranges = map(str, self.dimensions.dims if self.dimensions else ())
+        return ", ".join((*map(show, self.inputs), *ranges))
+
+
+def _tensor(array: np.ndarray) -> tvm.runtime.Tensor:
+    return tvm.runtime.tensor(np.asarray(array, order="C"))
+
+
+def _array(tensor: tvm.runtime.Tensor) -> np.ndarray:
+    """Not a copy, which would be of all the padding too."""
+    dtype, shape = numpy_dtype(str(tensor.dtype)), tuple(tensor.shape)
+    data = tensor._create_view((math.prod(shape) * dtype.itemsize,), "uint8")
+    return np.from_dlpack(data).view(dtype).reshape(shape)
 
 
 def launches_of(notes: Mapping[str, Any], trace: Trace | None) -> LaunchList | None:
@@ -148,10 +236,12 @@ class Manifest:
         self, pool: tvm.runtime.Module, variants: Iterable[Variant]
     ) -> tvm.runtime.Module:
         """The module that offers `default`, and that is saved."""
+        variants = list(variants)
         fields = {
             **vars(self),
             "inputs": [vars(spec) for spec in self.inputs],
             "soc": self.soc and json.loads(soc_json(self.soc)),
+            "needs_host": any(v.dimensions or v.stage != FIRST for v in variants),
         }
         create = native_function("model_module")
         return create(json.dumps(fields), pool, [variant.module for variant in variants])

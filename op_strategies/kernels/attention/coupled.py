@@ -29,10 +29,10 @@ from op_strategies.kernels.attention.coupled_tiling import (
     ub_bytes,
     widths,
 )
-from op_strategies.kernels.attention.problem import Heads, Iteration
+from op_strategies.kernels.attention.problem import Heads, Iteration, Tasks
 from op_strategies.kernels.cube import Staged, accumulate
 from op_strategies.lang.builder import KernelBuilder
-from op_strategies.lang.index import Index, minimum, select
+from op_strategies.lang.index import Index, maximum, minimum, select
 from op_strategies.lang.operands import GlobalTensor, Tile
 from op_strategies.lang.ranges import Range
 from op_strategies.platform.dtypes import itemsize
@@ -67,20 +67,23 @@ class _Attention:
         self.mask_heads = workload.attrs.get("mask_heads", 1)
         problem, rows, keys = self.problem, tiling.rows, tiling.keys
         self.rows, self.keys, self.groups = rows, keys, rows // _LANES
-        self.bands = ceil_div(problem.query.rows, rows)
-        self.blocks = ceil_div(problem.key.rows, keys)
+        self.tasks = tasks = Tasks(k, workload, problem, rows, keys)
+        blocks = ceil_div(problem.key.rows, keys)
+        self.is_online = blocks > 1
         # A core's tasks are consecutive, so that most find their keys and values in L1.
-        self.tasks = problem.batch * problem.heads * self.bands
-        self.rounds = ceil_div(self.tasks, k.soc.cube_cores)
-        self.first = k.let(k.cores(ceil_div(self.tasks, self.rounds)) * self.rounds, "first")
-        is_kept = spare_blocks(workload, problem, tiling) >= self.blocks
-        self.sharing = self.bands * problem.key.group if is_kept else 1  # tasks with the same keys
+        self.rounds = k.let(ceil_div(tasks.count, k.soc.cube_cores), "rounds")
+        is_fixed = isinstance(self.rounds, int)
+        cores = ceil_div(tasks.most, self.rounds) if is_fixed else min(tasks.most, k.soc.cube_cores)
+        self.first = k.let(k.cores(cores) * self.rounds, "first")
+        is_kept = spare_blocks(workload, problem, tiling) >= blocks
+        is_kept &= problem.query.rows > rows or problem.key.group > 1
+        self.sharing = tasks.bands * problem.key.group if is_kept else 1  # tasks with the same keys
         depth, width = widths(problem)
 
         def in_l1(name: str, shape: tuple[int, int], slots: int = 2) -> Tile:
             return k.tile(Memory.L1, _F16, shape, Layout.NZ, slots=slots, name=name, synced=False)
 
-        slots = self.blocks + 1 if self.sharing > 1 else 2
+        slots = blocks + 1 if is_kept else 2
         self.query, self.weights = in_l1("query", (rows, depth)), in_l1("weights", (keys, rows))
         self.key = in_l1("key", (keys, depth), slots)
         self.value = in_l1("value", (keys, width), slots)
@@ -106,12 +109,14 @@ class _Attention:
         self.spare, self.mask_row = in_ub("spare"), in_ub("mask", slots=2)
         self.peak, self.highest, self.spread = map(in_ub, ("peak", "highest", "spread"))
         self.partial, self.result = in_ub("partial", _F32), in_ub("result")
-        if self.blocks > 1:
+        if self.is_online:
             self.factors, self.sums = in_ub("factors", _F32), in_ub("sums", _F32)
 
     def emit(self) -> None:
         k = self.k
-        steps = k.let(minimum(self.rounds, self.tasks - self.first) * self.blocks, "steps")
+        mine = minimum(self.rounds, self.tasks.count - self.first)
+        mine = mine if isinstance(self.rounds, int) else maximum(mine, 0)
+        steps = k.let(mine * self.tasks.blocks, "steps")
         flags = [pair + slot for pair in (_FIRST, _SECOND) for slot in (0, 1)]
         for flag in flags:
             k.set_flag(Pipe.MTE1, Pipe.MTE3, flag)
@@ -127,8 +132,8 @@ class _Attention:
             k.wait_flag(Pipe.MTE1, Pipe.MTE3, flag)
 
     def step(self, time: Index) -> tuple[Iteration, Index]:
-        task = self.k.let(self.first + time // self.blocks, "task")
-        return self.problem.iteration(self.k, self.rows, self.keys, task, time), task
+        task = self.k.let(self.first + time // self.tasks.blocks, "task")
+        return self.tasks.iteration(task, time), task
 
     # L1. A step's operands are written and read in different iterations, so the flags are by hand.
 
@@ -141,7 +146,7 @@ class _Attention:
 
     def block_of(self, ring: Tile, step: Iteration, task: Index) -> Tile:
         """With one slot more than a head has blocks, none is overwritten within two steps."""
-        self.k.acquire(ring, task // self.sharing * self.blocks + step.block)
+        self.k.acquire(ring, task // self.sharing * self.tasks.blocks + step.block)
         return ring.sized(step.keys, ring.capacity[1])
 
     def refresh(self, ring: Tile, operand: int, heads: Heads, step: Iteration, task: Index) -> None:
@@ -221,7 +226,7 @@ class _Attention:
             keys = Range(start, k.let(minimum(self.piece, step.keys - start), "keys"), self.piece)
             total = k.acquire(self.product).sized(keys.size, self.rows)
             self.multiply(total, key, keys, query, Range.whole(self.problem.key.size))
-            if self.piece >= self.problem.key.rows:  # the pitches agree
+            if isinstance(step.keys, int) and self.piece >= self.problem.key.rows:  # equal pitches
                 k.tmov(scores.alias(total.capacity, total.valid, layout=Layout.NZ), total)
             else:
                 self.drain_by_group(scores, total, keys)
@@ -300,7 +305,7 @@ class _Attention:
             size = cut
         k.tmax(self.peak.alias((self.groups, _LANES)), part(work, 0, 1), part(work, 1, 1))
         peak, highest = (tile.sized(1, self.rows) for tile in (self.peak, self.highest))
-        if self.blocks > 1:
+        if self.is_online:
             with k.when(step.block > 0):
                 k.tmax(peak, peak, highest)
                 k.tsub(highest, highest, peak)
@@ -338,7 +343,7 @@ class _Attention:
         k.tmov(k.acquire(self.partial).alias(total.capacity, layout=Layout.NZ), total)
         shape = (total.capacity[1] // _LANES, self.rows * _LANES)  # a row for each 16 columns
         partial = self.partial.alias(shape)
-        if self.blocks == 1:
+        if not self.is_online:
             self.store(step, partial)
             return
         sums = self.sums.alias(shape, offset=REPEAT_BYTES)
@@ -347,7 +352,7 @@ class _Attention:
         with k.when(step.block > 0):
             k.tcolexpandmul(sums, sums, self.factors_of(step))
             k.tadd(sums, sums, partial)
-        with k.when(step.block == self.blocks - 1):
+        with k.when(step.block == self.tasks.blocks - 1):
             self.store(step, sums)
 
     def store(self, step: Iteration, sums: Tile) -> None:

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
+from op_strategies.kernels import needed
 from op_strategies.lang.builder import KernelBuilder
-from op_strategies.lang.index import Index, piece
+from op_strategies.lang.index import Index, maximum, piece
 from op_strategies.platform.units import FRACTAL_ROWS, ceil_div, round_up
 from op_strategies.prototype import Attrs, TensorDesc, Workload
+from op_strategies.prototype.bounds import Bound, Bounds, along
 
 ROW_STEP = 8  # a row statistic is one float32, and tiles start on whole blocks
 _SUM_ELEMENTS = 8192  # of the running output that a vector core keeps in UB
@@ -86,19 +88,47 @@ class Problem:
         output = Heads.of(workload.output, sizes[2])
         return cls(workload.output.shape[0], workload.attrs["heads"], query, key, value, output)
 
-    def iteration(
-        self, k: KernelBuilder, rows: int, keys: int, task: Index, time: Index
-    ) -> Iteration:
-        """A core's step number `time`. A task is `rows` queries of one head, against all keys."""
-        bands, blocks = ceil_div(self.query.rows, rows), ceil_div(self.key.rows, keys)
-        band, block = k.let(task % bands, "band"), k.let(time % blocks, "block")
+
+def bounds_of_keys(workload: Workload) -> Bounds:
+    number = workload.attrs["keys"]
+    return (Bound(1, workload.input(1).shape[-2], number),) if number >= 0 else ()
+
+
+class Tasks:
+    """Those of one launch, which may be given smaller sizes than the problem has room for.
+
+    A task is `rows` queries of one head, against all keys in steps of `keys`.
+    """
+
+    def __init__(
+        self, k: KernelBuilder, workload: Workload, problem: Problem, rows: int, keys: int
+    ) -> None:
+        def used(count: int, stride: int) -> Index:
+            valid = needed.leading(k, along(k.bounds, stride, count), count)
+            return k.let(maximum(valid, 1), "used")
+
+        self.k, self.rows, self.keys, output = k, rows, keys, problem.output
+        sizes = (problem.batch, problem.heads, output.rows)
+        batch, self.heads, self.queries = map(used, sizes, output.strides)
+        self.all_keys: Index = problem.key.rows
+        for bound in bounds_of_keys(workload):
+            self.all_keys = k.let(maximum(k.size(bound), 1), "used")
+        self.bands = k.let(ceil_div(self.queries, rows), "bands") if output.rows > rows else 1
+        self.blocks = k.let(ceil_div(self.all_keys, keys), "blocks") if problem.key.rows > keys else 1
+        self.count = k.let(batch * self.heads * self.bands, "tasks")
+        self.most = problem.batch * problem.heads * ceil_div(output.rows, rows)
+
+    def iteration(self, task: Index, time: Index) -> Iteration:
+        """A core's step number `time`."""
+        k, bands = self.k, self.bands
+        band, block = k.let(task % bands, "band"), k.let(time % self.blocks, "block")
         return Iteration(
             batch=k.let(task // bands // self.heads, "batch"),
             head=k.let(task // bands % self.heads, "head"),
-            row=band * rows,
-            rows=k.let(piece(band, rows, self.query.rows), "rows"),
+            row=band * self.rows,
+            rows=k.let(piece(band, self.rows, self.queries), "rows"),
             block=block,
-            keys=k.let(piece(block, keys, self.key.rows), "keys"),
+            keys=k.let(piece(block, self.keys, self.all_keys), "keys"),
             slot=k.let(time % 2, "slot"),
         )
 

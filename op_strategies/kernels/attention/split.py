@@ -20,6 +20,7 @@ from op_strategies.kernels.attention.problem import (
     Guard,
     Iteration,
     Problem,
+    Tasks,
 )
 from op_strategies.kernels.attention.products import Products
 from op_strategies.kernels.cube import Matrix
@@ -60,29 +61,28 @@ class _Attention:
         self.dtype, self.scale = workload.output.dtype, workload.attrs["scale"]
         self.mask = k.inputs[3] if len(k.inputs) > 3 else None
         problem = self.problem
-        self.bands = ceil_div(problem.query.rows, tiling.rows)
-        self.blocks = ceil_div(problem.key.rows, tiling.keys)
-        self.tasks = problem.batch * problem.heads * self.bands
-        self.cores = min(self.tasks, k.soc.cube_cores)
+        self.tasks = Tasks(k, workload, problem, tiling.rows, tiling.keys)
+        self.is_online = problem.key.rows > tiling.keys
+        self.cores = min(self.tasks.most, k.soc.cube_cores)
         self.core = k.cores(self.cores)
         self.share = tiling.rows // k.soc.subcores
         self.width, self.size = (round_up(n, 16) for n in (tiling.keys, problem.value.size))
         self.products = Products(k, self.dtype)
         self.scores = self.workspace(_F32, self.width)
         self.weights = self.workspace(self.dtype, self.width)
-        widest = max(self.width, self.size) if self.blocks > 1 else self.width
+        widest = max(self.width, self.size) if self.is_online else self.width
         self.incoming = k.tile(Memory.UB, _F32, (tiling.chunk, widest), slots=2, name="incoming")
         self.outgoing = k.tile(Memory.UB, self.dtype, (tiling.chunk, widest), slots=2, name="out")
         spare = max(row_spare_bytes(tiling.chunk, self.width), tiling.chunk * self.width * 4)
         self.guard = Guard(workload.attrs["guard"])
         if self.guard is Guard.NAN:
-            self.zeroing = _zero_nan_rows(k.soc, self.blocks > 1)
-            guarded = self.size if self.blocks > 1 else self.width
+            self.zeroing = _zero_nan_rows(k.soc, self.is_online)
+            guarded = self.size if self.is_online else self.width
             spare = max(spare, self.zeroing.scratch_bytes(tiling.chunk, guarded))
         self.spare = k.tile(Memory.UB, _F32, (1, spare // 4))
         # A row each: two for scratch, the maximum, the sum, and for each slot a factor and a sum.
         self.statistics = k.tile(Memory.UB, _F32, (8, round_up(self.share, ROW_STEP)))
-        if self.blocks > 1:
+        if self.is_online:
             self.partial = self.workspace(_F32, self.size)
             self.sums = k.tile(Memory.UB, _F32, (self.share, self.size), name="sums")
 
@@ -94,7 +94,7 @@ class _Attention:
 
     def emit(self) -> None:
         k = self.k
-        steps = k.let(ceil_div(self.tasks - self.core, self.cores) * self.blocks, "steps")
+        steps = k.let(ceil_div(self.tasks.count - self.core, self.cores) * self.tasks.blocks, "steps")
         with k.loop(steps + 1, "time") as time:
             with k.when(time < steps):
                 step = self.step(time)
@@ -103,12 +103,12 @@ class _Attention:
             with k.when(time > 0):
                 step = self.step(time - 1)
                 self.gather(step)
-                if self.blocks > 1:
+                if self.is_online:
                     self.update(step)
 
     def step(self, time: Index) -> Iteration:
-        task = self.k.let(time // self.blocks * self.cores + self.core, "task")
-        return self.problem.iteration(self.k, self.tiling.rows, self.tiling.keys, task, time)
+        task = self.k.let(time // self.tasks.blocks * self.cores + self.core, "task")
+        return self.tasks.iteration(task, time)
 
     # The cube
 
@@ -126,7 +126,7 @@ class _Attention:
 
     def gather(self, step: Iteration) -> None:
         k, value, output = self.k, self.problem.value, self.problem.output
-        if self.blocks > 1:
+        if self.is_online:
             result = Matrix(self.partial, self.place(step, self.size), (self.size, 1))
         else:
             start = output.offset(step.batch, step.head, step.row)
@@ -140,7 +140,7 @@ class _Attention:
             (self.rows(step), Range(0, step.keys, self.tiling.keys), Range.whole(value.size)),
             slot=1,
         )
-        if self.blocks > 1:
+        if self.is_online:
             k.cross_set(Pipe.FIX, _PARTIAL, Unit.CUBE)
 
     def rows(self, step: Iteration) -> Range:
@@ -175,7 +175,7 @@ class _Attention:
                 k.tmuls(scores, scores, scalar=self.scale)
             if self.mask is not None:
                 self.add_mask(step, self.mask, scores, step.row + row)
-            if self.blocks > 1:
+            if self.is_online:
                 self.online_softmax(step, scores, at)
             else:
                 self.softmax(scores)
@@ -263,7 +263,7 @@ class _Attention:
             with k.when(step.block > 0):
                 k.trowexpandmul(sums, sums, self.statistic(4 + step.slot, at, rows).transposed())
                 k.tadd(sums, sums, partial)
-            with k.when(step.block == self.blocks - 1):
+            with k.when(step.block == self.tasks.blocks - 1):
                 scales = self.statistic(6 + step.slot, at, rows)
                 k.trowexpandmul(sums, sums, scales.transposed())
                 self.zero_nan_rows(sums, scales)

@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tvm import tirx
+
+from op_strategies.kernels import needed
 from op_strategies.kernels.copy import forecast
 from op_strategies.kernels.copy.boxes import Boxes, ways_in_boxes
 from op_strategies.kernels.copy.regions import Copy, Fill
@@ -144,7 +147,7 @@ class _Walker:
         self.dealt = dealt  # tiles of earlier walks
 
     @contextlib.contextmanager
-    def places(self) -> Iterator[_Place]:
+    def places(self, *, in_boxes: bool = False) -> Iterator[_Place]:
         k, last = self.k, self.axes[-1]
         with grid(k, [axis.tiles for axis in self.axes], self.dealt) as indices:
             source: Index = self.move.source.offset if isinstance(self.move, Copy) else 0
@@ -155,7 +158,23 @@ class _Walker:
                 source += index * (axis.step * axis.source)
                 target += index * (axis.step * axis.target)
                 extents.append(k.let(piece(index, axis.step, axis.size), "extent"))
-            yield _Place(source, target, extents)
+            with k.when(self.is_needed(target, extents, in_boxes)):
+                yield _Place(source, target, extents)
+
+    def is_needed(self, target: Index, extents: Sequence[Index], in_boxes: bool) -> Index:
+        """False for a tile that is all padding. A box reaches beyond the walk's extents."""
+        k, desc, result = self.k, self.k.outputs[0].desc, True
+        if any(axis.target < 0 for axis in self.axes):
+            return result
+        for bound in needed.as_stored(k.bounds, desc, desc.image_pitch):
+            if in_boxes and bound.period < math.prod(desc.storage_shape):
+                continue
+            steps = zip(self.axes, extents, strict=True)
+            reach = sum((n - 1) * axis.target for axis, n in steps if axis.target % bound.period)
+            first = k.let(target % bound.period, "first")
+            is_valid = tirx.any(first < k.size(bound) * bound.stride, first + reach >= bound.period)
+            result = is_valid if result is True else tirx.all(result, is_valid)
+        return result
 
     def load(self, tile: Tile, offset: Index, rows: Rows) -> None:
         assert isinstance(self.move, Copy)
@@ -268,7 +287,7 @@ def _in_boxes(w: _Walker, boxes: Boxes) -> None:
     assert isinstance(w.move, Copy)
     k, staging, along, source, target = w.k, w.staging, w.axes[-1], boxes.source, boxes.target
     output, most = k.outputs[w.move.target.tensor], boxes.lanes or along.step
-    with w.places() as place:
+    with w.places(in_boxes=True) as place:
         count = place.extents[-1]
         tile = staging.take("in", w.dtype, most * source.height, source.pitch)
         rows = [(count, along.source), *source.rows]

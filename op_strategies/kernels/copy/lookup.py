@@ -1,8 +1,10 @@
 """The kernels of Gather and its kin, whose addresses come from a tensor of indices."""
 
+import contextlib
 import math
 from dataclasses import dataclass
 
+from op_strategies.kernels import needed
 from op_strategies.kernels.copy.copying import TileSize
 from op_strategies.kernels.copy.routes import even_step
 from op_strategies.kernels.copy.staging import (
@@ -25,6 +27,7 @@ from op_strategies.platform.dtypes import c0, itemsize
 from op_strategies.platform.soc import Soc
 from op_strategies.platform.units import BLOCK_BYTES, ceil_div, round_up
 from op_strategies.prototype import Workload
+from op_strategies.prototype.bounds import along_axis
 
 _READ_CYCLES = 40  # about what the scalar unit takes to read an index and to check it
 _WORDS = BLOCK_BYTES // 4
@@ -87,9 +90,12 @@ def copy_rows(k: KernelBuilder, g: Lookup, tiling: TileSize) -> None:
     share = ceil_div(g.count, k.soc.worthwhile_cores(g.count * _cycles_per_index(k.soc, g)))
     chunk = even_step(g.count, min(rows // height, share))
     sizes, steps = (g.outer, g.count, g.inner), (height, chunk, width)
-    with grid(k, list(map(ceil_div, sizes, steps))) as at:
-        outer, count, inner = map(piece, at, steps, sizes)
-        row, first, col = (index * step for index, step in zip(at, steps, strict=True))
+    stored = needed.as_stored(k.bounds, k.outputs[0].desc)
+    bounds = [along_axis(stored, sizes, 0), along_axis(stored, sizes, 1), ()]
+    with grid(k, list(map(ceil_div, sizes, steps))) as at, contextlib.ExitStack() as stack:
+        row, first, col = starts = [index * step for index, step in zip(at, steps, strict=True)]
+        whole = list(map(piece, at, steps, sizes))
+        outer, count, inner = stack.enter_context(needed.part(k, bounds, starts, whole))
         tile = staging.take("in", g.dtype, chunk * height, width)
         with k.loop(count, "position") as position:
             offset = (row * g.size + _read(k, g, first + position)) * g.inner + col

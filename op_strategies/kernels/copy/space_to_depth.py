@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from op_strategies.kernels import needed
 from op_strategies.kernels.copy.routes import even_step
 from op_strategies.kernels.copy.staging import carrier, copy_rows, fill, grid
 from op_strategies.lang.builder import KernelBuilder
@@ -133,7 +134,8 @@ def _kernel(k: KernelBuilder, workload: Workload, band: Band) -> None:
     converts, size = source.dtype != target.dtype, itemsize(target.dtype)
     overlap, held = target.format.overlap, target.format.lines
     word = "int32" if size == 2 else "int16"
-    with grid(k, (images, ceil_div(cells[0], band.rows), ceil_div(cells[1], band.cols))) as at:
+    counts = images, ceil_div(cells[0], band.rows), ceil_div(cells[1], band.cols)
+    with grid(k, counts) as at, needed.image(k, at[0]):
         image, top, left = at[0], k.let(at[1] * band.rows, "top"), k.let(at[2] * band.cols, "left")
         rows = k.let(piece(at[1], band.rows, cells[0]), "rows")
         cols = k.let(piece(at[2], band.cols, cells[1]), "cols")

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
+from op_strategies.kernels import needed
 from op_strategies.kernels.cube.accumulation import accumulate
 from op_strategies.kernels.cube.columns import BiasFractals, bias_table, fill_left
 from op_strategies.kernels.cube.matrices import Matrix, Staged, load
@@ -41,7 +42,12 @@ def convolve(k: KernelBuilder, p: Product, t: CubeTiling) -> None:
             Range.piece(image, t.images, p.images),
             Range.piece(group, t.groups, p.groups),
         )
-        with k.when(down % t.swizzle == 0 or row < down):
+        bounds = needed.of_images(k.bounds, k.outputs[0].desc)
+        with (
+            k.when(down % t.swizzle == 0 or row < down),
+            needed.part(k, [bounds], [images.start], [images.size]) as (count,),
+        ):
+            images = replace(images, size=count)
             _Task(k, p, t, images, groups, line).run(row, col, task // t.cores)
 
 

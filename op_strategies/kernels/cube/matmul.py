@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from tvm import s_tir, te, tirx
 
@@ -20,9 +21,13 @@ from op_strategies.kernels.cube.tiling import has_tiling, tilings
 from op_strategies.kernels.vector.broadcast import aligned, merge
 from op_strategies.kernels.vector.scalars import cast, like
 from op_strategies.lang.schedule import on_chip
+from op_strategies.lang.schedule.nest import AxisBounds
+from op_strategies.lang.schedule.primitives import BOUNDS
 from op_strategies.platform.dtypes import c0
 from op_strategies.platform.formats import ND, Fractal
+from op_strategies.platform.units import FRACTAL_ROWS
 from op_strategies.prototype import Attrs, Epilogue, OpDef, OpStrategy, TensorDesc, Workload, get_op
+from op_strategies.prototype.bounds import Bound, along, along_axis
 from op_strategies.prototype.epilogue import FusedCall, Source
 
 
@@ -43,7 +48,9 @@ class _Matmul:
         self.batch = batch
         finished = _with_gemm_in_epilogue(workload)
         self.epilogue = CubeEpilogue(finished, m, n)
-        if b_batch[-1] == 1 < batch[-1] and self.k_axes[0] == -1:  # one taller matrix
+        # In one taller matrix, the padding of each would lie between the rows of the next.
+        is_padded = m > FRACTAL_ROWS and along(workload.bounds, n, m)
+        if b_batch[-1] == 1 < batch[-1] and self.k_axes[0] == -1 and not is_padded:
             taller = CubeEpilogue(finished, batch[-1] * m, n)
             if taller.reason is None:
                 self.batch, a_batch, b_batch = merge(batch[:-1], a_batch[:-1], b_batch[:-1])
@@ -60,6 +67,9 @@ class _Matmul:
         sizes = (math.prod(self.batch), self.epilogue.rows, n, k)
         dtype = workload.input(0).dtype
         self.product = Product(workload.soc, dtype, *sizes, factors[0], factors[1], self.epilogue)
+        shape = (*self.batch, self.epilogue.rows, n)
+        *outer, rows = (along_axis(workload.bounds, shape, at) for at in range(len(shape) - 1))
+        self.bounds = (*outer, [bound for bound in rows if bound.period == self.epilogue.rows])
 
 
 _matmul = functools.lru_cache(maxsize=256)(_Matmul)
@@ -114,7 +124,9 @@ def _formats(workload: Workload) -> Workload:
     return workload.storing([*factors, *matmul.epilogue.operands], workload.outputs)
 
 
-def _lines(tensor: te.Tensor, desc: TensorDesc, k_axis: int, parts: int, name: str) -> te.Tensor:
+def _lines(
+    tensor: te.Tensor, desc: TensorDesc, k_axis: int, parts: int, name: str, **annotations: Any
+) -> te.Tensor:
     """An operand as (…, M or N, K), or as (part, M or N, K / parts)."""
     lanes, k = c0(desc.dtype), desc.shape[k_axis] // parts
 
@@ -127,17 +139,24 @@ def _lines(tensor: te.Tensor, desc: TensorDesc, k_axis: int, parts: int, name: s
         return tensor[(*batch, line, step) if k_axis == -1 else (*batch, step, line)]
 
     batch = desc.shape[:-2] if parts == 1 else (parts,)
-    return on_chip((*batch, desc.shape[-3 - k_axis], k), element, name)
+    return on_chip((*batch, desc.shape[-3 - k_axis], k), element, name, **annotations)
 
 
 def _compute(workload: Workload, inputs: Sequence[te.Tensor]) -> list[te.Tensor]:
     matmul = _matmul(workload)
+    # The tiles of the sums end where those of the left factor do.
+    rows = _annotation([*[()] * len(matmul.batch), matmul.bounds[-1]])
     left, right = (
-        _lines(inputs[at], workload.input(at), matmul.k_axes[at], matmul.parts, name)
-        for at, name in enumerate(("left", "right"))
+        _lines(inputs[at], workload.input(at), matmul.k_axes[at], matmul.parts, name, **notes)
+        for at, (name, notes) in enumerate((("left", rows), ("right", {})))
     )
     shape = (*matmul.batch, matmul.product.m, matmul.product.n)
-    return [with_epilogue(shape, product(shape, matmul.product.k, left, right), matmul.epilogue)]
+    total = product(shape, matmul.product.k, left, right)
+    return [with_epilogue(shape, total, matmul.epilogue, **_annotation(matmul.bounds))]
+
+
+def _annotation(bounds: Sequence[Sequence[Bound]]) -> dict[str, Any]:
+    return {BOUNDS: AxisBounds(bounds)} if any(bounds) else {}
 
 
 def _schedule(sch: s_tir.Schedule, workload: Workload, tiling: CubeTiling) -> None:

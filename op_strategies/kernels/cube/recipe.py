@@ -1,6 +1,7 @@
 """The compute definition and the schedule of a matrix product."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from tvm import s_tir, te, tirx
 from tvm.s_tir.schedule import LoopRV
@@ -49,14 +50,17 @@ def product(shape: Sequence[int], k: int, left: te.Tensor, right: te.Tensor) -> 
 
 
 def with_epilogue(
-    shape: Sequence[int], total: Callable[..., te.TensorSlice], epilogue: CubeEpilogue
+    shape: Sequence[int],
+    total: Callable[..., te.TensorSlice],
+    epilogue: CubeEpilogue,
+    **annotations: Any,
 ) -> te.Tensor:
     """The output: the workload's epilogue of `total(*index)`."""
 
     def element(*index: tirx.Expr) -> tirx.Expr:
         return tirx.call_pure_extern(epilogue.output.dtype, "epilogue", total(*index))
 
-    return te.compute(shape, element, "output", attrs={EPILOGUE: epilogue})
+    return te.compute(shape, element, "output", attrs={EPILOGUE: epilogue, **annotations})
 
 
 def schedule_product(

@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
+from op_strategies.kernels import needed
 from op_strategies.kernels.packed.packing import Packing
 from op_strategies.kernels.packed.unpacking import Unpacking
 from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.index import minimum, select
 from op_strategies.platform.formats import ND
 from op_strategies.prototype import Workload
+from op_strategies.prototype.bounds import along
 
 _DEEPEST = 4096  # of a slice
 _ROW_CYCLES = 300  # about what reading an index, the copies and the barriers take
@@ -28,7 +30,8 @@ def look_up(k: KernelBuilder, workload: Workload, tiling: None) -> None:
     size, width, plane = packing.lines, workload.output.shape[-1], packing.plane
     tasks = indices.desc.size * packing.slices
     cores = k.soc.worthwhile_cores(tasks * (unpacking.cycles + _ROW_CYCLES))
-    with k.share(tasks, cores) as task:
+    bounds = along(k.bounds, width, indices.desc.size)
+    with k.share(tasks, cores) as task, needed.at(k, bounds, task // packing.slices):
         position, step = task // packing.slices, task % packing.slices
         index = k.read(indices, position, -size, size, f"A Gather index for an axis of size {size}")
         row = k.let(select(index < 0, index + size, index), "row")

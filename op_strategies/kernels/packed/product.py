@@ -12,6 +12,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from op_strategies.kernels import needed
 from op_strategies.kernels.cube import CubeEpilogue, Matrix, Staged, accumulate, load
 from op_strategies.kernels.cube.matrices import staging_bytes
 from op_strategies.kernels.packed.packing import Packing
@@ -34,6 +35,7 @@ from op_strategies.platform.units import (
     round_up,
 )
 from op_strategies.prototype import Workload
+from op_strategies.prototype.bounds import along
 
 DEEPEST = 256  # of a slice
 _WIDEST = 256  # the columns that one vector core expands at a time
@@ -150,8 +152,15 @@ def multiply(k: KernelBuilder, workload: Workload, tiling: PackedTiling) -> None
     tasks = ceil_div(p.m, tiling.m) * across
     cores = min(tasks, k.soc.cube_cores)
     activations = Matrix(k.inputs[0], 0, (p.k, 1), p.lanes * p.in_blocks)
-    with epilogue.running(k), _handing_over(k), k.share(tasks, cores) as task:
-        rows = _piece(k, task // across, tiling.m, p.m)
+    # The slots of the hand-over count on a core's tasks following each other with none left out.
+    m = needed.leading(k, along(k.bounds, p.n, p.m), p.m)
+    with (
+        epilogue.running(k),
+        _handing_over(k),
+        k.share(tasks, cores) as task,
+        k.when(isinstance(m, int) or task // across * tiling.m < m),
+    ):
+        rows = _piece(k, task // across, tiling.m, m)
         cols = _piece(k, task % across, tiling.n, p.n)
         total = k.tile(Memory.L0C, "float32", (tiling.m, tiling.n)).sized(rows.size, cols.size)
         height, turn = epilogue.filled(total).valid[0], task // cores

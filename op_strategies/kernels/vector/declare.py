@@ -10,6 +10,7 @@ from op_strategies.kernels.vector.pointwise import pointwise_strategy
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import Node, OpDef, Trait
 from op_strategies.prototype.binding import Binding
+from op_strategies.prototype.axes import broadcasting
 from op_strategies.prototype.schema import builtin, schema, stock
 
 
@@ -56,5 +57,7 @@ def declare(
         formula=formula and (lambda attrs, *scalars: formula(*scalars, **attrs)),
         strategy=pointwise_strategy if formula else None,
         traits=traits,
+        axes=broadcasting,
+        slices=formula is not None,
         **fields,
     )

@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from op_strategies.kernels import needed
 from op_strategies.kernels.copy.staging import grid, load, store, write_sequence
 from op_strategies.kernels.forecast import chain_cycles, forecast, gather_cycles
 from op_strategies.lang.builder import KernelBuilder
@@ -82,7 +83,7 @@ def grid_sample(k: KernelBuilder, workload: Workload, tiling: SampleTiling) -> N
     (images, channels, plane, points), chunk = _sizes(workload), tiling.points
     sampler = _Sampler(k, workload, tiling)
     counts = [images, ceil_div(channels, tiling.channels), ceil_div(points, chunk)]
-    with grid(k, counts) as (image, group, part):
+    with grid(k, counts) as (image, group, part), needed.image(k, image):
         count = piece(part, chunk, points)
         sampler.find_taps(image * points + part * chunk, count)
         with k.loop(piece(group, tiling.channels, channels), "channel") as channel:

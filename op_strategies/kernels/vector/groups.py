@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from tvm import tirx
 
+from op_strategies.kernels import needed
 from op_strategies.kernels.copy.routes import even_step
 from op_strategies.kernels.vector import reductions
 from op_strategies.kernels.vector.epilogue import MatrixEpilogue, load_matrix
@@ -204,7 +205,7 @@ _groups_of = functools.lru_cache(maxsize=64)(_Groups)
 
 def _kernel(k: KernelBuilder, workload: Workload, tiling: GroupTiling) -> None:
     groups = _groups_of(workload)
-    with k.share(groups.count, tiling.cores, "group") as number:
+    with k.share(groups.count, tiling.cores, "group") as number, needed.image(k, number // groups.per_image):
         task = _Task(k, groups, tiling, number)
         task.normalise(task.statistics())
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from op_strategies.kernels import needed
 from op_strategies.kernels.copy.routes import even_step
 from op_strategies.kernels.copy.staging import grid
 from op_strategies.kernels.vector.channels import PIXELS_PER_REPEAT
@@ -79,7 +80,7 @@ def _kernel(k: KernelBuilder, workload: Workload, t: BlockTiling) -> None:
     (images, channels, *sides), lanes = output.shape, c0(first.dtype)
     pixels, ratio = math.prod(sides), LANES // lanes
     counts = (images, ceil_div(ceil_div(channels, LANES), t.blocks), ceil_div(pixels, t.pixels))
-    with grid(k, counts) as (image, row, col):
+    with grid(k, counts) as (image, row, col), needed.image(k, image):
         block, pixel = k.let(row * t.blocks, "block"), k.let(col * t.pixels, "pixel")
         lines = k.let(minimum(t.blocks * ratio, first.storage_shape[1] - block * ratio), "lines")
         valid = (lines, k.let(piece(col, t.pixels, pixels), "pixels") * lanes)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from tvm import tirx
 
+from op_strategies.kernels import needed
 from op_strategies.kernels.vector import channels
 from op_strategies.kernels.vector.broadcast import Shape, aligned, merge, span_of
 from op_strategies.kernels.vector.epilogue import load_matrix
@@ -31,6 +32,7 @@ from op_strategies.platform.dtypes import c0, itemsize
 from op_strategies.platform.formats import NC1HWC0
 from op_strategies.platform.units import Memory, ceil_div, round_up
 from op_strategies.prototype import OpStrategy, TensorDesc, Workload
+from op_strategies.prototype.bounds import Bounds, along_axis
 from op_strategies.prototype.strategy import row_major
 
 _MIN_BYTES = 1024  # of a piece of a row
@@ -130,6 +132,11 @@ class _Grid:
         steps = (index * stride for index, stride in zip(corner, strides, strict=True) if stride)
         return sum(steps), strides[-2]
 
+    def bounds(self, stored: Bounds) -> list[Bounds]:
+        """Along each axis but the lanes."""
+        axes = range(len(self.shape) - bool(self.lanes))
+        return [along_axis(stored, self.shape, axis) for axis in axes]
+
     def spans(self, one_row: bool) -> tuple[Span, ...]:
         if self.lanes:
             return tuple(span_of(own[-2] > 1, own[-1] > 1) for own in self.operands)
@@ -202,7 +209,9 @@ def _kernel(
             k.let(piece(col, tiling.cols, cols), "size"),
         )
         corner = (*batch, row * tiling.rows, col * tiling.cols)
-        _emit_tile(k, workload, corner, (tiling.rows, tiling.cols), valid)
+        bounds = grid.bounds(needed.as_stored(workload.bounds, workload.output))
+        with needed.part(k, bounds, corner, (*[1] * len(batch), *valid)) as sizes:
+            _emit_tile(k, workload, corner, (tiling.rows, tiling.cols), (sizes[-2], sizes[-1]))
 
 
 def _unravelled(k: KernelBuilder, number: Index, counts: Sequence[int]) -> Iterator[Index]:
@@ -338,6 +347,8 @@ def _more_tilings(workload: Workload) -> Iterator[PointwiseTiling | StaggeredTil
 
 
 def _staggered_tilings(workload: Workload, cores: int) -> Iterator[StaggeredTiling]:
+    if workload.bounds:  # a small size would fall to the first core alone
+        return
     size, column_bytes = workload.output.size, _column_bytes(workload)
     step = isa.MAX_BURST_BYTES // column_bytes
     if (

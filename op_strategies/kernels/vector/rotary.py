@@ -4,6 +4,7 @@ A tile holds whole rows of x, and beside it a copy in which the two of each pair
 places. The rows that share a row of the tables are then turned together.
 """
 
+import contextlib
 import functools
 import math
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 
 from tvm import tirx
 
+from op_strategies.kernels import needed
 from op_strategies.kernels.copy.staging import copy_rows, extend_rows, write_sequence
 from op_strategies.kernels.vector.broadcast import Placement, aligned, merge
 from op_strategies.kernels.vector.epilogue import load_matrix
@@ -25,6 +27,7 @@ from op_strategies.platform.isa import I32
 from op_strategies.platform.soc import Soc
 from op_strategies.platform.units import Memory, ceil_div
 from op_strategies.prototype import Workload
+from op_strategies.prototype.bounds import along_axis
 
 _PASSES = 7  # of x through the vector unit: a copy, two products and a sum
 
@@ -53,6 +56,8 @@ class _Rows:
         self.sides = aligned(whole[-2:], 2)
         self.batch, self.varying = math.prod(whole[:-2]), int(own[-1] > 1)
         self.tables = Placement.of(table.shape[:-1], x.shape[:-1], *self.sides)
+        grid = (self.batch, *self.sides, self.size)
+        self.bounds = [along_axis(workload.bounds, grid, axis) for axis in range(3)]
         self.interleaved = bool(workload.attrs["interleaved"])
         self.gathers = self.interleaved or self.turned // 2 % c0(x.dtype) != 0
 
@@ -81,7 +86,7 @@ def tilings(workload: Workload) -> Iterator[RotaryTiling]:
     rows, nbytes = _Rows(workload), workload.output.nbytes
     (outer, inner), cores = rows.sides, worthwhile_cores(workload.soc, 2 * nbytes, _PASSES * nbytes)
     most = largest(lambda n: rows.fits(n, inner), outer)
-    if most and rows.batch * outer >= cores:
+    if most and rows.batch * outer >= cores and not rows.bounds[-1]:
         yield RotaryTiling(shared_out(outer, most, 1, rows.batch, cores), inner, cores)
     else:
         most = largest(lambda n: rows.fits(1, n), inner)
@@ -95,10 +100,14 @@ def rotary(k: KernelBuilder, workload: Workload, tiling: RotaryTiling) -> None:
     places = _partner_places(k, rows, height) if rows.gathers else None
     bands, parts = map(ceil_div, rows.sides, steps)
     tasks = rows.batch * bands * parts
-    with k.share(tasks, cores_for(tasks, tiling.cores, k.soc)) as task:
+    with (
+        k.share(tasks, cores_for(tasks, tiling.cores, k.soc)) as task,
+        contextlib.ExitStack() as stack,
+    ):
         batch, at = task // (bands * parts), (task // parts % bands, task % parts)
-        counts = list(map(piece, at, steps, rows.sides))
         row, col = (k.let(index * step, "first") for index, step in zip(at, steps, strict=True))
+        whole = (1, *map(piece, at, steps, rows.sides))
+        _, *counts = stack.enter_context(needed.part(k, rows.bounds, (batch, row, col), whole))
         offset = k.let(((batch * rows.sides[0] + row) * rows.sides[1] + col) * size, "offset")
         data = load_matrix(k, x, offset, size, (height, size), (math.prod(counts), size), 2)
         assert rows.tables is not None

@@ -4,12 +4,14 @@ Lines that fit in UB are loaded once and updated in place. Longer ones pass thro
 for each statistic and once more for the result. Floats are computed in float32.
 """
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tvm import tirx
 
+from op_strategies.kernels import needed
 from op_strategies.kernels.copy.routes import even_step
 from op_strategies.kernels.vector import reductions
 from op_strategies.kernels.vector.epilogue import MatrixEpilogue
@@ -33,6 +35,7 @@ from op_strategies.platform.formats import NC1HWC0
 from op_strategies.platform.isa import F32, I32, U8
 from op_strategies.platform.units import BLOCK_BYTES, Memory, ceil_div, round_up
 from op_strategies.prototype import OpStrategy, Workload
+from op_strategies.prototype.bounds import along
 from op_strategies.prototype.strategy import row_major
 
 _PASS_BYTES = 20  # through the vector unit, for each element and statistic
@@ -202,16 +205,12 @@ class _Task:
         k: KernelBuilder,
         sweep: _Sweep,
         tiling: SweepTiling,
-        task: Index,
+        place: tuple[Index, Index, Index],
         positions: Sequence[Tile],
     ) -> None:
         self.k, self.sweep, self.tiling, self.lines = k, sweep, tiling, sweep.lines
         self.positions = positions  # those of a chunk, if the recipe needs them
-        pieces = ceil_div(self.lines.count, tiling.lines)
-        self.batch = k.let(task // pieces, "batch") if self.lines.batch > 1 else 0
-        number = 0 if pieces == 1 else task % pieces if self.lines.batch > 1 else task
-        self.first = k.let(number * tiling.lines, "line")
-        self.count = k.let(piece(number, tiling.lines, self.lines.count), "lines")
+        self.batch, self.first, self.count = place
         self.capacity = sweep.capacity(tiling)
         terms, others = sweep.spare_bytes(tiling)
         spare = k.tile(Memory.UB, U8, (1, terms + others), name="spare")
@@ -337,6 +336,27 @@ class _Task:
         self.k.tstore(self.k.outputs[0].view(offset, tile.valid, (pitch, 1), dtype=dtype), tile)
 
 
+@contextlib.contextmanager
+def _place(
+    k: KernelBuilder, sweep: _Sweep, tiling: SweepTiling, task: Index
+) -> Iterator[tuple[Index, Index, Index]]:
+    """A task's matrix, its first line, and how many lines it needs."""
+    lines, output = sweep.lines, sweep.workload.output
+    pieces = ceil_div(lines.count, tiling.lines)
+    batch = k.let(task // pieces, "batch") if lines.batch > 1 else 0
+    number = 0 if pieces == 1 else task % pieces if lines.batch > 1 else task
+    first = k.let(number * tiling.lines, "line")
+    count = k.let(piece(number, tiling.lines, lines.count), "lines")
+    matrix = output.size // lines.batch
+    in_rows = lines.span == Span.ROW and sweep.data.format != NC1HWC0
+    bounds = (
+        along(k.bounds, matrix, lines.batch),
+        along(k.bounds, matrix // lines.count, lines.count) if in_rows else (),
+    )
+    with needed.part(k, bounds, (batch, first), (1, count)) as (_, count):
+        yield batch, first, count
+
+
 def _count(k: KernelBuilder, row: Tile) -> None:
     """Fill a row with 0, 1, 2 and so on."""
     done, size = c0(row.dtype), row.valid[1]
@@ -394,8 +414,11 @@ def sweep_strategy(recipe_of: Callable[[Workload], Recipe]) -> Callable[[Workloa
             positions.append(k.tile(Memory.UB, I32, (1, tiling.chunk), name="positions"))
             if is_whole:
                 _count(k, positions[0])
-        with k.share(tasks, cores_for(tasks, tiling.cores, k.soc)) as number:
-            task = _Task(k, sweep, tiling, number, positions)
+        with (
+            k.share(tasks, cores_for(tasks, tiling.cores, k.soc)) as number,
+            _place(k, sweep, tiling, number) as place,
+        ):
+            task = _Task(k, sweep, tiling, place, positions)
             task.whole_lines() if is_whole else task.chunks()
 
     return lambda workload: OpStrategy().add_kernel(

@@ -14,6 +14,7 @@ from functools import cached_property
 
 import numpy as np
 
+from op_strategies.kernels import needed
 from op_strategies.kernels.copy.staging import copy_rows, fill, grid, load, store
 from op_strategies.kernels.window.sliding import Band, Slide, Window, clip, even_steps, every_band
 from op_strategies.lang.builder import KernelBuilder
@@ -249,7 +250,13 @@ def pool(k: KernelBuilder, workload: Workload, tiling: Band | Stack) -> None:
     is_padded = pooling.window.across.is_padded
     if is_padded and layout.across.is_whole:
         fill(k, spread, pooling.padding, pooling.work)
-    with grid(k, layout.counts) as at:
+    images = workload.output.shape[0]
+    blocks = pooling.window.planes // images
+    bounds = needed.each_of(needed.of_images(k.bounds, workload.output), blocks)
+    with (
+        grid(k, layout.counts) as at,
+        needed.part(k, [bounds], [at[0] * pooling.planes + at[1] * layout.planes], [layout.planes]),
+    ):
         if is_padded and not layout.across.is_whole:
             fill(k, spread, pooling.padding, pooling.work)
         task = _Task(k, layout, *at)

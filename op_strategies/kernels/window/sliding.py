@@ -11,6 +11,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from op_strategies.kernels import needed
 from op_strategies.kernels.copy.routes import even_step
 from op_strategies.kernels.copy.staging import copy_rows, fill, grid, load
 from op_strategies.kernels.vector.channels import PIXELS_PER_REPEAT
@@ -324,5 +325,6 @@ def clip(k: KernelBuilder, start: Index, step: int, count: Index, size: int) -> 
 def tasks(k: KernelBuilder, patch: Patch, work: str) -> Iterator[Task]:
     window, band = patch.window, patch.band
     counts = ceil_div(window.down.outputs, band.rows), ceil_div(window.across.outputs, band.cols)
-    with grid(k, (window.planes, *counts)) as at:
+    blocks = window.planes // k.outputs[0].desc.shape[0]
+    with grid(k, (window.planes, *counts)) as at, needed.image(k, at[0] // blocks):
         yield Task(k, patch, work, at)

@@ -22,7 +22,7 @@ from op_strategies.lang.ranges import Range
 from op_strategies.lang.schedule.intrinsics import Intrinsic, intrinsic_for
 from op_strategies.lang.schedule.leaf import Leaf
 from op_strategies.lang.schedule.linear import Atom, Bounds, Linear, Part
-from op_strategies.lang.schedule.nest import Axis, Block, Loop, read_nest
+from op_strategies.lang.schedule.nest import Axis, Block, Loop, SizeCounter, read_nest
 from op_strategies.platform.units import Memory, ceil_div
 from op_strategies.prototype.strategy import Implementation, Tiling, Workload
 
@@ -106,13 +106,15 @@ class _Emitter:
     def evaluate(self, value: Linear) -> Index:
         terms = []  # none is idle, since each operation on TIR is slow
         for atom, factor in value.terms.items():
-            term = self.values[atom] if atom in self.values else self.divide(atom)
+            term = self.values[atom] if atom in self.values else self.compute(atom)
             terms.append(term if factor == 1 else factor * term)
         if value.constant or not terms:
             terms.append(value.constant)
         return functools.reduce(operator.add, terms)
 
-    def divide(self, part: Atom) -> Index:
+    def compute(self, part: Atom) -> Index:
+        if isinstance(part, SizeCounter):
+            return self.k.size(part.bound)
         assert isinstance(part, Part)
         dividend = self.evaluate(part.dividend)
         return dividend // part.divisor if part.is_quotient else dividend % part.divisor
@@ -167,7 +169,7 @@ class _Emitter:
         starts = (axis.start for block in loop.blocks() for axis in block.axes)
         for part in (part for start in starts for part in start.parts()):
             if part not in self.values and part.dividend.counters() <= self.values.keys():
-                self.values[part] = self.k.let(self.divide(part), "index")
+                self.values[part] = self.k.let(self.compute(part), "index")
 
     def body(self, loop: Loop, depth: int, bounds: Bounds) -> None:
         for node in loop.body:

@@ -10,11 +10,26 @@ import tvm_ffi
 from tvm import s_tir, tirx
 
 from op_strategies.base.errors import KernelError
-from op_strategies.lang.schedule.linear import Bounds, Counter, Linear, parse
-from op_strategies.lang.schedule.primitives import CORE_THREAD, CORES, SHAPE
+from op_strategies.lang.schedule.linear import Bounds, Counter, Linear, divided, parse
+from op_strategies.lang.schedule.primitives import BOUNDS, CORE_THREAD, CORES, SHAPE
 from op_strategies.platform.units import Memory, ceil_div
+from op_strategies.prototype.bounds import Bound
 
 _MEMORIES = {memory.scope: memory for memory in Memory}
+
+
+@dataclass(frozen=True)
+class AxisBounds:
+    """Those along each of a block's first axes. One along a tile's side does not repeat."""
+
+    axes: Sequence[Sequence[Bound]]
+
+
+@dataclass(frozen=True, eq=False)
+class SizeCounter(Counter):
+    """Stands for the size that a launch is given."""
+
+    bound: Bound
 
 
 @dataclass(frozen=True)
@@ -127,6 +142,7 @@ class _Reader:
         self.shared: set[Block] = set()  # the blocks inside the loop over the cores
         self.dealt: list[Linear] = []  # within that loop: the task is one of its own
         self.tile_loops: set[Counter] = set()
+        self.sizes: dict[tuple[int, int], SizeCounter] = {}
 
     def statement(
         self, stmt: tirx.Stmt, loops: tuple[Counter, ...], own: int = 0
@@ -181,6 +197,9 @@ class _Reader:
         pairs = zip(places, sizes, strict=True)
         limits = self.dealt + [p - size for p, size in pairs if p.terms or p.constant >= size]
         limits += self.negatives(realize.predicate, name)
+        if BOUNDS in annotations:
+            for place, size, bounds in zip(places, sizes, annotations[BOUNDS].axes, strict=False):
+                limits += [self.before_padding(place, size, bound) for bound in bounds]
         limits = [limit for limit in dict.fromkeys(limits) if Bounds().most(limit) >= 0]
         for limit in limits:
             if not limit.rises_with(inner) or sum(limit.terms.get(c, 0) for c in inner) > 1:
@@ -211,6 +230,12 @@ class _Reader:
             None if block.init is None else block.init.value,
             annotations,
         )
+
+    def before_padding(self, place: Linear, extent: int, bound: Bound) -> Linear:
+        size = SizeCounter("size", bound.capacity + 1, bound)
+        size = self.sizes.setdefault((bound.size, bound.capacity), size)
+        within = place if bound.period == extent else divided(place, bound.period, False)
+        return within - size.value * bound.stride
 
     def negatives(self, predicate: tirx.Expr, name: str) -> list[Linear]:
         if isinstance(predicate, tirx.And):

@@ -11,6 +11,7 @@ from op_strategies.platform.units import Memory
 
 CORE_THREAD = "blockIdx.x"
 CORES, DOUBLE_BUFFER, SHAPE = "cores", "double_buffer", "shape"  # annotations
+BOUNDS = "ascend.bounds"  # a `nest.AxisBounds`, in a kernel for a range of sizes
 
 
 def split(sch: s_tir.Schedule, loop: LoopRV, *sizes: int) -> list[LoopRV]:

@@ -16,18 +16,31 @@ def items(text: str) -> list[str]:
     return [item.strip() for item in text.split(";") if item.strip()]
 
 
-def input_shapes(text: str) -> dict[str, Shape]:
-    """Of "a:1,3,224,224;b:-1,8". A size of -1, or a range such as 1~8, is free."""
-    shapes: dict[str, Shape] = {}
+def sizes_in(text: str) -> tuple[int | str, ...] | None:
+    """Of "1,3,-1,1~8", where -1 and a range stay text. None if it is no such list."""
+    sizes = [size.strip() for size in text.split(",")] if text.strip() else []
+    if not all(re.fullmatch(rf"-1|{_SIZE}(~(-1|{_SIZE}))?", size) for size in sizes):
+        return None
+    return tuple(int(size) if size.isdigit() else size for size in sizes)
+
+
+def input_sizes(text: str) -> dict[str, tuple[int | str, ...]]:
+    """Of "a:1,3,224,224;b:-1,1~8"."""
+    shapes: dict[str, tuple[int | str, ...]] = {}
     for item in items(text):
         name, _, listed = (part.strip() for part in item.rpartition(":"))
-        sizes = [size.strip() for size in listed.split(",")] if listed else []
-        if not name or not all(re.fullmatch(rf"-1|{_SIZE}(~(-1|{_SIZE}))?", s) for s in sizes):
+        if not name or (sizes := sizes_in(listed)) is None:
             raise AscendError(f"In --input_shape, {item!r} is not of the form x:1,3,224,224.")
         if name in shapes:
             raise AscendError(f"--input_shape gives {name!r} twice.")
-        shapes[name] = tuple(int(size) if size.isdigit() else None for size in sizes)
+        shapes[name] = sizes
     return shapes
+
+
+def input_shapes(text: str) -> dict[str, Shape]:
+    """The same as a file would declare them: -1 and a range are free."""
+    sizes = input_sizes(text).items()
+    return {name: tuple(n if isinstance(n, int) else None for n in each) for name, each in sizes}
 
 
 def listed_shapes(option: str, text: str, shapes: dict[str, Shape]) -> list[dict[str, Shape]]:

@@ -79,7 +79,7 @@ class Subject:
         }
         free = {x.name: shapes[x.name] for x in self.source.inputs if not x.has_fixed_shape}
         input_shape = ";".join(_spelled(declared)) or None
-        return replace(self.options, shape=_spelled(free), input_shape=input_shape)
+        return replace(self.options, shape=_spelled(free), dim=None, input_shape=input_shape)
 
     def estimate(self, options: ModelOptions, mod: tvm.IRModule | None = None) -> Profile:
         chosen = Compilation(options, None, self.work.show).chosen

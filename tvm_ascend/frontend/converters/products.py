@@ -63,7 +63,7 @@ def _flat(zero: Tensor | None) -> Tensor | None:
 def _integer_matmul(a: Tensor, b: Tensor) -> Tensor | None:
     if not (isinstance(a, Dequantized) and isinstance(b, Dequantized)) or min(a.rank, b.rank) < 2:
         return None
-    if not (a.steps.is_static and b.steps.is_static):  # else the AI CPU has it either way
+    if not (a.steps.is_bounded and b.steps.is_bounded):  # else the AI CPU has it either way
         return None
     if not (a.varies_only_along(-2) and b.varies_only_along(-1)):
         return None
@@ -140,7 +140,7 @@ def gemm(
     ):
         y = _times(y, alpha)
         return y if c is None else y + _times(c, beta)
-    if not all(x is None or x.is_static for x in (a, b, c)):
+    if not all(x is None or x.is_bounded for x in (a, b, c)):
         a, b = (x.transpose(1, 0) if flag else x for x, flag in ((a, transA), (b, transB)))
         y = scaled_matmul(a, b, alpha)
         return y if c is None or not beta else y + _times(c, beta)
@@ -186,7 +186,7 @@ def conv(x: Tensor, w: Tensor, bias: Tensor | None = None, *, group: int, **rest
         and isinstance(w, Dequantized)
         and x.varies_only_along(None)
         and w.varies_only_along(0)
-        and x.steps.is_static
+        and x.steps.is_bounded
     ):
         _absorb(x, w)
         sums = integer_conv(x.steps, w.steps, x.zero, w.zero, group=group, **rest)

@@ -44,7 +44,7 @@ _float_mean = _reduction(relax.op.mean, lambda dtype: np.nan)
 
 
 def mean(x: Tensor, axes: Sequence[int], keep: bool) -> Tensor:
-    if x.is_float and x.is_static:
+    if x.is_float and x.is_bounded:
         return _float_mean(x, axes, keep)
     count = from_sizes(product(x.shape[axis] for axis in {x.axis(axis) for axis in axes}))
     return (total(x.cast("float64"), axes, keep) / count.cast("float64")).cast(x.dtype)

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from op_strategies.base.errors import AscendError
-from op_strategies.ops.resize_modes import COORDINATES, ROUNDINGS
+from op_strategies.ops.resize_modes import COORDINATES, ROUNDINGS, SAME
 from tvm_ascend.frontend.builder import current
 from tvm_ascend.frontend.converters.reductions import total
-from tvm_ascend.frontend.sizes import ints, required
+from tvm_ascend.frontend.sizes import entries, ints, required
+from tvm_ascend.frontend.symbolic import Size, is_static, same
 from tvm_ascend.frontend.table import Site, converter
 from tvm_ascend.frontend.tensor import Tensor, full, maximum, minimum, op, tensor, where
 from tvm_ascend.frontend.weights import Unsupported
@@ -59,9 +60,10 @@ def _floats(value: Any) -> list[float]:
 def _axes(
     x: Tensor, listed: list[int], region: Any, scales: Any, sizes: Any, policy: str
 ) -> dict[int, _Axis]:
-    own = [x.shape[axis] for axis in listed]
+    # A range of batches counts as one image, which has to stay one.
+    own = [size if isinstance(size := x.shape[axis], int) else 1 for axis in listed]
     if _given(sizes):
-        resized = ints(sizes)
+        resized = ints(sizes) if x.is_static else _with_one_image(x, listed, entries(sizes))
         if len(resized) != len(own) or any(n and not o for n, o in zip(resized, own, strict=True)):
             raise AscendError(f"{x} cannot be resized to {resized}.")
         factors = [new / old if old else 1.0 for new, old in zip(resized, own, strict=True)]
@@ -79,7 +81,22 @@ def _axes(
     current().check_size(tuple(resized), x.dtype)
     bounds = _floats(region) if _given(region) else [0] * len(own) + [1] * len(own)
     rows = zip(own, resized, factors, bounds[: len(own)], bounds[len(own) :], strict=True)
-    return {axis: _Axis(*row) for axis, row in zip(listed, rows, strict=True)}
+    found = {axis: _Axis(*row) for axis, row in zip(listed, rows, strict=True)}
+    if not x.is_static and found.pop(0, _Axis(1, 1, 1)) != _Axis(1, 1, 1):
+        raise Unsupported("It resizes an axis whose size is not fixed.")
+    return found
+
+
+def _with_one_image(x: Tensor, listed: list[int], sizes: list[Size]) -> list[int]:
+    if 0 in listed and (batch := sizes[listed.index(0)]) is not None:
+        sizes[listed.index(0)] = 1 if same(batch, x.shape[0]) else None
+    if not is_static(sizes):
+        raise Unsupported("It resizes an axis whose size is not fixed.")
+    return sizes
+
+
+def _unchanged(size: Size) -> _Axis:
+    return _Axis(size, size, 1) if isinstance(size, int) else _Axis(SAME, SAME, 1)
 
 
 @converter("Resize", "Upsample", deciding=[1, 2, 3])
@@ -103,16 +120,16 @@ def resize(
     mapping, mode = coordinate_transformation_mode, "linear" if mode == "bilinear" else mode
     if mode not in ("nearest", "linear", "cubic") or nearest_mode not in ROUNDINGS:
         raise AscendError(f"There is no mode {mode!r} with nearest_mode {nearest_mode!r}.")
-    if not x.is_static:
+    if not (x.is_bounded and is_static(x.shape[1:])):
         raise Unsupported("It needs sizes that do not depend on the data.")
     if site.opset < 11 and region is not None:
         scales = region
     listed = [x.axis(axis) for axis in axes or range(x.rank)]
     region = region if mapping == _CROP else None
     changes = _axes(x, listed, region, scales, sizes, keep_aspect_ratio_policy)
-    every = [changes.get(i, _Axis(size, size, 1)) for i, size in enumerate(x.shape)]
+    every = [changes.get(i, _unchanged(size)) for i, size in enumerate(x.shape)]
     if any(axis.resized == 0 for axis in every):
-        return full([axis.resized for axis in every], 0, x.dtype)
+        return full([x.shape[0] if a.resized == SAME else a.resized for a in every], 0, x.dtype)
     shrinks = any(axis.scale < 1 for axis in every)
     is_plain = not (
         mode == "cubic" or mapping == _CROP or (shrinks and (antialias or site.opset < 11))

@@ -7,6 +7,8 @@ import numpy as np
 from tvm import relax, tirx
 
 from op_strategies.base.errors import AscendError
+from tvm_ascend.frontend.builder import current
+from tvm_ascend.frontend.ranges import active_ranges, show
 from tvm_ascend.frontend.sizes import counted, entries, ints, known, sizes
 from tvm_ascend.frontend.symbolic import (
     Size,
@@ -134,9 +136,19 @@ def expand(x: Tensor, shape: Tensor) -> Tensor:
     # A 1 in the target keeps the input's size, and a size read at run time may turn out to be 1.
     for back in range(-min(x.rank, len(target)), 0):
         if not same(x.shape[back], 1) and not isinstance(target[back], int):
+            _require_broadcast(target[back], x.shape[back])
             target[back] = x.shape[back]
     result = common_shape(x.shape, target)
     return conformed(x, result).expand(*result)
+
+
+def _require_broadcast(size: Size, whole: Size) -> None:
+    """`whole` might be the one of the two that is 1."""
+    if same(size, whole) or isinstance(whole, int):
+        return
+    current().guesses += 1
+    if ranges := active_ranges():
+        ranges.require(tirx.any(size == whole, size == 1), f"{show(size)} to be {show(whole)} or 1")
 
 
 @converter("Tile", deciding=[1])
@@ -238,9 +250,10 @@ def pad(
         return padded(x, amounts, value)
     if mode not in ("reflect", "edge", "wrap"):
         raise AscendError(f"It has no mode {mode!r}.")
-    if not x.is_static:
+    changed = [(pair, size) for pair, size in zip(amounts, x.shape, strict=True) if any(pair)]
+    if not (x.is_bounded and is_static(size for _, size in changed)):
         raise Unsupported(f"Its mode {mode!r} needs sizes that do not depend on the data.")
-    if all(max(pair) < size for pair, size in zip(amounts, x.shape, strict=True)):
+    if all(max(pair) < size for pair, size in changed) and not x.is_empty:
         return op("Pad", x, pads=np.transpose(amounts).ravel().tolist(), mode=mode)
     how: Any = mode
     for axis, pair in enumerate(amounts):
@@ -279,7 +292,8 @@ def padded(x: Tensor, amounts: list[tuple[int, int]], value: Any) -> Tensor:
         return x
     # TVM keeps the value as a double, and takes only those that its kernels can write.
     plain = number is not None and math.isfinite(number) and (x.is_float or abs(number) < 2**24)
-    if plain and x.is_static and not x.is_empty and x.dtype != "bool":
+    is_fixed = is_static(size for pair, size in zip(amounts, x.shape, strict=True) if any(pair))
+    if plain and is_fixed and x.is_bounded and not x.is_empty and x.dtype != "bool":
         return op("Pad", x, pads=np.transpose(amounts).ravel().tolist(), constant_value=number)
     for axis, pair in enumerate(amounts):
         before, after = (fill.expand(*x.shape[:axis], n, *x.shape[axis + 1 :]) for n in pair)

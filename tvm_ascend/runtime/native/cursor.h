@@ -1,6 +1,8 @@
 // The scalar unit of one core: walks a program and yields its instructions, resolved and checked.
 #pragma once
 
+#include <algorithm>
+#include <span>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -62,6 +64,11 @@ class Cursor {
   // Without `reports_loops`, an `iteration` event comes only once in thousands of iterations, so
   // that the caller can be interrupted. The kernel must outlive the cursor.
   Cursor(const Kernel& kernel, int core, Kernel::Member member, bool reports_loops = false);
+
+  // Before the first event, in place of Kernel::sizes.
+  void give_sizes(std::span<const std::int64_t> sizes) {
+    std::ranges::copy(sizes, registers_.begin() + kFirstSizeRegister);
+  }
 
   // Runs to the next event. Throws KernelError if an operand breaks a rule of the table.
   Event next();

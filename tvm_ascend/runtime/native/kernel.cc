@@ -62,6 +62,10 @@ class Assembler {
     program_.unit = kUnits[position(kUnits, json["unit"], "unit")];
     Scope scope;
     scope.variables = {{0, fresh()}, {1, fresh()}};
+    for (const std::int64_t size : kernel_.sizes) {
+      const Register number = fresh(size);
+      scope.variables[number] = number;
+    }
     body(json["body"], scope);
     emit({ScalarOp::stop});
     return std::move(program_);
@@ -271,6 +275,9 @@ void form_group(Kernel& kernel, const Soc& soc) {
 void read_kernel(const Json& json, const Soc& soc, Kernel& kernel) {
   kernel.name = json["name"].string();
   kernel.cores = json["cores"].integer(1, INT32_MAX);
+  if (const Json* sizes = json.find("sizes")) {
+    for (const Json& size : sizes->array()) kernel.sizes.push_back(size.integer(0, kLargest));
+  }
   for (const Json& tensor : json["tensors"].array()) {
     const auto role = static_cast<Role>(position(kRoles, tensor["role"], "role"));
     const Json* gaps = tensor.find("gaps");

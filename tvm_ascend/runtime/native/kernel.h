@@ -11,10 +11,10 @@
 
 namespace ascend {
 
-inline constexpr int kImageVersion = 2;
+inline constexpr int kImageVersion = 3;
 
 using Register = std::int32_t;
-inline constexpr Register kCoreRegister = 0, kSubcoreRegister = 1;
+inline constexpr Register kCoreRegister = 0, kSubcoreRegister = 1, kFirstSizeRegister = 2;
 
 enum class Role : std::uint8_t { input, output, workspace };
 
@@ -101,6 +101,7 @@ struct Kernel {
   std::string name;
   int cores;
   std::vector<Tensor> tensors;  // inputs, outputs, workspaces
+  std::vector<std::int64_t> sizes;  // the largest that a launch may give it
   std::vector<Buffer> buffers;
   std::vector<Program> programs;
   std::vector<Member> group;  // one member, or a cube core followed by its vector cores

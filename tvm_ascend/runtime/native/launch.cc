@@ -107,12 +107,13 @@ void execute(const Core& core, const Instruction& instruction) {
 class Launch {
  public:
   Launch(const Kernel& kernel, const Soc& soc, std::span<std::byte* const> tensors, void (*poll)(),
-         bool is_wide)
+         bool is_wide, std::span<const int64_t> sizes)
       : kernel_(kernel),
         soc_(soc),
         tensors_(tensors),
         poll_(poll),
         is_wide_(is_wide),
+        sizes_(sizes),
         limit_(kernel.cores) {}
 
   bool run() {
@@ -163,7 +164,7 @@ class Launch {
     std::vector<Cursor> cursors;
     cursors.reserve(kernel_.group.size());
     for (const Kernel::Member& member : kernel_.group) {
-      cursors.emplace_back(kernel_, number, member);
+      cursors.emplace_back(kernel_, number, member).give_sizes(sizes_);
       for (const Buffer& buffer : poisons_ ? kernel_.buffers : std::span<const Buffer>{}) {
         poison(buffers.memories(member.subcore)[int(buffer.memory)] + buffer.address,
                buffer.slots * buffer.slot_bytes);
@@ -224,6 +225,7 @@ class Launch {
   const std::span<std::byte* const> tensors_;
   void (*const poll_)();
   const bool is_wide_;
+  const std::span<const int64_t> sizes_;
   const Simd& simd_ = choose_simd();
   const bool poisons_ = poison_mode();
   Clock::time_point next_poll_ = Clock::now() + kPollPeriod;
@@ -237,12 +239,15 @@ class Launch {
 }  // namespace
 
 bool launch(const Kernel& kernel, const Soc& soc, std::span<std::byte* const> tensors,
-            void (*poll)(), bool is_wide) {
+            void (*poll)(), bool is_wide, std::span<const std::int64_t> sizes) {
   if (tensors.size() != kernel.tensors.size()) {
     throw Error(concat("Kernel ", kernel.name, " takes ", kernel.tensors.size(), " tensors, not ",
                        tensors.size(), "."));
   }
-  return !kernel.group.empty() && Launch(kernel, soc, tensors, poll, is_wide).run();
+  if (sizes.size() > kernel.sizes.size()) {
+    throw Error(concat("Kernel ", kernel.name, " is given too many sizes."));
+  }
+  return !kernel.group.empty() && Launch(kernel, soc, tensors, poll, is_wide, sizes).run();
 }
 
 bool poison_mode() {

@@ -78,7 +78,8 @@ bool Shadow::Piece::overlaps(Bytes memory) const {
   return home < memory.data() + memory.size() && memory.data() < home + wide.size();
 }
 
-void Shadow::follow(const Kernel& kernel, std::span<std::byte* const> tensors, bool overflowed) {
+void Shadow::follow(const Kernel& kernel, std::span<std::byte* const> tensors, bool overflowed,
+                    std::span<const std::int64_t> sizes) {
   const std::size_t number = launches_++;
   if (!overflowed && pieces_.empty()) return;
   const auto real = [&](std::size_t i) { return Bytes(tensors[i], kernel.tensors[i].bytes); };
@@ -96,7 +97,10 @@ void Shadow::follow(const Kernel& kernel, std::span<std::byte* const> tensors, b
     const Tensor& tensor = kernel.tensors[i];
     if (tensor.role == Role::output) outputs.push_back(i);
     // What lies in an output's gaps lives on, so it is carried along as an input is.
-    if (tensor.role != Role::input && !tensor.has_gaps) std::erase_if(pieces_, is_within);
+    const bool is_in_place = i > 0 && tensors[i] == tensors[0];
+    if (tensor.role != Role::input && !tensor.has_gaps && !is_in_place) {
+      std::erase_if(pieces_, is_within);
+    }
     for (const Piece& piece : pieces_) {
       if (!is_within(piece)) continue;
       const std::byte* start = std::max<const std::byte*>(piece.home, tensors[i]);
@@ -110,7 +114,7 @@ void Shadow::follow(const Kernel& kernel, std::span<std::byte* const> tensors, b
 
   std::ranges::for_each(outputs, copy);
   try {
-    launch(kernel, soc_, wide, poll_, /*is_wide=*/true);
+    launch(kernel, soc_, wide, poll_, /*is_wide=*/true, sizes);
   } catch (const Error&) {
     // The real launch did not fault, so an index that it computed has come out differently.
     for (const std::size_t i : outputs) std::ranges::fill(copies[i], std::byte{});
@@ -122,6 +126,15 @@ void Shadow::follow(const Kernel& kernel, std::span<std::byte* const> tensors, b
     if (overflowed)
       causes.push_back({!differ(real(i), copies[i], stored_dtype(kernel, i)), number});
     pieces_.push_back({tensors[i], std::move(copies[i]), std::ranges::min(causes)});
+  }
+}
+
+void Shadow::forget(Bytes memory) {
+  for (Piece& piece : pieces_) {
+    if (!piece.overlaps(memory)) continue;
+    const std::byte* start = std::max(piece.home, memory.data());
+    const std::byte* end = std::min(piece.home + piece.wide.size(), memory.data() + memory.size());
+    std::copy(start, end, &piece.wide[start - piece.home]);
   }
 }
 

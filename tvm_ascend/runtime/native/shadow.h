@@ -20,10 +20,16 @@ class Shadow {
  public:
   Shadow(const Soc& soc, void (*poll)()) : soc_(soc), poll_(poll) {}
 
-  // After each launch in turn, with its tensors and its flag. No output may overlap an input.
-  void follow(const Kernel& kernel, std::span<std::byte* const> tensors, bool overflowed);
+  // After each launch in turn, with its tensors and its flag. No output may overlap an input,
+  // unless it is that input.
+  void follow(const Kernel& kernel, std::span<std::byte* const> tensors, bool overflowed,
+              std::span<const std::int64_t> sizes);
+  void skip() { ++launches_; }
 
   bool has_diverged() const { return !pieces_.empty(); }
+
+  // What these bytes hold does not count.
+  void forget(std::span<const std::byte> memory);
 
   // The number of the first launch whose overflow has made this tensor wrong, if one has.
   std::optional<std::size_t> culprit(std::span<const std::byte> tensor,

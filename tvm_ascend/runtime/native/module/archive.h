@@ -14,7 +14,7 @@ namespace ascend::module {
 
 namespace ffi = tvm::ffi;
 
-inline constexpr uint64_t kFormatVersion = 1;
+inline constexpr uint64_t kFormatVersion = 2;
 
 [[noreturn]] inline void fail(std::string message) {
   throw ffi::Error("AscendError", std::move(message), std::string());

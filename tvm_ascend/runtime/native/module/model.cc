@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "json.h"
 #include "variant.h"
 
 namespace ascend::module {
@@ -24,11 +25,17 @@ std::string quoted(const std::string& name) { return "'" + name + "'"; }
 // The functions of Relay's graph executor. It keeps inputs and outputs, so it serves one thread.
 class Executor final : public ffi::ModuleObj {
  public:
-  Executor(ffi::Module root, std::vector<Variant*> variants)
+  Executor(ffi::Module root, const Json& manifest, std::vector<Variant*> variants)
       : root_(std::move(root)), variants_(std::move(variants)) {
     if (variants_.empty()) fail("The saved model holds no compiled variant.");
-    for (const Input& input : variants_[0]->inputs()) input_names_.push_back(input.name);
+    for (const Json& input : manifest["inputs"].array()) {
+      input_names_.push_back(input["name"].string());
+    }
+    for (const Json& name : manifest["outputs"].array()) output_names_.push_back(name.string());
     inputs_.resize(input_names_.size());
+    if (const Json* needs_host = manifest.find("needs_host"); needs_host && needs_host->boolean()) {
+      host_ = ffi::Function::GetGlobalRequired("ascend.host_function")(root_).cast<ffi::Function>();
+    }
   }
 
   const char* kind() const final { return "ascend.executor"; }
@@ -73,13 +80,13 @@ class Executor final : public ffi::ModuleObj {
   ffi::Tensor empty_tensor() { return new_tensor(ffi::Shape({0}), {kDLUInt, 8, 1}); }
 
   int64_t count_inputs() { return input_names_.size(); }
-  int64_t count_outputs() { return variants_[0]->output_names().size(); }
+  int64_t count_outputs() { return output_names_.size(); }
 
   void set_input(ffi::AnyView key, ffi::TensorView value) {
     const size_t at = position(key, input_names_, "input");
     const std::string name = quoted(input_names_[at]);
     const auto fits = [&](const Variant* variant) { return variant->inputs()[at].fits(value); };
-    if (std::none_of(variants_.begin(), variants_.end(), fits)) {
+    if (!host_ && std::none_of(variants_.begin(), variants_.end(), fits)) {
       const auto type = [&](const Variant* variant) { return variant->inputs()[at].type(); };
       fail("Input " + name + " has the dtype and shape " + type_of(value) +
            ", and the model was compiled for " + joined(variants_, " or ", type) + ".");
@@ -97,6 +104,7 @@ class Executor final : public ffi::ModuleObj {
   // An input of one fixed shape may be filled in place, without `set_input`.
   ffi::Tensor get_input(ffi::AnyView key) {
     const size_t at = position(key, input_names_, "input");
+    if (host_) return given(at);
     const Input& input = variants_[0]->inputs()[at];
     const auto is_free = [](int64_t size) { return size < 0; };
     if (!inputs_[at] && variants_.size() == 1 && input.shape &&
@@ -113,7 +121,7 @@ class Executor final : public ffi::ModuleObj {
   }
 
   ffi::Tensor get_output(ffi::AnyView key) {
-    const size_t at = position(key, variants_[0]->output_names(), "output");
+    const size_t at = position(key, output_names_, "output");
     if (!outputs_) fail("The model has no outputs yet. Call run first.");
     return (*outputs_)[at];
   }
@@ -123,23 +131,29 @@ class Executor final : public ffi::ModuleObj {
 
   // Runs, and gives the variant's notes and the trace as JSON, which also passes over RPC.
   std::string describe_run(int64_t max_steps) {
-    const auto [variant, result] = traced_run(max_steps);
+    const auto [notes, result] = traced_run(max_steps);
     const auto number = [](int64_t value) { return std::to_string(value); };
     const auto list = [](const std::string& items) { return concat("[", items, "]"); };
     const auto step = [&](const auto& values) { return list(joined(values, ",", number)); };
-    return list(concat(variant->notes(), ",", list(joined(result.trace, ",", step))));
+    return list(concat(notes, ",", list(joined(result.trace, ",", step))));
   }
 
-  std::pair<const Variant*, Result> traced_run(size_t max_steps) {
+  // The notes are empty unless more than one step is traced.
+  std::pair<std::string, Result> traced_run(size_t max_steps) {
     outputs_.reset();
     ffi::Array<ffi::Tensor> inputs;
     for (size_t at = 0; at < inputs_.size(); ++at) inputs.push_back(given(at));
+    if (host_) {
+      const auto answer = (*host_)(inputs, max_steps > 1).cast<ffi::Array<ffi::Any>>();
+      outputs_ = answer[0].cast<ffi::Array<ffi::Tensor>>();
+      return {answer[1].cast<std::string>(), Result{*outputs_, {}, max_steps}};
+    }
     const auto accepts = [](const Input& input, const ffi::Tensor& t) { return input.accepts(t); };
     for (Variant* variant : variants_) {
       if (std::equal(variant->inputs().begin(), variant->inputs().end(), inputs.begin(), accepts)) {
         Result result = variant->run(inputs, max_steps);
         outputs_ = result.outputs;
-        return {variant, std::move(result)};
+        return {max_steps > 1 ? variant->notes() : "", std::move(result)};
       }
     }
     fail("The model was not compiled for these shapes, or these values, of its inputs " +
@@ -148,12 +162,13 @@ class Executor final : public ffi::ModuleObj {
 
   ffi::Module root_;  // owns the variants
   std::vector<Variant*> variants_;
-  ffi::Array<ffi::String> input_names_;
+  std::optional<ffi::Function> host_;  // pads for a range of sizes, and goes from stage to stage
+  ffi::Array<ffi::String> input_names_, output_names_;
   std::vector<std::optional<ffi::Tensor>> inputs_;
   std::optional<ffi::Array<ffi::Tensor>> outputs_;
 };
 
-// Imports the pool of weights and the variants. Its manifest is JSON that only Python reads.
+// Imports the pool of weights and the variants. Its manifest is JSON.
 class Model final : public SavedModule<Model> {
  public:
   static constexpr const char* kKind = "ascend.model";
@@ -171,7 +186,7 @@ class Model final : public SavedModule<Model> {
       // The arguments are devices. Tensors live on the host, whichever is named.
       return ffi::Function::FromPacked([self = shared()](ffi::PackedArgs, ffi::Any* executor) {
         *executor =
-            ffi::Module(ffi::make_object<Executor>(ffi::Module(self), Variant::imported_by(*self)));
+            ffi::Module(ffi::make_object<Executor>(ffi::Module(self), Json::parse(self->manifest_), Variant::imported_by(*self)));
       });
     }
     return std::nullopt;

@@ -12,6 +12,7 @@
 #include "json.h"
 #include "launch.h"
 #include "overflow_warning.h"
+#include "ranges.h"
 #include "shadow.h"
 #include "variant.h"
 #include "weights.h"
@@ -33,11 +34,13 @@ struct Launch {
   int64_t kernel;
   std::string nodes;  // for errors
   std::vector<Place> places;
+  std::vector<GivenSize> sizes = {}, bounds = {};
 };
 
 struct Region {
   int64_t arena_bytes;
   std::vector<Launch> launches;
+  std::vector<Padding> paddings = {};
 };
 
 Region read_region(const Json& fields) {
@@ -50,8 +53,11 @@ Region read_region(const Json& fields) {
       launch.places.push_back({spaces.at(place["space"].string()), place["index"].integer(),
                                place["offset"].integer(), place["bytes"].integer()});
     }
+    launch.sizes = read_sizes(entry.find("sizes"));
+    launch.bounds = read_sizes(entry.find("bounds"));
     region.launches.push_back(std::move(launch));
   }
+  region.paddings = read_paddings(fields.find("paddings"));
   return region;
 }
 
@@ -180,7 +186,12 @@ class Regions final : public SavedModule<Regions> {
     std::vector<std::byte*> data;
     Shadow shadow(*soc_, check_signals);
     for (const Launch& next : region.launches) {
+      if (std::ranges::count(in_this_run(next.bounds), 0)) {
+        shadow.skip();
+        continue;
+      }
       const Kernel& kernel = kernels_.at(next.kernel);
+      const std::vector<int64_t> sizes = in_this_run(next.sizes);
       data.clear();
       for (const Tensor& tensor : kernel.tensors) {
         const Place& place = next.places.at(data.size());
@@ -196,14 +207,25 @@ class Regions final : public SavedModule<Regions> {
       ++launch_count;
       try {
         reporting_errors([&] {
-          const bool overflowed = launch(kernel, *soc_, data, check_signals);
-          if (!pool_->has_warned) shadow.follow(kernel, data, overflowed);
+          const bool overflowed = launch(kernel, *soc_, data, check_signals, false, sizes);
+          if (!pool_->has_warned) shadow.follow(kernel, data, overflowed, sizes);
         });
       } catch (const ffi::Error& error) {
         fail_at(next.nodes, error);
       }
     }
     arenas_.give_back(std::move(arena));
+    // Stale bytes in the padding would look like an overflow, here or on the AI CPU.
+    for (const Padding& padding : region.paddings) {
+      const bool clears = padding.is_read && !poison_mode();
+      if (!clears && !shadow.has_diverged()) continue;
+      const auto memory = block({Place::argument, padding.argument, 0, 0}, args, nullptr);
+      const int64_t elements = args[padding.argument].cast<ffi::TensorView>().numel();
+      for (const std::span<std::byte> gap : padding.within(memory, elements)) {
+        if (clears) std::ranges::fill(gap, std::byte{});
+        shadow.forget(gap);
+      }
+    }
     if (shadow.has_diverged() && !pool_->has_warned) check_results(region, args, shadow);
   }
 
@@ -257,6 +279,7 @@ TVM_FFI_STATIC_INIT_BLOCK() {
   Regions::register_loader();
   ffi::reflection::GlobalDef()
       .def("ascend.launch_count", [] { return launch_count.load(); })
+      .def("ascend.poison_mode", poison_mode)
       .def("ascend.regions_module", [](const std::string& description, const ffi::Module& pool,
                                        const ffi::Array<ffi::Tensor>& weights) {
         return ffi::Module(ffi::make_object<Regions>(description, pool, weights));

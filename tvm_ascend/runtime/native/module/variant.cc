@@ -110,7 +110,6 @@ Variant::Variant(std::string header, std::string notes)
 void Variant::read_header() {
   const Json header = Json::parse(header_);
   entry_ = header["entry"].string();
-  for (const Json& name : header["outputs"].array()) output_names_.push_back(name.string());
   for (const Json& place : header["places"].array()) step_places_.push_back(place.string());
   for (const Json& fields : header["inputs"].array()) {
     Input& input = inputs_.emplace_back();
@@ -133,8 +132,9 @@ ffi::Function Variant::start_machine() const {
   return machine->GetFunction(entry_).value();
 }
 
-Result Variant::run(const ffi::Array<ffi::Tensor>& inputs, size_t max_steps) {
-  Result result{{}, {}, max_steps};
+Result Variant::run(const ffi::Array<ffi::Tensor>& inputs, size_t max_steps,
+                    std::vector<int64_t> sizes) {
+  Result result{.outputs = {}, .trace = {}, .max_steps = max_steps, .sizes = std::move(sizes)};
   try {
     // A machine that fails is not used again.
     std::unique_ptr<ffi::Function> machine = machines_.take();
@@ -166,8 +166,8 @@ ffi::Optional<ffi::Function> Variant::GetFunction(const ffi::String& name) {
   }
   if (name == "run_variant") {
     return ffi::Function::FromTyped(
-        [self = shared()](const ffi::Array<ffi::Tensor>& inputs, int64_t max_steps) {
-          Result result = self->run(inputs, max_steps);
+        [self = shared()](const ffi::Array<ffi::Tensor>& inputs, int64_t max_steps, const ffi::Shape& sizes) {
+          Result result = self->run(inputs, max_steps, {sizes.begin(), sizes.end()});
           ffi::Array<ffi::Shape> trace;
           for (auto& step : result.trace) trace.push_back(ffi::Shape(std::move(step)));
           return ffi::Array<ffi::Any>{result.outputs, trace};

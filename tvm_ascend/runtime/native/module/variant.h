@@ -34,6 +34,7 @@ struct Result {
   size_t max_steps;  // in a full trace, each further step replaces the last
   std::map<const void*, std::string_view> input_names = {};  // by address, while the run lasts
   std::string warning = {};
+  std::vector<int64_t> sizes = {};  // of a variant for a range of sizes, those of this run
 };
 
 // Of the run that this thread is in. Null if TVM's own VM runs the model.
@@ -49,9 +50,9 @@ class Variant final : public SavedModule<Variant> {
   explicit Variant(const ffi::Bytes& saved) : Variant(Reader(saved)) {}
 
   const std::vector<Input>& inputs() const { return inputs_; }
-  const ffi::Array<ffi::String>& output_names() const { return output_names_; }
   const std::string& notes() const { return notes_; }
-  Result run(const ffi::Array<ffi::Tensor>& inputs, size_t max_steps = 1);
+  Result run(const ffi::Array<ffi::Tensor>& inputs, size_t max_steps = 1,
+             std::vector<int64_t> sizes = {});
 
   ffi::Bytes SaveToBytes() const final { return Writer().text(header_).text(notes_).finish(); }
   ffi::Optional<ffi::Function> GetFunction(const ffi::String& name) final;
@@ -65,7 +66,6 @@ class Variant final : public SavedModule<Variant> {
   std::string notes_;
   ffi::String entry_;
   std::vector<Input> inputs_;
-  ffi::Array<ffi::String> output_names_;
   std::vector<std::string> step_places_;  // for errors; empty where the step says it itself
   Spares<ffi::Function> machines_;        // the entry function of each idle VM
 };

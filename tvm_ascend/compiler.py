@@ -1,0 +1,155 @@
+"""Compiles the variants of one model as they are needed: for a range of sizes if it can."""
+
+import contextlib
+import itertools
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import tvm
+
+from op_strategies.base.errors import AscendError, InternalError
+from op_strategies.platform.dtypes import numpy_dtype
+from relay_passes.report import recording
+from tvm_ascend.build import build_variant
+from tvm_ascend.options import options_of
+from tvm_ascend.prepare.dims import Sized
+from tvm_ascend.prepare.widening import Ranged, Widening
+from tvm_ascend.runtime.dimensions import Dim
+from tvm_ascend.runtime.dispatch import Arrays, Shapes
+from tvm_ascend.runtime.regions import weight_pool
+from tvm_ascend.runtime.variant import FIRST, UNCUT, Role, Variant
+from tvm_ascend.sources import Source
+
+_MAX_SWITCHES = 2  # each doubles the variants that a given range is compiled to
+
+
+@dataclass
+class _Stage:
+    source: Source
+    widening: Widening
+    refused: set[object] = field(default_factory=set)  # what was tried as a range, in vain
+
+
+class Compiler:
+    """One thread at a time may use it."""
+
+    def __init__(
+        self,
+        source: Source,
+        sized: Sized,
+        target: tvm.target.Target,
+        context: tvm.transform.PassContext,
+    ) -> None:
+        self.pool = weight_pool()
+        self._has_warned = False
+        self._target, self._context, self._numbers = target, context, itertools.count()
+        self._stages = [_Stage(source, Widening(sized))]
+        self._by_key: dict[object, int] = {}
+
+    def for_given_ranges(self) -> list[Variant]:
+        """No variants unless they leave no size open. Each value of a switch has its own."""
+        stage = self._stages[FIRST]
+        switches = [spec for spec in stage.source.inputs if spec.name in stage.source.switches]
+        if (ranged := stage.widening.given()) is None or len(switches) > _MAX_SWITCHES:
+            return []
+        variants = []
+        for states in itertools.product((False, True), repeat=len(switches)):
+            values = {
+                spec.name: np.full(ranged[spec.name], state, numpy_dtype(spec.dtype))  # type: ignore[arg-type]
+                for spec, state in zip(switches, states, strict=True)
+            }
+            variants.append(self._padded(FIRST, ranged, values, False))
+        return [variant for variant in variants if variant]
+
+    def __call__(self, number: int, shapes: Shapes, arrays: Arrays, widens: bool | None) -> Variant:
+        stage = self._stages[number]
+        inputs, switches = stage.source.inputs, stage.source.switches
+        values = {x.name: np.array(arrays[x.name]) for x in inputs if x.decides_shape}
+        if widens is not None and all(name in arrays for name in switches):
+            ranged, is_widened = stage.widening.ranges_for(shapes, widens)
+            states = {name: np.array(arrays[name]) for name in switches}
+            if variant := self._padded(number, ranged, values | states, is_widened):
+                if variant.accepts(shapes, arrays):
+                    return variant
+                stage.refused.add(_key(ranged, values | states))
+        with self._context:
+            mod, rest = stage.source.cut({x.name: shapes[x.name] for x in inputs}, values)
+            role = Role(values, stage=number, next_stage=rest and self._number_of(rest))
+            return self._build(mod, role)
+
+    def to_save(self, variants: Sequence[Variant]) -> list[Variant]:
+        """For a saved model, which cannot compile a later stage for new sizes.
+
+        Where the AI CPU can take all that follows a cut, the model is added in that form too.
+        """
+        complete = [variant for variant in variants if _ends(variant, variants)]
+        for variant in (v for v in variants if v.stage == FIRST and v.next_stage is not None):
+            shapes: Shapes = {spec.name: spec.shape for spec in variant.inputs}  # type: ignore[misc]
+            with _unless_refused(), recording(alone=True), self._context:
+                mod = self._stages[FIRST].source.specialise(shapes, variant.values)
+                complete.append(self._build(mod, Role(variant.values, stage=UNCUT)))
+        if not complete:
+            raise AscendError(
+                "The model's data decides some of its sizes, and what follows is compiled for those "
+                "that turn up. Run it on real inputs before saving it, or give --inputs FILE.npz"
+            )
+        return complete
+
+    def _padded(self, number: int, ranged: Ranged, values: Arrays, is_widened: bool) -> Variant | None:
+        stage, key = self._stages[number], _key(ranged, values)
+        axes = tuple(isinstance(size, Dim) for shape in ranged.values() for size in shape)
+        if not any(axes) or not stage.refused.isdisjoint((key, axes)):
+            return None
+        options = options_of(self._target)
+        assert options is not None
+        try:
+            with self._context:
+                narrows = options.precision == "fp16" and not options.keep_fp32
+                mod, dimensions = stage.source.padded(ranged, values, narrows)
+                return self._build(mod, Role(values, dimensions, is_widened, number))
+        except AscendError as error:
+            # Nobody asked for a widened range, so our fault in it must not stop the run.
+            if isinstance(error, InternalError) and not is_widened:
+                raise
+            stage.refused.add(key if values else axes)
+            if not self._has_warned:
+                self._has_warned = True
+                dims = dict.fromkeys(str(d) for s in ranged.values() for d in s if isinstance(d, Dim))
+                warnings.warn(
+                    f"The model is compiled for each shape, as one compilation cannot serve "
+                    f"{', '.join(dims)}. {error}",
+                    stacklevel=2,
+                )
+            return None
+
+    def _build(self, mod: tvm.IRModule, role: Role) -> Variant:
+        return build_variant(mod, self._target, self.pool, next(self._numbers), role)
+
+    def _number_of(self, rest: Source) -> int:
+        """Most sizes lead to the same cut, and so share what follows it."""
+        if rest.key not in self._by_key:
+            self._by_key[rest.key] = len(self._stages)
+            self._stages.append(_Stage(rest, Widening(Sized(rest.inputs, {}))))
+        return self._by_key[rest.key]
+
+
+def _key(ranged: Ranged, values: Arrays) -> object:
+    return tuple(ranged.items()), tuple(value.tobytes() for value in values.values())
+
+
+def _ends(variant: Variant, variants: Sequence[Variant]) -> bool:
+    """Whether there are variants for all the stages behind it."""
+    later = (other for other in variants if other.stage == variant.next_stage)
+    return variant.next_stage is None or any(_ends(other, variants) for other in later)
+
+
+@contextlib.contextmanager
+def _unless_refused() -> Iterator[None]:
+    try:
+        yield
+    except InternalError:
+        raise
+    except AscendError:
+        return
