@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import io
+import warnings
 
 import numpy as np
 import onnx
@@ -81,6 +82,22 @@ def dynamic(case, folder):
     return _run(case, model, feeds)
 
 
+def ranged(case, folder):
+    """Some axes of the inputs get a range. If that cannot be served, the shape is compiled for."""
+    model, random, dims = copy.deepcopy(case.model), case.graph.random, {}
+    del model.graph.value_info[:]
+    axes = [dim for value in model.graph.input for dim in value.type.tensor_type.shape.dim]
+    sizes = sorted({dim.dim_value for dim in axes} - {0, 1})
+    first = [dim.dim_value for dim in axes[:1] if dim.dim_value in sizes]
+    for size in first if random.random() < 0.4 else random.sample(sizes, min(len(sizes), 1 + (random.random() < 0.3))):
+        dims[f"n{size}"] = (random.choice([0, 1, 1, size - 1]), size + random.choice([0, 1, 7, size, 3 * size]))
+        for dim in (dim for dim in axes if dim.dim_value == size):
+            dim.dim_param = f"n{size}"
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The model is compiled for each shape")
+        return _run(case, model, case.feeds, dims=dims)
+
+
 def branch(case, folder):
     """As both branches of an If, of which the second is taken."""
     model, body, names = _hollowed(case.model)
@@ -122,4 +139,4 @@ def emit(case, folder):
 
 # "double" differs from "plain" in its cases, which are of float64.
 ROUTES = {route.__name__: route for route in (plain, tune, chip, dynamic, branch, loop, emit)}
-ROUTES["double"] = plain
+ROUTES |= {"double": plain, "ranged": ranged}

@@ -13,10 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 def holds(case, route, folder):
     verdict, detail = judge(case, route, folder)
-    if route == "dynamic" and verdict == "refused":  # as the manual says of some operators
-        assert "depend on the data" in detail
-    else:
-        assert verdict == RIGHT, f"{case}: {detail}"
+    assert verdict == RIGHT, f"{case}: {detail}"
 
 
 @pytest.mark.parametrize("family", WEIGHTS, ids=lambda family: family.__name__)

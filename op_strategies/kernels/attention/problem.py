@@ -12,6 +12,7 @@ from op_strategies.prototype import Attrs, TensorDesc, Workload
 from op_strategies.prototype.bounds import Bound, Bounds, along
 
 ROW_STEP = 8  # a row statistic is one float32, and tiles start on whole blocks
+_LONGEST_STEP = 512  # keys, of an online softmax
 _SUM_ELEMENTS = 8192  # of the running output that a vector core keeps in UB
 # Weights that only order the candidates, of which the timing model then walks the first few.
 _LOADED_PER_SCORE = 8  # elements of keys and values that count as one score
@@ -161,8 +162,10 @@ def tilings(workload: Workload) -> Iterator[AttentionTiling]:
         for rows in sorted(heights):
             share = rows // soc.subcores
             keeps_sums = share * round_up(problem.value.size, ROW_STEP) <= _SUM_ELEMENTS
-            online = [step for step in (512, 256) if step < keys and keeps_sums]
-            for step in (keys, *online):
+            online = [step for step in (_LONGEST_STEP, _LONGEST_STEP // 2) if step < keys and keeps_sums]
+            # A longer row is reduced in halves, whose sizes have to be fixed.
+            whole = [] if bounds_of_keys(workload) and keys > _LONGEST_STEP else [keys]
+            for step in (*whole, *online):
                 widest = round_up(step if step == keys else max(step, problem.value.size), 16)
                 if chunk := min(share, elements // widest // ROW_STEP * ROW_STEP):
                     found.append(AttentionTiling(rows, step, chunk))
