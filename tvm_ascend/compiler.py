@@ -45,7 +45,7 @@ class Compiler:
         self.pool = weight_pool()
         self._has_warned = False
         self._target, self._context, self._numbers = target, context, itertools.count()
-        self._stages = [_Stage(source, Widening(sized))]
+        self._stages = [_Stage(source, Widening(sized, [cache[:2] for cache in source.caches]))]
         self._by_key: dict[object, int] = {}
 
     def for_given_ranges(self) -> list[Variant]:
@@ -97,7 +97,9 @@ class Compiler:
             )
         return complete
 
-    def _padded(self, number: int, ranged: Ranged, values: Arrays, is_widened: bool) -> Variant | None:
+    def _padded(
+        self, number: int, ranged: Ranged, values: Arrays, is_widened: bool
+    ) -> Variant | None:
         stage, key = self._stages[number], _key(ranged, values)
         axes = tuple(isinstance(size, Dim) for shape in ranged.values() for size in shape)
         if not any(axes) or not stage.refused.isdisjoint((key, axes)):
@@ -116,7 +118,9 @@ class Compiler:
             stage.refused.add(key if values else axes)
             if not self._has_warned:
                 self._has_warned = True
-                dims = dict.fromkeys(str(d) for s in ranged.values() for d in s if isinstance(d, Dim))
+                dims = dict.fromkeys(
+                    str(d) for s in ranged.values() for d in s if isinstance(d, Dim)
+                )
                 warnings.warn(
                     f"The model is compiled for each shape, as one compilation cannot serve "
                     f"{', '.join(dims)}. {error}",

@@ -104,7 +104,9 @@ class Model:
             if not runs or (runs[0].variant, runs[0].sizes) != (asked.variant, asked.sizes):
                 runs = [asked]
         elif not runs:
-            firsts = [variant for variant in self._variants.all() if variant.stage in (FIRST, UNCUT)]
+            firsts = [
+                variant for variant in self._variants.all() if variant.stage in (FIRST, UNCUT)
+            ]
             if len(firsts) != 1 or firsts[0].dimensions:
                 raise RunNeededError(f"The profile describes the last run. {self._what_is_free()}")
             runs = [Run(firsts[0])]
@@ -206,7 +208,9 @@ def compile(
         # Without the compiler, the model holds neither the source nor a second copy of its weights.
         return Model(manifest, Variants(variants, None), _writer(manifest, compiler.pool))
     write = _writer(manifest, compiler.pool)
-    return Model(manifest, Variants(variants, compiler), lambda held, to: write(compiler.to_save(held), to))
+    return Model(
+        manifest, Variants(variants, compiler), lambda held, to: write(compiler.to_save(held), to)
+    )
 
 
 def _writer(manifest: Manifest, pool: tvm.runtime.Module) -> _Write:

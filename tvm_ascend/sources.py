@@ -16,6 +16,7 @@ from relay_passes.custom import Graph
 from relay_passes.ir.names import input_names
 from tvm_ascend import es
 from tvm_ascend.es.graph_file import is_graph_file
+from tvm_ascend.frontend.caches import Cache, caches_of
 from tvm_ascend.frontend.deciding import switches
 from tvm_ascend.frontend.model import MAX_TRIPS, OnnxModel
 from tvm_ascend.prepare.entry import ENTRY, inputs_of, outputs_of, with_entry
@@ -34,6 +35,7 @@ class Source:
     # Takes the shapes of the inputs, and the values of those that decide a shape.
     specialise: Callable[[Shapes, Values], tvm.IRModule]
     switches: tuple[str, ...] = ()  # the inputs that choose a branch
+    caches: tuple[Cache, ...] = ()
     key: object = None  # equal for the same part of one model
 
     def cut(self, shapes: Shapes, values: Values) -> tuple[tvm.IRModule, "Source | None"]:
@@ -55,12 +57,15 @@ class _OnnxSource(Source):
 
     @classmethod
     def of(cls, model: OnnxModel, max_trips: int, memory_bytes: int) -> "_OnnxSource":
-        inputs = tuple(Input(v.name, v.dtype, v.shape, v.name in model.shape_inputs) for v in model.inputs)
+        inputs = tuple(
+            Input(v.name, v.dtype, v.shape, v.name in model.shape_inputs) for v in model.inputs
+        )
         return cls(
             inputs,
             tuple(value.name for value in model.outputs),
             lambda shapes, values: model.to_relax(shapes, values, max_trips, memory_bytes),
             switches(model.graph),
+            tuple(caches_of(model.graph)),
             (inputs, tuple((node.name, node.inputs, node.outputs) for node in model.graph.nodes)),
             model=model,
             max_trips=max_trips,

@@ -15,8 +15,8 @@ from op_strategies.kernels.opaque import opaque
 from op_strategies.kernels.window.depthwise import add_depthwise
 from op_strategies.platform.dtypes import FACTORS, PRODUCTS
 from op_strategies.prototype import Cann, Node, OpStrategy, Stock, Trait, Workload
-from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.axes import batch_only
+from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.schema import builtin, schema
 
 WINDOW_ATTRS = {**dict.fromkeys(("strides", "pads", "dilations"), list[int] | None), "group": 1}

@@ -18,8 +18,8 @@ from op_strategies.lang.builder import KernelBuilder
 from op_strategies.lang.index import plain
 from op_strategies.platform.formats import NC1HWC0
 from op_strategies.prototype import Attrs, Defined, Node, TensorDesc, Trait
-from op_strategies.prototype.declaration import Operands, Prototype
 from op_strategies.prototype.axes import of_lookup
+from op_strategies.prototype.declaration import Operands, Prototype
 from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.strategy import OpStrategy, Workload, row_major
 

@@ -12,8 +12,8 @@ from op_strategies.kernels.cube.split_k import expand_split
 from op_strategies.platform.dtypes import FACTORS, FLOATS, PRODUCTS, numpy_dtype
 from op_strategies.platform.units import FRACTAL_ROWS
 from op_strategies.prototype import Attrs, Cann, Defined, Node, Stock, TensorDesc, Trait
-from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.axes import of_product, only
+from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.tensors import broadcast_shapes, constant, differ, may_broadcast
 

@@ -18,9 +18,9 @@ from op_strategies.kernels.vector.scalars import like
 from op_strategies.kernels.vector.sweep import sweep_strategy
 from op_strategies.platform.dtypes import FLOATS, numpy_dtype
 from op_strategies.prototype import Attrs, Cann, Defined, Node, Stock, Trait, Workload
+from op_strategies.prototype.axes import batch_only, except_from
 from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.opdef import Operands
-from op_strategies.prototype.axes import batch_only, except_from
 from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.tensors import TensorDesc, constant
 

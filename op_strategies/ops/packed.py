@@ -26,8 +26,8 @@ from op_strategies.prototype import (
     Workload,
     constant,
 )
-from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.axes import leading
+from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.schema import builtin, schema
 
 DTYPES = ("float16", "float32")

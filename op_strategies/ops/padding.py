@@ -65,9 +65,15 @@ def _filled(bb: relax.BlockBuilder, x: Any, length: Any, axis: int, value: float
     desc = describe(x)
     assert desc is not None
     axis, dtype = axis % len(desc.shape), numpy_dtype(desc.dtype)
-    places = np.arange(desc.shape[axis], dtype="int32").reshape(-1, *[1] * len(desc.shape[axis + 1 :]))
+    places = np.arange(desc.shape[axis], dtype="int32").reshape(
+        -1, *[1] * len(desc.shape[axis + 1 :])
+    )
     if math.isinf(value) and "float" not in desc.dtype:
-        value = value > 0 if desc.dtype == "bool" else getattr(np.iinfo(dtype), "max" if value > 0 else "min")
+        value = (
+            value > 0
+            if desc.dtype == "bool"
+            else getattr(np.iinfo(dtype), "max" if value > 0 else "min")
+        )
     is_valid = bb.emit(relax.op.less(constant(places), length))
     return bb.emit(_SELECT(x, is_valid, constant(np.array(value, dtype))))
 

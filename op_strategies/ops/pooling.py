@@ -89,7 +89,7 @@ def _pooling(op_type: str, kind: str, dtypes: Sequence[str], traits: Trait, **at
         strategy=_strategy,
         flops=lambda node: node.output.size * int(math.prod(node.attrs["kernel_shape"])),
         axes=batch_only,
-    slices=True,
+        slices=True,
         traits=Trait.POOL | Trait.MIXES | traits,
         limits="A window up to 160 wide, dilation included, always fits.",
     )

@@ -23,9 +23,9 @@ from op_strategies.ops.cumsum import CUMSUM
 from op_strategies.platform.dtypes import FLOATS
 from op_strategies.platform.isa import F32, I32, I64
 from op_strategies.prototype import Cann, Stock, Trait, Workload
+from op_strategies.prototype.axes import batch_only, reducing
 from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.opdef import Operands
-from op_strategies.prototype.axes import batch_only, reducing
 from op_strategies.prototype.schema import builtin, schema
 
 _op = relax.op
@@ -102,7 +102,7 @@ def _reduction(
         strategy=sweep_strategy(recipe),
         expand=expand if in_turn else None,
         axes=reducing("axes"),
-    slices=True,
+        slices=True,
         limits="" if in_turn else "adjacent axes",
         traits=traits,
         cann=Cann([cann], {"keep_dims": "keepdims"}) if cann else Cann(),

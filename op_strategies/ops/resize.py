@@ -30,8 +30,8 @@ from op_strategies.prototype import (
     constant,
     describe,
 )
-from op_strategies.prototype.onnx_form import NoForm, OnnxWriter
 from op_strategies.prototype.axes import Carried, broadcasting
+from op_strategies.prototype.onnx_form import NoForm, OnnxWriter
 from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.strategy import row_major
 
@@ -142,7 +142,9 @@ def _moves(workload: Workload) -> list[Copy]:
 def _axes(node: Node) -> Carried:
     shape, scales = node.input(0).shape, node.attrs["scales"]
     sized = enumerate(zip(shape, node.attrs["sizes"], scales or [1] * len(shape), strict=True))
-    return broadcasting(node, [at for at, (n, m, scale) in sized if m not in (SAME, n) or scale != 1])
+    return broadcasting(
+        node, [at for at, (n, m, scale) in sized if m not in (SAME, n) or scale != 1]
+    )
 
 
 def _resize_form(out: OnnxWriter, x: str) -> str:

@@ -15,8 +15,8 @@ from op_strategies.kernels.opaque import greatest, least, opaque
 from op_strategies.kernels.vector import grid_sample as sampler
 from op_strategies.platform.isa import FLOAT
 from op_strategies.prototype import Attrs, Node, OpStrategy, TensorDesc, Workload
-from op_strategies.prototype.declaration import Effort
 from op_strategies.prototype.axes import only
+from op_strategies.prototype.declaration import Effort
 from op_strategies.prototype.schema import builtin, schema
 
 _TAPS = {"nearest": 1, "linear": 2, "cubic": 4}

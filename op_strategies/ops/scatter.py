@@ -18,8 +18,8 @@ from op_strategies.kernels.forecast import SLOWER, WHERE_FASTER, copy_us, loses_
 from op_strategies.lang.index import plain
 from op_strategies.ops.gather import checked_indices
 from op_strategies.prototype import Attrs, OpStrategy, TensorDesc, Trait, Workload, get_op
-from op_strategies.prototype.opdef import Operands
 from op_strategies.prototype.axes import except_along
+from op_strategies.prototype.opdef import Operands
 from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.tensors import array_of, constant, may_be_equal
 

@@ -32,8 +32,8 @@ from op_strategies.prototype import (
     constant,
     get_op,
 )
-from op_strategies.prototype.declaration import Effort, Operands
 from op_strategies.prototype.axes import except_along
+from op_strategies.prototype.declaration import Effort, Operands
 from op_strategies.prototype.schema import builtin, schema
 
 _COUNT = TensorDesc((1,), "int64")

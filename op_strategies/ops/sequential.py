@@ -11,8 +11,8 @@ from op_strategies.kernels.ai_cpu import Body, grid, index, lines, loop, serial,
 from op_strategies.kernels.opaque import opaque
 from op_strategies.platform.dtypes import itemsize, numpy_dtype
 from op_strategies.prototype import Attrs, Defined, OpDef, TensorDesc, Trait
-from op_strategies.prototype.onnx_form import renamed
 from op_strategies.prototype.axes import broadcasting, except_along
+from op_strategies.prototype.onnx_form import renamed
 from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.tensors import broadcast_shapes, element_at
 

@@ -62,6 +62,8 @@ def bounds_of_result(node: Node, inputs: Sequence[Bounds], output: int = 0) -> B
     ]
     if node.op.traits & Trait.FILLS:
         mask = node.input(1)
-        filled = [at for at, size in enumerate(mask.shape, len(shape) - len(mask.shape)) if size > 1]
+        filled = [
+            at for at, size in enumerate(mask.shape, len(shape) - len(mask.shape)) if size > 1
+        ]
         found = [b for b in found if not any(along_axis((b,), shape, axis) for axis in filled)]
     return ordered(found)

@@ -89,8 +89,15 @@ def ranged(case, folder):
     axes = [dim for value in model.graph.input for dim in value.type.tensor_type.shape.dim]
     sizes = sorted({dim.dim_value for dim in axes} - {0, 1})
     first = [dim.dim_value for dim in axes[:1] if dim.dim_value in sizes]
-    for size in first if random.random() < 0.4 else random.sample(sizes, min(len(sizes), 1 + (random.random() < 0.3))):
-        dims[f"n{size}"] = (random.choice([0, 1, 1, size - 1]), size + random.choice([0, 1, 7, size, 3 * size]))
+    for size in (
+        first
+        if random.random() < 0.4
+        else random.sample(sizes, min(len(sizes), 1 + (random.random() < 0.3)))
+    ):
+        dims[f"n{size}"] = (
+            random.choice([0, 1, 1, size - 1]),
+            size + random.choice([0, 1, 7, size, 3 * size]),
+        )
         for dim in (dim for dim in axes if dim.dim_value == size):
             dim.dim_param = f"n{size}"
     with warnings.catch_warnings():

@@ -37,7 +37,14 @@ from tvm_ascend.tools.inputs.tensor_files import Arrays, as_inputs, read_arrays
 from tvm_ascend.tools.value_check import ValueCheck
 
 DEFAULT_OPT_LEVEL = 2
-_PICKING = ("path", "shape", "dim", "input_shape", "plugin", "pass_summary")  # any saved model takes
+_PICKING = (
+    "path",
+    "shape",
+    "dim",
+    "input_shape",
+    "plugin",
+    "pass_summary",
+)  # any saved model takes
 
 
 @dataclass

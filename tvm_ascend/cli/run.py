@@ -38,12 +38,17 @@ def command(
     patience: int = option(
         "SECONDS", "To wait for a silent server.", default=PATIENCE_SECONDS, min=1, max=10**6
     ),
+    seed: int | None = option(
+        "N", "For the random operators. Default: a new one each time.", min=0, max=2**64 - 1
+    ),
     as_json: bool = JSON,
 ) -> None:
     """Run a model on the simulator, and estimate its latency."""
     if inputs is not None and os.path.isdir(inputs):
         if output is None:
             raise AscendError("A folder of inputs needs a folder for the outputs: add -o FOLDER.")
+        if seed is not None:
+            raise AscendError("--seed is for one run, and not for a folder of inputs.")
         cluster = None if tracker is None else _cluster(tracker, key, patience)
         with dumps.applied(is_remote=cluster is not None):
             _run_folder(options, inputs, output, cluster, as_json)
@@ -62,7 +67,7 @@ def _run_once(
     with compiling(options, inputs) as work:
         model, arrays = work.model_and_inputs()
         work.show("Running")
-        outputs = model.run(arrays)
+        outputs = model.run(arrays, seed=seed)
         work.show("Estimating the latency")
         profile = model.profile()
     if output is not None:

@@ -44,10 +44,15 @@ class Call:
             if to == 0 and workload.input(at).shape[axis] > 1
         ]
         ports = [at for at, _ in sources]
-        if not ports or any(a or workload.input(at).shape[0] != whole.shape[0] for at, a in sources):
+        if not ports or any(
+            a or workload.input(at).shape[0] != whole.shape[0] for at, a in sources
+        ):
             return [False] * len(self.storages)
         own = [at in ports for at, desc in enumerate(workload.inputs) if desc is not None]
-        fused = [len(desc.shape) == len(whole.shape) and desc.shape[0] > 1 for desc in workload.operands[len(own) :]]
+        fused = [
+            len(desc.shape) == len(whole.shape) and desc.shape[0] > 1
+            for desc in workload.operands[len(own) :]
+        ]
         return [*own, *fused, *[True] * len(workload.outputs)]
 
     def sliced(self, count: int) -> Workload | None:

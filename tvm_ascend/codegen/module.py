@@ -45,5 +45,7 @@ def _describe(launch: Launch, images: dict[str, int], first_weight: int) -> dict
         for place in launch.places
     ]
     kernel = images.setdefault(launch.kernel.image, len(images))
-    sizes = {"sizes": launch.sizes, "bounds": launch.bounds} if launch.sizes or launch.bounds else {}
+    sizes = (
+        {"sizes": launch.sizes, "bounds": launch.bounds} if launch.sizes or launch.bounds else {}
+    )
     return {"kernel": kernel, "nodes": name_nodes(launch.nodes), "places": places, **sizes}

@@ -8,7 +8,18 @@ from tvm import tirx
 from op_strategies.base.errors import KernelError
 from op_strategies.lang.index import Index, expression, plain
 from op_strategies.lang.operands import Buffer, GlobalTensor, Tile, View
-from op_strategies.lang.program import Acquire, Body, Kernel, Let, Loop, Op, Read, Size, Statement, When
+from op_strategies.lang.program import (
+    Acquire,
+    Body,
+    Kernel,
+    Let,
+    Loop,
+    Op,
+    Read,
+    Size,
+    Statement,
+    When,
+)
 from op_strategies.platform import isa
 from op_strategies.platform.soc import Soc
 from op_strategies.platform.units import Layout, Memory
@@ -21,7 +32,9 @@ def read_tir(function: tirx.PrimFunc, soc: Soc, name: str) -> Kernel:
     reader = _Reader(function)
     for loop in (over_cores, over_subcores):
         reader.bound(loop.loop_var, 0, loop.extent.value - 1)
-    sizes = tuple(Size(var, int(number), int(most)) for var, number, most in function.attrs["sizes"])
+    sizes = tuple(
+        Size(var, int(number), int(most)) for var, number, most in function.attrs["sizes"]
+    )
     for size in sizes:
         reader.bound(size.var, 0, size.capacity)
     tensors = tuple(reader.tensors.values())

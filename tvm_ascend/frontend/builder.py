@@ -16,7 +16,8 @@ from op_strategies.prototype.tensors import describe_all, describe_type
 from relay_passes.ir.names import ENCLOSING, WIDE, Origin, span_of, stamp, with_listed
 from relay_passes.ir.opaque import read_opaque
 from tvm_ascend.frontend.entries import follow, gives_sizes
-from tvm_ascend.frontend.weights import check_size
+from tvm_ascend.frontend.ranges import active_ranges
+from tvm_ascend.frontend.weights import Unsupported, check_size
 
 # A constant result is computed at import if it has no more elements than this, or than its inputs.
 _SMALL = 1 << 16
@@ -133,6 +134,8 @@ class Builder:
         return step.var
 
     def match_cast(self, value: relax.Expr, ty: tvm.ir.Type) -> relax.Var:
+        if active_ranges():
+            raise Unsupported("The data decides one of its sizes.")
         step = self._bind(value, ty, [value])
         step.is_cast = True
         return step.var

@@ -14,6 +14,7 @@ from tvm import relax, tirx
 
 from op_strategies.base.errors import AscendError, InternalError
 from tvm_ascend.frontend.builder import current
+from tvm_ascend.frontend.ranges import active_ranges
 from tvm_ascend.frontend.sizes import known
 from tvm_ascend.frontend.symbolic import Size, is_static, same
 from tvm_ascend.frontend.tensor import Tensor, concat, fields, from_sizes, full, op, stack, tensor
@@ -74,6 +75,8 @@ def _received(value: relax.Expr, kinds: Sequence[_Kind]) -> list[Tensor]:
 
 def _closed(make: Callable[[], Sequence[Any]]) -> tuple[relax.SeqExpr, list[_Kind]]:
     builder = current()
+    if active_ranges():
+        raise Unsupported("Only a run decides which of its nodes it takes, or how often.")
     with builder.scope():
         results = make()
         kinds = list(map(_Kind.of, results))

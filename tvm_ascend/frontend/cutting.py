@@ -43,7 +43,9 @@ class Cutting:
     def __init__(self, walk: Walk, graph: Graph, inputs: Sequence[Value], outer: Frame) -> None:
         self.walk, self.graph = walk, graph
         self.constants: dict[str, Any] = {}
-        self.values: dict[str, Value] = {s.name: x for s, x in zip(graph.inputs, inputs, strict=True)}
+        self.values: dict[str, Value] = {
+            s.name: x for s, x in zip(graph.inputs, inputs, strict=True)
+        }
         self.frame = replace(outer, values=ChainMap(self.values, outer.values))
         self.nodes: list[Node] = []  # with what was inlined
         self.later: set[str] = set()  # the values of later stages
@@ -59,7 +61,9 @@ class Cutting:
 
     def _define(self, constants: Any) -> None:
         self.constants |= constants
-        self.values |= {k: v if isinstance(v, Unreadable) else Tensor(v) for k, v in constants.items()}
+        self.values |= {
+            k: v if isinstance(v, Unreadable) else Tensor(v) for k, v in constants.items()
+        }
 
     def _convert(self, node: Node) -> Inlined | None:
         builder, outputs = self.walk.builder, set(filter(None, node.outputs))
@@ -89,27 +93,43 @@ class Cutting:
                 cause = opaque[0].cause
                 return bool(cause) and _WHATEVER_THE_SIZES not in cause
             is_heavy = facts_of(getattr(step.value.op, "name", "")).traits & _HEAVY
-            if (is_heavy or node.type == "Pad") and not all(map(_is_static, (step.var, *step.operands))):
+            if (is_heavy or node.type == "Pad") and not all(
+                map(_is_static, (step.var, *step.operands))
+            ):
                 return True
         return False
 
     def _steering(self, node: Node) -> set[str]:
         """Its small inputs that decide a shape, and that only a run computes."""
-        places = _STEERING.get(node.type, deciding_inputs(node)) if not node.domain else deciding_inputs(node)
+        places = (
+            _STEERING.get(node.type, deciding_inputs(node))
+            if not node.domain
+            else deciding_inputs(node)
+        )
         names = (node.inputs[at] for at in places if at < len(node.inputs))
-        return {name for name in names if name and _is_small(x := self.values[name]) and not x.is_constant}  # type: ignore[union-attr]
+        return {
+            name
+            for name in names
+            if name and _is_small(x := self.values[name]) and not x.is_constant
+        }  # type: ignore[union-attr]
 
     def _inlined(self, node: Node) -> Inlined | None:
         if node.domain or node.type not in _STEERING:
             return None
-        given = [self.values[name] if name else None for name in node.inputs[: len(_STEERING[node.type])]]
+        given = [
+            self.values[name] if name else None for name in node.inputs[: len(_STEERING[node.type])]
+        ]
         first, *go = (known(x) if isinstance(x, Tensor) else None for x in given)
         if first is None or first.size != 1:
             return None
         if node.type == "If":
             return inlined_branch(node, bool(first.item()))
         is_allowed = all(array is None or np.all(array) for array in go)
-        return inlined_loop(node, first.item()) if is_allowed and first.item() <= self.walk.max_trips else None
+        return (
+            inlined_loop(node, first.item())
+            if is_allowed and first.item() <= self.walk.max_trips
+            else None
+        )
 
     def finish(self) -> tuple[list[ValueSpec], Rest | None]:
         """The outputs of this stage, and what remains."""

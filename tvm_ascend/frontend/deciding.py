@@ -30,7 +30,9 @@ def shape_inputs(
 
 def switches(graph: Graph) -> tuple[str, ...]:
     """The inputs that are the condition of an If."""
-    conditions = {node.inputs[0] for node in graph.all_nodes() if node.key[:2] == ("", "If") and node.inputs}
+    conditions = {
+        node.inputs[0] for node in graph.all_nodes() if node.key[:2] == ("", "If") and node.inputs
+    }
     return tuple(spec.name for spec in graph.inputs if spec.name in conditions and spec.is_static)
 
 

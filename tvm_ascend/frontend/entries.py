@@ -15,7 +15,9 @@ _MOVING = {"Reshape", "Concat", "Slice", "Expand", "Tile", "Transpose", "Gather"
 
 
 def gives_sizes(value: relax.Expr) -> bool:
-    return isinstance(value, relax.Call) and getattr(value.op, "name", "") == "relax.shape_to_tensor"
+    return (
+        isinstance(value, relax.Call) and getattr(value.op, "name", "") == "relax.shape_to_tensor"
+    )
 
 
 def as_sizes(entries: np.ndarray) -> list[Any]:
@@ -26,7 +28,9 @@ def _objects(items: list[Any], shape: tuple[int, ...]) -> np.ndarray:
     return np.fromiter(items, object, len(items)).reshape(shape)
 
 
-def follow(value: relax.Expr, known: Callable[[relax.Expr], np.ndarray | None]) -> np.ndarray | None:
+def follow(
+    value: relax.Expr, known: Callable[[relax.Expr], np.ndarray | None]
+) -> np.ndarray | None:
     """The result of one call as an array of TIR expressions and Nones, given its operands'."""
     if gives_sizes(value):
         return _objects(list(value.args[0].values), (-1,))

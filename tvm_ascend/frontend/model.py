@@ -123,7 +123,9 @@ class OnnxModel:
                 name: tuple(size.name if isinstance(size, Dim) else size for size in shape)
                 for name, shape in shapes.items()
             }
-            bound = [[ranges.variables.get(size, size) for size in named[x.name]] for x in self.inputs]  # type: ignore[arg-type]
+            bound = [
+                [ranges.variables.get(size, size) for size in named[x.name]] for x in self.inputs
+            ]  # type: ignore[arg-type]
             with self._walking(bound, values, max_trips, memory_bytes) as (walk, params, inputs):
                 results = walk.graph(self.graph, inputs, Frame(self._opsets))
                 outputs = list(map(_output, self.outputs, results))

@@ -71,7 +71,9 @@ class Ranges:
             self.conditions.append(new)
 
     def require_equal(self, first: Any, second: Any) -> None:
-        a, b = (size if isinstance(size, int) else self.simplified(size) for size in (first, second))
+        a, b = (
+            size if isinstance(size, int) else self.simplified(size) for size in (first, second)
+        )
         if isinstance(a, int) != isinstance(b, int) and tirx.Var in map(type, (a, b)):
             name, size = (a.name, b) if isinstance(b, int) else (b.name, a)
             raise Unsupported(f"It needs the dimension {name!r} to be {size}.")

@@ -38,7 +38,9 @@ def product(sizes: Iterable[Size]) -> Size:
 
 
 def _factors(size: Size) -> list[Size]:
-    return [*_factors(plain(size.a)), *_factors(plain(size.b))] if type(size) is tirx.Mul else [size]
+    return (
+        [*_factors(plain(size.a)), *_factors(plain(size.b))] if type(size) is tirx.Mul else [size]
+    )
 
 
 def quotient(sizes: Iterable[Size], divisors: Iterable[Size]) -> Size:

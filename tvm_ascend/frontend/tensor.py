@@ -54,7 +54,7 @@ class Tensor:
     def __init__(self, expr: relax.Expr) -> None:
         desc = describe_type(expr.ty)
         if desc is None or not isinstance(expr.ty.shape, relax.ShapeExpr):
-            raise Unsupported("It cannot take tensors whose sizes depend on the data.")
+            raise Unsupported("It needs fixed sizes.")
         if active_ranges() and not desc.is_static:
             desc = replace(desc, shape=tuple(map(simplified, desc.shape)))
         self.expr, self.desc = expr, desc
@@ -164,7 +164,9 @@ class Tensor:
             for pair in pairs:
                 ranges.require_equal(*pair)
             # TVM's inference has to see the same names, also for sizes that were tied before.
-            is_named_so = tvm_ffi.structural_equal(self.expr.ty, relax.TensorType(shape, self.dtype))
+            is_named_so = tvm_ffi.structural_equal(
+                self.expr.ty, relax.TensorType(shape, self.dtype)
+            )
             return self if is_named_so else _described(Renamed(), shape, self.dtype, self)
         return self if same_shape(shape, self.shape) else self._reshaped(shape, self.shape, shape)
 
@@ -275,7 +277,9 @@ def arange(count: Size) -> Tensor:
 
 
 def _described(meaning: object, shape: Sequence[Size], dtype: str, *operands: Tensor) -> Tensor:
-    return Tensor(current().describe(meaning, relax.TensorType(shape, dtype), *map(_expr, operands)))
+    return Tensor(
+        current().describe(meaning, relax.TensorType(shape, dtype), *map(_expr, operands))
+    )
 
 
 def from_sizes(sizes: Size | Sequence[Size]) -> Tensor:

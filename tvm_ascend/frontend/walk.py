@@ -130,7 +130,7 @@ class Walk:
                 read = (frame.values[name] for name in node.reads)
                 if all(x.is_static for x in read if isinstance(x, Tensor)):
                     raise
-                raise Unsupported("It needs sizes that do not depend on the data.") from None
+                raise Unsupported("It needs fixed sizes.") from None
 
     def _convert(self, node: Node, frame: Frame) -> list[Value] | None:
         """None if the node has to wait for the types of its inputs."""

@@ -39,7 +39,9 @@ def take_marks(flow: Flow) -> dict[Term, Bounds]:
     return {term: bounds for term, bounds in found.items() if bounds}
 
 
-def as_attribute(terms: Iterable[Term], found: Mapping[Term, Bounds]) -> dict[str, Sequence[object]]:
+def as_attribute(
+    terms: Iterable[Term], found: Mapping[Term, Bounds]
+) -> dict[str, Sequence[object]]:
     """For a function, of some of its tensors."""
     listed = [[list(bound) for bound in found.get(term, ())] for term in terms]
     return {_BOUNDS: listed} if any(listed) else {}

@@ -123,7 +123,10 @@ class _Partition:
                 move(term, end)
             name = "_".join(member.node.op.kernel_name for member in group)
             operands = inputs_of(calls)
-            attrs: dict[str, Any] = {"Composite": f"{CODEGEN}.{name}", **as_attribute(calls[-1:], self._bounds)}
+            attrs: dict[str, Any] = {
+                "Composite": f"{CODEGEN}.{name}",
+                **as_attribute(calls[-1:], self._bounds),
+            }
             body += outline(flow, calls, operands, calls[-1:], attrs)
             results[calls[-1]] = body[-1]
             body += items

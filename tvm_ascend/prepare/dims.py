@@ -60,7 +60,9 @@ def with_sizes(inputs: Sequence[Input], shapes: Any = None, dims: Any = None) ->
     refuse_unknown_names(shapes, [spec.name for spec in inputs])
     by_input = {x.name: _of_input(x, shapes[x.name]) for x in inputs if x.name in shapes}
     inputs = [
-        dataclasses.replace(x, shape=(None,) * len(by_input[x.name])) if x.shape is None and x.name in shapes else x
+        dataclasses.replace(x, shape=(None,) * len(by_input[x.name]))
+        if x.shape is None and x.name in shapes
+        else x
         for x in inputs
     ]
     names = {
@@ -70,8 +72,12 @@ def with_sizes(inputs: Sequence[Input], shapes: Any = None, dims: Any = None) ->
         if not isinstance(size, int)
     }
     spans = {(x, at): span for x, at in names if x in by_input and (span := by_input[x][at])}
-    by_name = {n: span for place, span in spans.items() if (n := names[place]) and span.low < span.high}
-    by_name |= _of_names({} if dims is None else dims, list(dict.fromkeys(filter(None, names.values()))))
+    by_name = {
+        n: span for place, span in spans.items() if (n := names[place]) and span.low < span.high
+    }
+    by_name |= _of_names(
+        {} if dims is None else dims, list(dict.fromkeys(filter(None, names.values())))
+    )
     for place, name in names.items():
         if name and place not in spans and (span := by_name.get(name) or _computed(name, by_name)):
             spans[place] = span
@@ -111,7 +117,9 @@ def _of_names(dims: Any, known: Sequence[str]) -> dict[str, Span]:
     found = {}
     for name, given in dims.items():
         if name not in known:
-            listed = f"They are {', '.join(map(repr, known))}." if known else "Its inputs name none."
+            listed = (
+                f"They are {', '.join(map(repr, known))}." if known else "Its inputs name none."
+            )
             hint = suggestion(str(name), known)
             raise AscendError(f"The model has no free dimension {name!r}.{hint} {listed}")
         try:
@@ -140,6 +148,8 @@ def _computed(name: str, spans: Mapping[str, Span]) -> Span | None:
         raise KeyError(node)
 
     with contextlib.suppress(SyntaxError, ValueError, KeyError):
-        if len(name) <= _MAX_NAME and isinstance(tree := ast.parse(name, mode="eval").body, ast.BinOp):
+        if len(name) <= _MAX_NAME and isinstance(
+            tree := ast.parse(name, mode="eval").body, ast.BinOp
+        ):
             return span if (span := of(tree)).high <= MAX_RANGE else None
     return None

@@ -1,7 +1,7 @@
 """Chooses the ranges of the next variant: those that were given, and sizes that keep changing."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 
 from tvm_ascend.prepare.dims import Place, Sized, Span
 from tvm_ascend.runtime.dimensions import Dim
@@ -15,8 +15,9 @@ _LEAST_ROOM = 128  # for one that grows from run to run, as a generated text doe
 class Widening:
     """For the inputs of one stage. It hears only of the runs that need a new variant."""
 
-    def __init__(self, sized: Sized) -> None:
+    def __init__(self, sized: Sized, caches: Sequence[Place] = ()) -> None:
         self._inputs, self._spans = sized
+        self._caches = [place for place in caches if place[1]]
         self._seen: dict[Place, list[int]] = defaultdict(list)
         self._growing: set[Place] = set()
 
@@ -33,7 +34,7 @@ class Widening:
         sizes = {(name, at): shapes[name][at] for name, at in self._free()}
         spans = {p: span for p, span in self._spans.items() if span.low <= sizes[p] <= span.high}
         others = {place: size for place, size in sizes.items() if place not in spans}
-        widened = self._widened(others) if widens else {}
+        widened = self._widened(others, self._following_caches(shapes, sizes)) if widens else {}
         alike = {p: tuple(self._seen[p]) if p in widened else sizes[p] for p in sizes}
         return self._named(shapes, spans | widened, alike), bool(widened)
 
@@ -45,10 +46,25 @@ class Widening:
             if not (isinstance(size, int) or x.decides_shape)
         ]
 
-    def _widened(self, sizes: Mapping[Place, int]) -> dict[Place, Span]:
-        """Once one size is widened, so is each other that has changed, unless it is 0 or 1."""
+    def _following_caches(
+        self, shapes: Mapping[str, Sequence[int]], sizes: Mapping[Place, int]
+    ) -> set[Place]:
+        """The caches that are not empty, and the axes that span one and what is added to it."""
+        filled = {place for place in self._caches if sizes.get(place)}
+        names = {name for name, _ in self._caches}
+        added = {size for name, shape in shapes.items() if name not in names for size in shape[1:]}
+        totals = {length + more for length in {sizes[place] for place in filled} for more in added}
+        return filled | {place for place, size in sizes.items() if place[1] and size in totals}
+
+    def _widened(self, sizes: Mapping[Place, int], starting: Set[Place]) -> dict[Place, Span]:
+        """Once one size is widened, so is each other that has changed, unless it is 0 or 1.
+
+        Those that are `starting` will grow, so they count as having grown from nothing.
+        """
         for place, size in sizes.items():
             seen = self._seen[place]
+            if not seen and place in starting:
+                seen.append(0)
             if place[1] and seen and (size == seen[-1] + 1 or seen[-1] == 0 < size):
                 self._growing.add(place)
             seen.append(size)

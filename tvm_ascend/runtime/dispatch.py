@@ -76,7 +76,9 @@ class Variants:
         try:
             return self._run_from(FIRST, inputs, to_the_end)
         except NotCompiledError as error:
-            if not any(v.stage == UNCUT and v.accepts(shapes_of(inputs), inputs) for v in self.all()):
+            if not any(
+                v.stage == UNCUT and v.accepts(shapes_of(inputs), inputs) for v in self.all()
+            ):
                 raise error from None
         return self._run_from(UNCUT, inputs, to_the_end)
 
@@ -111,7 +113,9 @@ def _not_compiled(
         widest = max(ranged, key=lambda variant: variant.room)
         assert widest.dimensions is not None
         if isinstance(why := widest.dimensions.read(shapes), str):
-            served = "; or ".join(", ".join(map(str, v.dimensions.dims)) for v in ranged if v.dimensions)
+            served = "; or ".join(
+                ", ".join(map(str, v.dimensions.dims)) for v in ranged if v.dimensions
+            )
             return NotCompiledError(
                 f"The saved model does not serve these sizes: {why}.\nIt serves {served}. "
                 "Compile it again with a range that holds them."
@@ -151,7 +155,9 @@ def _in_stage(record: LaunchRecord, number: int) -> LaunchRecord:
     """Each stage names its blocks of memory by itself, but for the one arena."""
 
     def own(extents: Sequence[Extent]) -> tuple[Extent, ...]:
-        return tuple(e if e.block == "arena" else e._replace(block=f"{e.block}:{number}") for e in extents)
+        return tuple(
+            e if e.block == "arena" else e._replace(block=f"{e.block}:{number}") for e in extents
+        )
 
     return dataclasses.replace(record, inputs=own(record.inputs), outputs=own(record.outputs))
 
@@ -169,6 +175,9 @@ def host_function(root: tvm.runtime.Module) -> Callable[..., Any]:
         known, runs = variants.run(dict(zip(names, arrays, strict=True)))
         outputs = [tvm.runtime.tensor(np.array(known[n], order="C")) for n in manifest.outputs]
         launches = launches_in(runs) if describes else None
-        return [outputs, json.dumps({"launches": launches and launches.to_json(), "is_straight": True})]
+        return [
+            outputs,
+            json.dumps({"launches": launches and launches.to_json(), "is_straight": True}),
+        ]
 
     return run

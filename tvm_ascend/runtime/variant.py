@@ -77,7 +77,9 @@ class Variant:
         self.inputs = tuple(self.dimensions.inputs) if self.dimensions else self._params
         self.outputs: tuple[str, ...] = tuple(fields["outputs"])
         self.values: dict[str, np.ndarray] = {
-            spec.name: np.frombuffer(bytes.fromhex(entry["value"]), numpy_dtype(spec.dtype)).reshape(entry["shape"])
+            spec.name: np.frombuffer(
+                bytes.fromhex(entry["value"]), numpy_dtype(spec.dtype)
+            ).reshape(entry["shape"])
             for spec, entry in zip(self._params, fields["inputs"], strict=True)
             if entry["value"] is not None
         }
@@ -85,7 +87,9 @@ class Variant:
         self.stage: int = fields.get("stage", FIRST)
         self.next_stage: int | None = fields.get("next_stage")
         # Orders those that suit the same inputs.
-        self.room = math.prod(d.high - d.low + 1 for d in self.dimensions.dims) if self.dimensions else 0
+        self.room = (
+            math.prod(d.high - d.low + 1 for d in self.dimensions.dims) if self.dimensions else 0
+        )
 
     @classmethod
     def of(
@@ -115,7 +119,9 @@ class Variant:
         create = native_function("variant_module")
         return cls(create(json.dumps(header), json.dumps(notes), executable))
 
-    def accepts(self, shapes: Mapping[str, Sequence[int]], arrays: Mapping[str, np.ndarray]) -> bool:
+    def accepts(
+        self, shapes: Mapping[str, Sequence[int]], arrays: Mapping[str, np.ndarray]
+    ) -> bool:
         """`arrays` has the inputs whose values are known."""
         if self.dimensions is not None:
             fits = not isinstance(self.dimensions.read(shapes), str)
@@ -150,9 +156,15 @@ class Variant:
         self, dimensions: Dimensions, given: Sequence[np.ndarray]
     ) -> tuple[dict[str, np.ndarray], Run]:
         dims = self._dims({x.name: a.shape for x, a in zip(self.inputs, given, strict=True)})
-        rooms: list[Any] = [(a, x.shape, x.dtype) for a, x in zip(given, self._params, strict=False)]
-        caches = {cache.input: CacheRoom.holding(*rooms[cache.input]) for cache in dimensions.caches}
-        inputs = [(caches[at].device if at in caches else Room(*r)).tensor for at, r in enumerate(rooms)]
+        rooms: list[Any] = [
+            (a, x.shape, x.dtype) for a, x in zip(given, self._params, strict=False)
+        ]
+        caches = {
+            cache.input: CacheRoom.holding(*rooms[cache.input]) for cache in dimensions.caches
+        }
+        inputs = [
+            (caches[at].device if at in caches else Room(*r)).tensor for at, r in enumerate(rooms)
+        ]
         inputs += [_tensor(table.at(dims)) for table in dimensions.tables]
         sizes = dimensions.launch_sizes(dims)
         tensors, trace = self._run(inputs, MAX_TRACED_STEPS + 1, sizes)

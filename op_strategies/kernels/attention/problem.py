@@ -115,7 +115,9 @@ class Tasks:
         for bound in bounds_of_keys(workload):
             self.all_keys = k.let(maximum(k.size(bound), 1), "used")
         self.bands = k.let(ceil_div(self.queries, rows), "bands") if output.rows > rows else 1
-        self.blocks = k.let(ceil_div(self.all_keys, keys), "blocks") if problem.key.rows > keys else 1
+        self.blocks = (
+            k.let(ceil_div(self.all_keys, keys), "blocks") if problem.key.rows > keys else 1
+        )
         self.count = k.let(batch * self.heads * self.bands, "tasks")
         self.most = problem.batch * problem.heads * ceil_div(output.rows, rows)
 
@@ -162,7 +164,9 @@ def tilings(workload: Workload) -> Iterator[AttentionTiling]:
         for rows in sorted(heights):
             share = rows // soc.subcores
             keeps_sums = share * round_up(problem.value.size, ROW_STEP) <= _SUM_ELEMENTS
-            online = [step for step in (_LONGEST_STEP, _LONGEST_STEP // 2) if step < keys and keeps_sums]
+            online = [
+                step for step in (_LONGEST_STEP, _LONGEST_STEP // 2) if step < keys and keeps_sums
+            ]
             # A longer row is reduced in halves, whose sizes have to be fixed.
             whole = [] if bounds_of_keys(workload) and keys > _LONGEST_STEP else [keys]
             for step in (*whole, *online):

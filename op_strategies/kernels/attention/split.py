@@ -94,7 +94,9 @@ class _Attention:
 
     def emit(self) -> None:
         k = self.k
-        steps = k.let(ceil_div(self.tasks.count - self.core, self.cores) * self.tasks.blocks, "steps")
+        steps = k.let(
+            ceil_div(self.tasks.count - self.core, self.cores) * self.tasks.blocks, "steps"
+        )
         with k.loop(steps + 1, "time") as time:
             with k.when(time < steps):
                 step = self.step(time)

@@ -9,8 +9,8 @@ from tvm import tirx
 from op_strategies.kernels.vector.pointwise import pointwise_strategy
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import Node, OpDef, Trait
-from op_strategies.prototype.binding import Binding
 from op_strategies.prototype.axes import broadcasting
+from op_strategies.prototype.binding import Binding
 from op_strategies.prototype.schema import builtin, schema, stock
 
 

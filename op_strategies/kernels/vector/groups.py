@@ -205,7 +205,10 @@ _groups_of = functools.lru_cache(maxsize=64)(_Groups)
 
 def _kernel(k: KernelBuilder, workload: Workload, tiling: GroupTiling) -> None:
     groups = _groups_of(workload)
-    with k.share(groups.count, tiling.cores, "group") as number, needed.image(k, number // groups.per_image):
+    with (
+        k.share(groups.count, tiling.cores, "group") as number,
+        needed.image(k, number // groups.per_image),
+    ):
         task = _Task(k, groups, tiling, number)
         task.normalise(task.statistics())
 

@@ -160,7 +160,7 @@ def _check_filter(x: Tensor, w: Tensor, kernel_shape: Ints) -> None:
     if not 3 <= x.rank <= 5:
         raise Unsupported(f"It supports {RANKS}.")
     if not is_static((x.shape[1], *w.shape)):
-        raise Unsupported("It needs channels and filters whose sizes do not depend on the data.")
+        raise Unsupported("It needs channels and filters of fixed sizes.")
 
 
 def _biased(y: Tensor, bias: Tensor | None) -> Tensor:
@@ -216,7 +216,7 @@ def conv_transpose(
     if group < 1 or x.shape[1] != w.shape[0] or x.shape[1] % group:
         raise AscendError(f"The channels of {x} and {w} do not make {group} groups.")
     if output_shape and not is_static(x.shape[2:]):
-        raise Unsupported("Its output_shape needs spatial sizes that do not depend on the data.")
+        raise Unsupported("Its output_shape needs fixed spatial sizes.")
     rank = x.rank - 2
     dilations = per_axis("dilations", dilations, rank, 1)
     spans = [(size - 1) * step + 1 for size, step in zip(w.shape[2:], dilations, strict=True)]

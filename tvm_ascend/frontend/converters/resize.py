@@ -121,7 +121,7 @@ def resize(
     if mode not in ("nearest", "linear", "cubic") or nearest_mode not in ROUNDINGS:
         raise AscendError(f"There is no mode {mode!r} with nearest_mode {nearest_mode!r}.")
     if not (x.is_bounded and is_static(x.shape[1:])):
-        raise Unsupported("It needs sizes that do not depend on the data.")
+        raise Unsupported("It needs fixed sizes.")
     if site.opset < 11 and region is not None:
         scales = region
     listed = [x.axis(axis) for axis in axes or range(x.rank)]

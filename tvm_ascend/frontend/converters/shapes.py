@@ -111,9 +111,10 @@ def flatten(x: Tensor, *, axis: int) -> Tensor:
 def squeeze(x: Tensor, axes: Any = None) -> Tensor:
     dropped = [] if axes is None else [x.axis(axis) for axis in ints(axes)]
     if not dropped:
-        if not x.is_static:
-            raise Unsupported("The rank of its result depends on the data. Give it its axes.")
-        dropped = [axis for axis, size in enumerate(x.shape) if size == 1]
+        ranges = active_ranges()
+        if not all(isinstance(n, int) or (ranges and ranges.limits(n)[0] > 1) for n in x.shape):
+            raise Unsupported("It needs fixed sizes, or else its axes.")
+        dropped = [axis for axis, size in enumerate(x.shape) if same(size, 1)]
     return x.reshape(*(size for axis, size in enumerate(x.shape) if axis not in dropped))
 
 
@@ -252,7 +253,7 @@ def pad(
         raise AscendError(f"It has no mode {mode!r}.")
     changed = [(pair, size) for pair, size in zip(amounts, x.shape, strict=True) if any(pair)]
     if not (x.is_bounded and is_static(size for _, size in changed)):
-        raise Unsupported(f"Its mode {mode!r} needs sizes that do not depend on the data.")
+        raise Unsupported(f"Its mode {mode!r} needs fixed sizes.")
     if all(max(pair) < size for pair, size in changed) and not x.is_empty:
         return op("Pad", x, pads=np.transpose(amounts).ravel().tolist(), mode=mode)
     how: Any = mode

@@ -88,7 +88,7 @@ def window(
     ceil_mode: int = 0,
 ) -> Window:
     if not is_static(sizes):
-        raise Unsupported("It needs spatial sizes that do not depend on the data.")
+        raise Unsupported("It needs fixed spatial sizes.")
     if auto_pad not in ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
         raise AscendError(f"There is no auto_pad {auto_pad!r}.")
     rank, slides = len(sizes), []

@@ -69,7 +69,9 @@ class _Replay:
             except AscendError as error:
                 place = f"At node {step.nodes[-1]!r}: " if step.nodes else ""
                 raise Unsupported(f"{place}{error}") from None
-            for y, name in zip(results if isinstance(results, list) else [results], step.tensors, strict=False):
+            for y, name in zip(
+                results if isinstance(results, list) else [results], step.tensors, strict=False
+            ):
                 builder.name(y.tensor.expr, name, first)
         builder.nodes = ()
         found = [self.added.get(at) or self._compact(self[y]) for at, y in enumerate(outputs)]
@@ -83,7 +85,7 @@ class _Replay:
     def _needed(self, outputs: Sequence[relax.Expr]) -> list[Binding]:
         """The host computes what depends on the sizes alone, and so needs no step for it."""
         found: set[Binding] = set()
-        pending = [*map(self.source.step_of, outputs), *(s for s in self.source.steps if s.is_cast)]
+        pending = list(map(self.source.step_of, outputs))
         while pending:
             if (step := pending.pop()) and step not in found:
                 found.add(step)
@@ -99,7 +101,9 @@ class _Replay:
         self, steps: Sequence[Binding], params: Sequence[relax.Var], outputs: Sequence[relax.Expr]
     ) -> None:
         """A cache is an input that is only the first piece of a concatenation, which is an output."""
-        reading = [step for step in steps if not (_is_sizes(step) or isinstance(step.meaning, Renamed))]
+        reading = [
+            step for step in steps if not (_is_sizes(step) or isinstance(step.meaning, Renamed))
+        ]
         results = list(map(self._unnamed, outputs))
         read = [*results, *(self._unnamed(x) for step in reading for x in step.operands)]
         positions, counts = {param: at for at, param in enumerate(params)}, dict[relax.Expr, int]()
@@ -146,10 +150,6 @@ class _Replay:
 
     def _step(self, step: Binding) -> Padded | list[Padded]:
         p, value = self.p, step.value
-        if step.is_cast:
-            raise Unsupported("The data decides one of its sizes.")
-        if step.is_control:
-            raise Unsupported("Which nodes run in it is decided only in a run.")
         if isinstance(value, relax.TupleGetItem):
             results = self.values[value.tuple_value]
             assert isinstance(results, list)
@@ -184,12 +184,18 @@ class _Replay:
         if value.op.name == "relax.broadcast_to":
             return [calls.expanded(self.p, operands[0], _shape(step.var))]
         if all(axis.is_fixed for x in operands for axis in x.axes) and _is_fixed(step.var):
-            arguments = [self._argument(argument) for argument in value.args]
-            result = current().emit(relax.Call(value.op, arguments, value.attrs, value.ty_args))
-            return [Padded.of(y, y.shape) for y in map(Tensor, fields(result))]
+            return [Padded.of(y, y.shape) for y in self._again(value)]
+        if value.op.name == "relax.nn.batch_norm" and operands[0].axes[1].is_fixed:  # no record
+            y, *statistics = self._again(value)
+            return [replace(operands[0], tensor=y), *(Padded.of(x, x.shape) for x in statistics)]
         if (call := read_call(value)) is None or call[0].op.traits & Trait.RANDOM:
             raise Unsupported("It takes only fixed sizes.")
         return calls.padded_call(self.p, call[0], [None if x is None else self[x] for x in call[1]])
+
+    def _again(self, call: relax.Call) -> list[Tensor]:
+        arguments = list(map(self._argument, call.args))
+        result = current().emit(relax.Call(call.op, arguments, call.attrs, call.ty_args))
+        return list(map(Tensor, fields(result)))
 
     def _argument(self, expr: relax.Expr) -> relax.Expr:
         if isinstance(expr, relax.Tuple):
@@ -203,10 +209,14 @@ class _Replay:
         new = self._compact(self[step.operands[1]])
         for axis, own in enumerate(old.axes):
             new = new if axis == at else self.p.resized(new, axis, own.size)
-        self.added[cache.output] = replace(new, tensor=new.tensor.cast(self._stored(new.tensor.dtype)))
+        self.added[cache.output] = replace(
+            new, tensor=new.tensor.cast(self._stored(new.tensor.dtype))
+        )
         return calls.appended(self.p, old, new, at)
 
 
 def _is_fixed(var: relax.Var) -> bool:
     types = [var.ty] if isinstance(var.ty, relax.TensorType) else var.ty.fields
-    return all((desc := describe_type(ty)) and is_static(map(simplified, desc.shape)) for ty in types)
+    return all(
+        (desc := describe_type(ty)) and is_static(map(simplified, desc.shape)) for ty in types
+    )

@@ -142,7 +142,9 @@ class Padding:
             taken = self._take(waiting, self.ranges.capacity(size))
             if taken is None or not self._may_equal(product(taken), size):
                 sizes = (", ".join(map(show, each)) for each in ([a.size for a in x.axes], shape))
-                raise Unsupported("It cannot give ({}) the shape ({}) for all sizes.".format(*sizes))
+                raise Unsupported(
+                    "It cannot give ({}) the shape ({}) for all sizes.".format(*sizes)
+                )
             axes.append(Axis(tuple(taken) or (1,), is_marked))
         return Padded(x.tensor.reshape(*map(self.capacity, axes)), tuple(axes))
 

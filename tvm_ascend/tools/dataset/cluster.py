@@ -18,8 +18,8 @@ import numpy as np
 from op_strategies.base.errors import AscendError, owning_faults, reworded
 from op_strategies.prototype.blame import at
 from tvm_ascend.model import Model
-from tvm_ascend.runtime.dispatch import MAX_VARIANTS
 from tvm_ascend.relay.graph_executor import GraphModule
+from tvm_ascend.runtime.dispatch import MAX_VARIANTS
 from tvm_ascend.tools.dataset.job import Sample
 from tvm_ascend.tools.dataset.rpc_link import Address, Link
 from tvm_ascend.tools.dataset.tracker import Servers, Tracker
