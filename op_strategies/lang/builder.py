@@ -74,6 +74,11 @@ class KernelBuilder:
         """The inputs that are present, then the outputs: `x, y, z = k.tensors`."""
         return [*self.inputs, *self.outputs]
 
+    @property
+    def has_recurring_padding(self) -> bool:
+        """Dealt out in turn, the tasks between such padding would fall to the same few cores."""
+        return any(bound.period < self.outputs[0].desc.size for bound in self.bounds)
+
     # Cores and control flow
 
     def cores(self, count: int) -> Index:
@@ -90,7 +95,7 @@ class KernelBuilder:
         return self._subcore if self.soc.subcores > 1 else 0
 
     def size(self, bound: Bound) -> Index:
-        """In a kernel for a range of sizes, the one that a launch is given: `k.size(k.bounds[0])`."""
+        """For a range of sizes, the one that a launch is given: `k.size(k.bounds[0])`."""
         key = bound.size, bound.capacity
         return self._sizes.setdefault(key, tirx.Var(f"size{bound.size}", "int64"))
 
@@ -119,6 +124,12 @@ class KernelBuilder:
         tasks, cores = int(tasks), int(min(cores, tasks))
         core = self.cores(cores)
         rounds = tasks // cores if tasks % cores == 0 else ceil_div(tasks - core, cores)
+        if tasks > cores and self.has_recurring_padding:  # each round starts one core further
+            with self.when(core < cores), self.loop(ceil_div(tasks, cores), "turn") as turn:
+                task = self.let(turn * cores + (core + turn) % cores, name)
+                with self.when(task < tasks):
+                    yield task
+            return
         # Another loop of the same kernel may launch more cores than this one uses.
         with self.when(core < cores), self.loop(rounds, "turn") as turn:
             yield self.let(turn * cores + core, name)

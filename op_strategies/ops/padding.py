@@ -162,10 +162,10 @@ builtin(
     schema("Append(cache: T, new: T, length) -> result: T", axis=int, size=int, added=int),
     Defined(_like_first, _legalize_append),
     strategy=lambda workload: OpStrategy().add_kernel(
-        _append, "append", tiling=_append_tiles, condition=movable, in_place=True
+        _append, "append", tiling=_append_tiles, condition=movable
     ),
     flops=lambda node: 0,
-    traits=Trait.MOVES | Trait.JOIN,
+    traits=Trait.MOVES | Trait.JOIN | Trait.APPENDS,
     axes=except_along("axis"),
     limits=LIMITS,
 )

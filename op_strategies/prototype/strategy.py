@@ -93,7 +93,6 @@ class Implementation:
     takes_pitch: bool = False
     # For a range of sizes, the bounds of what it sums over, if it leaves that padding out too.
     sums: Callable[[Workload], Bounds] = lambda workload: ()
-    in_place: bool = False  # its output is its first operand's memory, in which it changes padding
 
     def declines(self, workload: Workload) -> str | None:
         if workload.epilogue and not self.fuses:

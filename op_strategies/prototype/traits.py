@@ -48,6 +48,7 @@ class Trait(enum.Flag):
 
     # On tensors that have room for a range of sizes.
     MARKS = enum.auto()  # its result is its input, whose padding it names
+    APPENDS = enum.auto()  # it writes into the padding of its first input, which is its result
     FILLS = enum.auto()  # it gives a value to the padding that its second input leaves out
 
     # What the AI CPU is charged for.

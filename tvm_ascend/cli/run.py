@@ -56,16 +56,16 @@ def command(
         raise AscendError("--tracker spreads a folder of inputs: add --inputs FOLDER -o FOLDER.")
     else:
         with dumps.applied():
-            _run_once(options, inputs, output, top, as_json)
+            _run_once(options, inputs, output, top, seed, as_json)
 
 
 def _run_once(
-    options: ModelOptions, inputs: Path | None, output: Path | None, top: int, as_json: bool
+    options: ModelOptions, inputs: Path | None, output: Path | None, top: int, seed: int | None, as_json: bool
 ) -> None:
     if output is not None:
         require_writable(output)
     with compiling(options, inputs) as work:
-        model, arrays = work.model_and_inputs()
+        arrays = work.examples(model := work.model())
         work.show("Running")
         outputs = model.run(arrays, seed=seed)
         work.show("Estimating the latency")

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import math
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -17,7 +18,13 @@ from tvm_ascend.codegen.image import encode
 from tvm_ascend.codegen.lower import lower
 from tvm_ascend.codegen.plan import CompiledKernel
 from tvm_ascend.codegen.records import Records, as_recorded, key_of
+from tvm_ascend.runtime.launches import given_sizes
 from tvm_ascend.runtime.timing import Residency, check_kernel, estimate_kernel
+
+# A strategy ranks its tilings for the largest sizes, so for a range more of them are timed.
+_RANGED_TRIALS = 4
+_RANGED_PARTS = (1, 3, 8, 64)  # at so many times less than the largest sizes
+_RANGED_BUDGET = 20_000  # instructions; enough to rank them
 
 
 @dataclass(frozen=True)
@@ -84,9 +91,22 @@ def blaming_its_author(workload: Workload, implementation: Implementation) -> It
 def _best_of_the_first(request: _Request) -> CompiledKernel:
     workload, implementation = request.workload, request.implementation
     fitting = _fitting(workload, implementation, implementation.tiling(workload))
-    kernels = list(itertools.islice(fitting, implementation.timed))
-    best = min(kernels, key=lambda k: sum(estimates(k))) if len(kernels) > 1 else kernels[0]
-    return _checked(best, implementation)
+    is_ranged = bool(workload.bounds or implementation.sums(workload))
+    kernels = list(itertools.islice(fitting, implementation.timed * (_RANGED_TRIALS if is_ranged else 1)))
+    cost = _over_the_range if is_ranged else lambda kernel: sum(estimates(kernel))
+    return _checked(min(kernels, key=cost) if len(kernels) > 1 else kernels[0], implementation)
+
+
+def _over_the_range(kernel: CompiledKernel) -> float:
+    """The logarithm of its time, summed over the largest sizes and some smaller ones."""
+    capacities = [size.capacity for size in kernel.program.sizes]
+    shrunk = [[-(-size // part) for size in capacities] for part in _RANGED_PARTS]
+    for at in range(len(capacities) * (len(capacities) > 1)):
+        shrunk.append([*capacities[:at], shrunk[2][at], *capacities[at + 1 :]])
+    images = (given_sizes(kernel.image, sizes) for sizes in dict.fromkeys(map(tuple, shrunk)))
+    soc, half_held = kernel.workload.soc, Residency((0.5,) * len(kernel.program.tensors))
+    timings = (estimate_kernel(image, soc, half_held, budget=_RANGED_BUDGET) for image in images)
+    return sum(math.log(timing.time_us) for timing in timings)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -12,6 +12,7 @@ from op_strategies.platform.dtypes import FLOATS
 from op_strategies.platform.soc import Soc
 from op_strategies.prototype import (
     TensorDesc,
+    Trait,
     Workload,
     array_of,
     describe,
@@ -155,7 +156,7 @@ class _Planner:
         pairs = zip(values, settled.operands, strict=True)
         inputs = [self.converter.fetch(value, wanted, nodes) for value, wanted in pairs]
         outputs = [Storage(desc.nbytes, bounds=workload.bounds) for desc in settled.outputs]
-        if implementation.in_place:
+        if workload.op.traits & Trait.APPENDS:
             outputs = inputs[:1]
             outputs[0].bounds = workload.bounds
         self.calls.append(Call(offered, settled, implementation, [*inputs, *outputs], nodes, flops))

@@ -1,12 +1,12 @@
 """Cuts a graph where its data decides a size that a later node needs to be fixed.
 
 Such a node, and all that follows from it, makes up the next stage. That is imported for the sizes
-that a run has found, and may be cut again. Light work on such sizes stays where it is, on the AI CPU.
+that a run has found, and may be cut again. Light work on such sizes stays on the AI CPU.
 """
 
 import collections
 from collections import ChainMap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -101,17 +101,10 @@ class Cutting:
 
     def _steering(self, node: Node) -> set[str]:
         """Its small inputs that decide a shape, and that only a run computes."""
-        places = (
-            _STEERING.get(node.type, deciding_inputs(node))
-            if not node.domain
-            else deciding_inputs(node)
-        )
+        places = (not node.domain and _STEERING.get(node.type)) or deciding_inputs(node)
         names = (node.inputs[at] for at in places if at < len(node.inputs))
-        return {
-            name
-            for name in names
-            if name and _is_small(x := self.values[name]) and not x.is_constant
-        }  # type: ignore[union-attr]
+        small = _small({name: self.values[name] for name in names if name})
+        return {name for name, x in small.items() if not x.is_constant}
 
     def _inlined(self, node: Node) -> Inlined | None:
         if node.domain or node.type not in _STEERING:
@@ -145,11 +138,12 @@ class Cutting:
         made = {name for node in nodes for name in node.outputs}
         handed = {n: self.values[n] for n in needed if n not in made and n not in self.constants}
         inputs = tuple(_spec(name, x) for name, x in handed.items())
-        unused = [*set(self.graph.nodes).difference(nodes), *self.graph.unused]
+        own_nodes = set(nodes)
+        unused = [node for node in self.graph.nodes if node not in own_nodes] + [*self.graph.unused]
         rest = Graph(nodes[::-1], unused, inputs, outputs, self.constants, {}, ())
-        small = [name for name, x in handed.items() if _is_small(x)]
+        small = _small(handed)
         deciding = {*self.deciding, *shape_inputs(rest, self.walk.functions, small)}
-        deciding |= {name for name in small if handed[name].is_constant}  # type: ignore[union-attr]
+        deciding |= {name for name, x in small.items() if x.is_constant}
         taken = {spec.name for spec in (*self.graph.inputs, *own)}
         own += [spec for spec in inputs if spec.name not in taken]
         return own, Rest(rest, tuple(name for name in handed if name in deciding))
@@ -180,8 +174,9 @@ def _is_static(expr: relax.Expr) -> bool:
     return (desc := describe_type(expr.ty)) is None or desc.is_static
 
 
-def _is_small(x: Value) -> bool:
-    return isinstance(x, Tensor) and x.is_static and x.size <= MAX_ENTRIES
+def _small(values: Mapping[str, Value]) -> dict[str, Tensor]:
+    tensors = {name: x for name, x in values.items() if isinstance(x, Tensor)}
+    return {name: x for name, x in tensors.items() if x.is_static and x.size <= MAX_ENTRIES}
 
 
 def _spec(name: str, x: Value) -> ValueSpec:

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from tvm import relax, tirx
 
-from op_strategies.lang.index import plain
+from op_strategies.lang.index import expression, plain
 from op_strategies.prototype import array_of, read_call
+from tvm_ascend.frontend.ranges import active_ranges
 from tvm_ascend.frontend.symbolic import simplified
 
 MAX_ENTRIES = 64
@@ -21,7 +22,13 @@ def gives_sizes(value: relax.Expr) -> bool:
 
 
 def as_sizes(entries: np.ndarray) -> list[Any]:
-    return [None if entry is None else simplified(plain(entry)) for entry in entries.flat]
+    return [None if entry is None else simplified(plain(_wide(entry))) for entry in entries.flat]
+
+
+def _wide(entry: tirx.Expr) -> tirx.Expr:
+    """Models pass sizes as int32 too. A range's sizes are known to fit."""
+    is_narrowed = active_ranges() and type(entry) is tirx.Cast and str(entry.ty) == "int32"
+    return expression(entry.value) if is_narrowed and str(entry.value.ty) == "int64" else entry
 
 
 def _objects(items: list[Any], shape: tuple[int, ...]) -> np.ndarray:

@@ -71,6 +71,8 @@ class Ranges:
             self.conditions.append(new)
 
     def require_equal(self, first: Any, second: Any) -> None:
+        a: Any
+        b: Any
         a, b = (
             size if isinstance(size, int) else self.simplified(size) for size in (first, second)
         )

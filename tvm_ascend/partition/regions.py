@@ -138,6 +138,16 @@ class _Partition:
         outline(flow, body, inputs, named, attrs, lambda region: self._graph.add(symbol, region))
 
 
+def _postpone(term: Term, scope: Scope, stage: dict[Term, int], views: Set[Term]) -> None:
+    """Move a term, with its views, to the last region that comes before any of their readers."""
+    moved, readers = [term], []
+    for each in moved:
+        for reader in each.readers:
+            (moved if reader in views else readers).append(reader)
+    first = min(stage.get(scope.holder(reader), 0) for reader in readers)
+    stage |= dict.fromkeys(moved, max(stage[term], first - 1 + first % 2))
+
+
 def _staged(
     scope: Scope, block: Sequence[Term], members: Mapping[Term, Member]
 ) -> dict[int, list[Term]]:
@@ -153,6 +163,9 @@ def _staged(
             stage[term] = ready | 1
         else:
             stage[term] = cpu_stage = max(cpu_stage, ready + ready % 2)
+    # A cache that left its region would be copied, so it grows in the first one that reads it.
+    for term in (t for t in reversed(block) if t in members and t.has(Trait.APPENDS)):
+        _postpone(term, scope, stage, views)
     # A view of a tensor from outside joins the one region that reads it.
     for term in filter(views.__contains__, reversed(block)):
         wanted, *others = {stage.get(scope.holder(reader), 0) for reader in term.readers}

@@ -127,7 +127,7 @@ def _of_names(dims: Any, known: Sequence[str]) -> dict[str, Span]:
                 found[name] = span
         except ValueError:
             raise AscendError(
-                f"The dimension {name!r} must be a size of 0 or more, a range from low to high such "
+                f"The dimension {name!r} must be a size of 0 or more, a range such "
                 f"as 0~512 (up to {MAX_RANGE:,}), or -1, not {reprlib.repr(given)}."
             ) from None
     return found

@@ -1,4 +1,4 @@
-"""Runs a model through its variants: the one that suits the inputs, and one for each later stage."""
+"""Runs a model through the variant that suits its inputs, and one for each later stage."""
 
 import contextlib
 import dataclasses

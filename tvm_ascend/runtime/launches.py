@@ -73,7 +73,7 @@ class LaunchList:
     passes: tuple[PassReport, ...] = ()
 
     def at_sizes(self, sizes: Sequence[int]) -> "LaunchList":
-        """As a run with these sizes makes them. It leaves out those with only padding to compute."""
+        """As a run with these sizes makes them: without those that have only padding."""
         made = (r for r in self.records if all(bound.among(sizes) for bound in r.bounds))
         return dataclasses.replace(self, records=tuple(_at_sizes(r, sizes) for r in made))
 
@@ -105,13 +105,14 @@ def _at_sizes(record: LaunchRecord, sizes: Sequence[int]) -> LaunchRecord:
     share = math.prod(size.among(sizes) / size.capacity for size in record.bounds + record.summed)
     image = record.image
     if image and record.sizes:
-        image = _given(image, tuple(size.among(sizes) for size in record.sizes))
+        image = given_sizes(image, tuple(size.among(sizes) for size in record.sizes))
     flops = round(record.flops * share)
     return dataclasses.replace(record, image=image, flops=flops, sizes=(), bounds=(), summed=())
 
 
 @functools.lru_cache(maxsize=1024)
-def _given(image: str, sizes: tuple[int, ...]) -> str:
+def given_sizes(image: str, sizes: tuple[int, ...]) -> str:
+    """The image of a kernel for a range of sizes, as one that is launched with these."""
     return json.dumps({**json.loads(image), "sizes": sizes})
 
 

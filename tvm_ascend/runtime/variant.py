@@ -1,4 +1,4 @@
-"""A model as it was compiled for one set or range of input shapes, and the root module over several."""
+"""A model as compiled for one set or range of input shapes, and the root module over several."""
 
 import dataclasses
 import functools

@@ -52,7 +52,7 @@ def tensorize(
     except s_tir.ScheduleError as error:
         raise KernelError(f"The schedule of {workload.op.type} fails: {error}") from error
     function = sch.mod["main"]
-    nest = read_nest(function)
+    nest = read_nest(function, k.has_recurring_padding)
     storage = dict(zip(function.params, k.tensors, strict=True))
     with contextlib.ExitStack() as kernel:
         for block in nest.blocks():

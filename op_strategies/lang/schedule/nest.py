@@ -94,9 +94,12 @@ class Loop:
             yield from node.blocks() if isinstance(node, Loop) else [node]
 
 
-def read_nest(function: tirx.PrimFunc) -> Loop:
-    """The loop over the cores. Wherever the schedule has it, it comes outermost."""
-    reader = _Reader()
+def read_nest(function: tirx.PrimFunc, rotates: bool = False) -> Loop:
+    """The loop over the cores. Wherever the schedule has it, it comes outermost.
+
+    If it `rotates`, each round of tasks starts one core further.
+    """
+    reader = _Reader(rotates)
     body = reader.statement(function.body.block.body, ())
     nest = Loop(reader.core or Counter("core", 1), body)
     producers: dict[tirx.Var, Block] = {}
@@ -136,7 +139,8 @@ def _ended(axis: Axis, limits: Sequence[Linear]) -> Axis:
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, rotates: bool) -> None:
+        self.rotates = rotates
         self.known: dict[tirx.Var, Linear] = {}
         self.core: Counter | None = None
         self.shared: set[Block] = set()  # the blocks inside the loop over the cores
@@ -167,7 +171,10 @@ class _Reader:
         tasks = stmt.extent.value
         self.core = Counter("core", min(int(stmt.annotations.get(CORES, tasks)), tasks))
         turn = Counter("turn", ceil_div(tasks, self.core.extent))
-        task = turn.value * self.core.extent + self.core.value
+        place = self.core.value
+        if self.rotates and turn.extent > 1:
+            place = divided(place + turn.value, self.core.extent, False)
+        task = turn.value * self.core.extent + place
         self.known[stmt.loop_var], self.dealt = start + task, [task - tasks]
         body = self.loop(turn, stmt.body, loops, 0)
         self.shared.update(Loop(turn, body).blocks())

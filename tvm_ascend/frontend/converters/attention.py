@@ -11,12 +11,16 @@ import numpy as np
 from tvm import relax
 
 from op_strategies.base.errors import AscendError
+from op_strategies.lang.index import expression
 from op_strategies.platform.dtypes import numpy_dtype
 from tvm_ascend.frontend.converters.products import matmul, scaled_matmul
-from tvm_ascend.frontend.sizes import ints, known
+from tvm_ascend.frontend.ranges import active_ranges
+from tvm_ascend.frontend.sizes import entries, ints, known
+from tvm_ascend.frontend.symbolic import Size, is_static, same, same_shape, simplified
 from tvm_ascend.frontend.table import MICROSOFT, converter
-from tvm_ascend.frontend.tensor import Tensor, arange, call, concat, full, op, stack, tensor, where
+from tvm_ascend.frontend.tensor import Tensor, arange, call, concat, from_sizes, full, op, stack, tensor, where
 from tvm_ascend.frontend.weights import Unsupported
+from tvm_ascend.runtime.dimensions import ASSUMPTION
 
 _MASKS = "a mask of lengths, or of 2 or 3 axes"
 
@@ -49,13 +53,16 @@ def _hiding(is_seen: Tensor, dtype: str, fill: float = -math.inf) -> Tensor:
     return where(is_seen, full((), 0, dtype), max(fill, lowest / 2))
 
 
-def _causal(q: Tensor, k: Tensor, past: int) -> Tensor:
-    return _hiding(tensor(np.tri(q.shape[2], k.shape[2], past, dtype=bool)), q.dtype)
+def _causal(q: Tensor, k: Tensor, past: Size) -> Tensor:
+    if is_static((q.shape[2], k.shape[2], past)):
+        return _hiding(tensor(np.tri(q.shape[2], k.shape[2], past, dtype=bool)), q.dtype)
+    places = arange(q.shape[2]) + from_sizes(past)
+    return _hiding(arange(k.shape[2]) <= places.unsqueeze(1), q.dtype)
 
 
 def _padding(mask: Tensor, k: Tensor, fill: float) -> Tensor:
     batch, keys = k.shape[0], k.shape[2]
-    if mask.shape == (batch,):  # the number of keys that count
+    if same_shape(mask.shape, (batch,)):  # the number of keys that count
         mask = arange(keys).cast(mask.dtype) < mask.unsqueeze(1)
     elif mask.rank in (2, 3):
         mask = mask > 0
@@ -94,7 +101,7 @@ def attention(
         mask_filter_value=mask_filter_value,
         scale=scale,
     )
-    return (y, stack([k, v])) if k.shape == v.shape else (y,)
+    return (y, stack([k, v])) if same_shape(k.shape, v.shape) else (y,)
 
 
 @converter("MultiHeadAttention", domain=MICROSOFT, limits=f"{_MASKS}; no packed or shared inputs")
@@ -126,7 +133,7 @@ def multi_head_attention(
         k, v, past = concat([past_keys, k], 2), concat([past_values, v], 2), past_keys.shape[2]
     masks = [
         mask and _padding(mask, k, mask_filter_value),
-        _causal(q, k, past) if unidirectional and q.shape[2] > 1 else None,
+        _causal(q, k, past) if unidirectional and not same(q.shape[2], 1) else None,
         added,
     ]
     return _attend(q, k, v, masks, scale), k, v
@@ -181,6 +188,33 @@ def _appended(past: Tensor | None, new: Tensor, starts: Tensor, room: int) -> Te
     return rows.take(firsts + where(places < starts, places, later))
 
 
+def _starts(last_places: Tensor, total: int, kept: int, q: Tensor) -> Tensor:
+    """After the first prompt, the batches may have pasts of different lengths."""
+    batch, _, count, _ = q.shape
+    if not q.is_static:
+        raise Unsupported("It needs fixed sizes.")
+    if count == total:
+        return tensor(np.zeros((batch, 1), "int64"))
+    starts = last_places.cast("int64").reshape(batch, 1) + (1 - count)
+    fits = (starts >= 0) & (starts <= min(kept, max(total, kept) - count))
+    return op("Require", starts, fits, message="A length in seqlens_k is out of range.")
+
+
+def _full_cache(last_places: Tensor, longest: Tensor, kept: Size, count: Size) -> Tensor:
+    """For a range of sizes, where the new positions start: behind the whole of the past."""
+    ranges, (total,) = active_ranges(), entries(longest)
+    if ranges is None or total is None:
+        raise Unsupported("It needs a total length that follows from the shapes of the inputs.")
+    if not same(total := expression(total), kept + count):
+        ranges.require_equal(total, kept + count)
+    starts = from_sizes(kept).reshape(1, 1)
+    if same(kept, 0):
+        return starts
+    is_full = last_places.cast("int64").equals(from_sizes(kept + count - 1)) | starts.equals(0).reshape()
+    message = f"A row of the batch does not fill its cache, {ASSUMPTION}."
+    return op("Require", starts, is_full, message=message)
+
+
 @converter(
     "GroupQueryAttention",
     domain=MICROSOFT,
@@ -216,22 +250,23 @@ def group_query_attention(
         q, k, v = q.split(2, [size * n for n in (num_heads, kv_num_heads, kv_num_heads)])
     q, k, v = _heads(q, num_heads), _heads(k, kv_num_heads), _heads(v, kv_num_heads)
     batch, _, count, size = q.shape
-    (total,) = ints(longest)
-    room = max(total, 0 if past_keys is None else past_keys.shape[2])
-    starts = tensor(np.zeros((batch, 1), "int64"))
-    if count != total:  # not the first prompt, so the batches may have pasts of different lengths
-        starts = last_places.cast("int64").reshape(batch, 1) + (1 - count)
-        kept = 0 if past_keys is None else past_keys.shape[2]
-        fits = (starts >= 0) & (starts <= min(kept, room - count))
-        starts = op("Require", starts, fits, message="A length in seqlens_k is out of range.")
+    kept, is_ranged = 0 if past_keys is None else past_keys.shape[2], active_ranges() is not None
+    if is_ranged:
+        total, starts = simplified(kept + count), _full_cache(last_places, longest, kept, count)
+    else:
+        (total,) = ints(longest)
+        room, starts = max(total, kept), _starts(last_places, total, kept, q)
     places = starts + arange(count)
     if do_rotary:
         if cosines is None or sines is None:
             raise AscendError("Its rotary embedding needs the tables of cosines and sines.")
         turns = places if rotary_places is None else rotary_places
         q, k = (_rotated(x, turns, cosines, sines, rotary_interleaved) for x in (q, k))
-    k, v = _appended(past_keys, k, starts, room), _appended(past_values, v, starts, room)
-    ages = places.reshape(batch, 1, count, 1) - arange(total)
+    k, v = (
+        concat([past, x] if past else [x], 2) if is_ranged else _appended(past, x, starts, room)
+        for past, x in ((past_keys, k), (past_values, v))
+    )
+    ages = places.reshape(places.shape[0], 1, count, 1) - arange(total)
     is_seen = ages >= 0 if local_window_size < 0 else (ages >= 0) & (ages < local_window_size)
 
     def for_each_query_head(x: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from tvm_ascend.frontend.entries import as_sizes
 from tvm_ascend.frontend.padded import calls
 from tvm_ascend.frontend.padded.meanings import Counting, Renamed, Sliced
 from tvm_ascend.frontend.padded.tensors import Padded, Padding
-from tvm_ascend.frontend.symbolic import Shape, is_static, same, simplified
+from tvm_ascend.frontend.symbolic import Shape, Size, is_static, same, simplified
 from tvm_ascend.frontend.tensor import Tensor, arange, fields
 from tvm_ascend.frontend.weights import Unsupported, check_size
 from tvm_ascend.runtime.dimensions import Cache
@@ -100,7 +100,7 @@ class _Replay:
     def _find_caches(
         self, steps: Sequence[Binding], params: Sequence[relax.Var], outputs: Sequence[relax.Expr]
     ) -> None:
-        """A cache is an input that is only the first piece of a concatenation, which is an output."""
+        """A cache is an input whose one use is to begin a concatenation that is an output."""
         reading = [
             step for step in steps if not (_is_sizes(step) or isinstance(step.meaning, Renamed))
         ]
@@ -119,7 +119,7 @@ class _Replay:
             if is_joined and self._has_room([d.shape[node.attrs["axis"]] for d in node.tensors]):
                 self.caches[step] = Cache(positions[first], output, node.attrs["axis"])
 
-    def _has_room(self, sizes: Shape) -> bool:
+    def _has_room(self, sizes: Sequence[Size]) -> bool:
         """Whether the first has a range, and the last has room for the two before it."""
         old, added, whole = map(self.p.ranges.capacity, sizes)
         return not is_static([simplified(sizes[0])]) and old + added == whole

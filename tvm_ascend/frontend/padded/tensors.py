@@ -91,7 +91,9 @@ class Padding:
     def marked(self, x: Padded) -> Padded:
         """With a mark on each padding that the partition could not find by itself."""
         for at, axis in enumerate(x.axes):
-            if not (axis.is_fixed or axis.is_marked or x.tensor.is_constant) and axis.is_compact:
+            # A bound names no axis, so one with room for one position could be any axis's.
+            is_idle = axis.is_fixed or axis.is_marked or x.tensor.shape[at] == 1
+            if axis.is_compact and not (is_idle or x.tensor.is_constant):
                 tensor = op("MarkPadding", x.tensor, axis=at, size=self.number(axis.size))
                 x = x.changed(tensor, at, replace(axis, is_marked=True))
         return x
