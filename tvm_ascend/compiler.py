@@ -57,7 +57,7 @@ class Compiler:
         variants = []
         for states in itertools.product((False, True), repeat=len(switches)):
             values = {
-                spec.name: np.full(ranged[spec.name], state, numpy_dtype(spec.dtype))  # type: ignore[arg-type]
+                spec.name: np.full(ranged[spec.name], state, numpy_dtype(spec.dtype))  # type: ignore[type-var]
                 for spec, state in zip(switches, states, strict=True)
             }
             variants.append(self._padded(FIRST, ranged, values, False))
@@ -76,7 +76,7 @@ class Compiler:
                 stage.refused.add(_key(ranged, values | states))
         with self._context:
             mod, rest = stage.source.cut({x.name: shapes[x.name] for x in inputs}, values)
-            role = Role(values, stage=number, next_stage=rest and self._number_of(rest))
+            role = Role(values, stage=number, next_stage=self._number_of(rest) if rest else None)
             return self._build(mod, role)
 
     def to_save(self, variants: Sequence[Variant]) -> list[Variant]:
@@ -92,8 +92,9 @@ class Compiler:
                 complete.append(self._build(mod, Role(variant.values, stage=UNCUT)))
         if not complete:
             raise AscendError(
-                "The model's data decides some of its sizes, and what follows is compiled for those "
-                "that turn up. Run it on real inputs before saving it, or give --inputs FILE.npz"
+                "The model's data decides some of its sizes, and what follows is compiled for "
+                "those that turn up. Run it on real inputs before saving it, or give "
+                "--inputs FILE.npz"
             )
         return complete
 

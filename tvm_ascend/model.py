@@ -11,6 +11,7 @@ import tvm
 from op_strategies.base import forks
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import DEFAULT_SOC, Soc, get_soc
+from op_strategies.prototype.placeholders import is_without_weights
 from tvm_ascend.compiler import Compiler
 from tvm_ascend.options import target
 from tvm_ascend.prepare.dims import with_sizes
@@ -36,7 +37,8 @@ class RunNeededError(AscendError):
 class Model:
     """Made by `compile` or `load`. Any number of threads may use one model at once."""
 
-    def __init__(self, manifest: Manifest, variants: Variants, write: _Write) -> None:
+    def __init__(self, manifest: Manifest, variants: Variants, write: _Write | None) -> None:
+        """Without `write` it has no weights."""
         self._manifest = manifest
         self._variants = variants
         self._write = write
@@ -96,8 +98,7 @@ class Model:
         Example:
             >>> slowest = max(model.profile().kernels, key=lambda kernel: kernel.time_us)
         """
-        if self._manifest.soc is None:
-            raise AscendError("The model was not built for an Ascend target, so has no profile.")
+        self._chip()
         runs = self._last_runs
         if shapes is not None:
             asked = self._planned(shapes)
@@ -110,13 +111,7 @@ class Model:
             if len(firsts) != 1 or firsts[0].dimensions:
                 raise RunNeededError(f"The profile describes the last run. {self._what_is_free()}")
             runs = [Run(firsts[0])]
-        if (launches := launches_in(runs)) is None:
-            raise RunNeededError(
-                "The model has control flow, or sizes that depend on its data, so the profile "
-                "describes the last run. Call run first."
-            )
-        profile = profile_launches(launches, warm, self._manifest.soc)
-        return dataclasses.replace(profile, _as_html=_embedded_page)
+        return self._profile_of(runs, warm)
 
     @forks.held_off()
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -125,12 +120,30 @@ class Model:
         Example:
             >>> model.save("net.so")
         """
+        if self._write is None:
+            raise _no_weights("saved")
         with self._variants.held() as variants:
             if not variants:
                 raise AscendError(f"Nothing is compiled yet. {self._what_is_free()}")
             self._write(variants, path)
 
+    def _chip(self) -> Soc:
+        if self._manifest.soc is None:
+            raise AscendError("The model was not built for an Ascend target, so has no profile.")
+        return self._manifest.soc
+
+    def _profile_of(self, runs: Sequence[Run], warm: bool) -> Profile:
+        if (launches := launches_in(runs)) is None:
+            raise RunNeededError(
+                "The model has control flow, or sizes that depend on its data, so the profile "
+                "describes the last run. Call run first."
+            )
+        profile = profile_launches(launches, warm, self._chip())
+        return dataclasses.replace(profile, _as_html=_embedded_page)
+
     def _arrays(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        if self._write is None:
+            raise _no_weights("run")
         arrays = arrays_for(self.inputs, inputs)
         return {spec.name: array for spec, array in zip(self.inputs, arrays, strict=True)}
 
@@ -155,6 +168,32 @@ class Model:
                 )
         names = ", ".join(repr(spec.name) for spec in self.inputs if spec.decides_shape)
         return f"The value of input {names} decides a shape. Run the model first."
+
+
+def _no_weights(action: str) -> AscendError:
+    return AscendError(f"The model was compiled without its weights, so it cannot be {action}.")
+
+
+@forks.held_off()
+def profile_at(
+    model: Model,
+    shapes: Mapping[str, tuple[int, ...]],
+    values: Mapping[str, np.ndarray],
+    warm: bool,
+    *,
+    exact: bool = False,
+) -> tuple[Profile, Variant]:
+    """As `model.profile(shapes=...)`, with the values that decide a shape or a branch.
+
+    Under `exact`, a model that can compile does so for these very sizes.
+    """
+    variant = model._variants.suiting(FIRST, shapes, values, None if exact else False)
+    return model._profile_of([variant.planned(shapes)], warm), variant
+
+
+def variants_of(model: Model) -> list[Variant]:
+    """Those compiled so far."""
+    return model._variants.all()
 
 
 @forks.held_off()
@@ -204,6 +243,8 @@ def compile(
         variants.append(compiler(FIRST, {x.name: x.shape for x in specs}, {}, None))  # type: ignore[misc]
     if is_fixed:
         manifest = dataclasses.replace(manifest, inputs=variants[0].inputs)
+    if is_without_weights():
+        return Model(manifest, Variants(variants, compiler), None)
     if is_fixed and variants[0].next_stage is None:
         # Without the compiler, the model holds neither the source nor a second copy of its weights.
         return Model(manifest, Variants(variants, None), _writer(manifest, compiler.pool))

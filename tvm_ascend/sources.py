@@ -74,7 +74,7 @@ class _OnnxSource(Source):
 
     def cut(self, shapes: Shapes, values: Values) -> tuple[tvm.IRModule, Source | None]:
         mod, rest = self.model.first_stage(shapes, values, self.max_trips, self.memory_bytes)
-        return mod, rest and self.of(rest, self.max_trips, self.memory_bytes)
+        return mod, self.of(rest, self.max_trips, self.memory_bytes) if rest else None
 
     def padded(
         self, shapes: Ranged, values: Values, narrows_caches: bool
@@ -83,6 +83,8 @@ class _OnnxSource(Source):
 
 
 def open_source(model: Any, soc: Soc, max_trips: int | None = None) -> Source:
+    if isinstance(model, Source):
+        return model
     if isinstance(model, str | os.PathLike) and is_graph_file(model):
         model = es.load(model)
     if isinstance(model, es.Graph):

@@ -15,6 +15,7 @@ from op_strategies.base.errors import AscendError
 from op_strategies.base.sharing import start_sharing
 from op_strategies.platform.dtypes import itemsize, numpy_dtype
 from op_strategies.platform.formats import ND, Format
+from op_strategies.prototype.placeholders import placeholder_in, placeholder_tensor, sample_of
 
 _SHARED_COPY = 1 << 17  # elements; below, starting a thread costs more than it saves
 
@@ -142,6 +143,8 @@ def array_of(expr: relax.Expr) -> np.ndarray | None:
     """The value of a tensor constant, read-only and mostly not copied; None for anything else."""
     if not (isinstance(expr, tvm.ir.GenericConst) and isinstance(expr.value, tvm.runtime.Tensor)):
         return None
+    if (unread := placeholder_in(expr.value)) is not None:
+        return unread
     numpy_knows = numpy_dtype(str(expr.value.dtype)).isbuiltin == 1
     array: np.ndarray = np.from_dlpack(expr.value) if numpy_knows else expr.value.numpy()
     array.flags.writeable = False
@@ -151,6 +154,8 @@ def array_of(expr: relax.Expr) -> np.ndarray | None:
 def constant(array: np.ndarray | np.generic, dtype: np.dtype | str | None = None) -> relax.Expr:
     """A copy, by default of the array's own dtype; `relax.const` would narrow 64-bit values."""
     dtype = np.dtype(dtype or array.dtype)
+    if (sample := sample_of(array)) is not None:
+        return relax.const(placeholder_tensor(array.shape, sample.astype(dtype)), dtype.name)
     if array.size < _SHARED_COPY or dtype.isbuiltin != 1:
         return relax.const(tvm.runtime.tensor(np.asarray(array, dtype, order="C")), dtype.name)
     # Copying and rounding weights is much of a compilation, so two threads take half each.

@@ -13,6 +13,7 @@ import tvm_ffi
 from tvm import relax, tirx
 
 from op_strategies.prototype import Node, Trait, array_of, constant, facts_of, read_call
+from op_strategies.prototype.placeholders import sample_of
 from op_strategies.prototype.traits import Facts
 
 # A term's `op` is the name of a Relax operator without "relax.", or one of these.
@@ -265,6 +266,8 @@ def peak(values: np.ndarray) -> float:
 
 
 def const(array: Any, dtype: np.dtype | str | None = None) -> Term:
+    if sample_of(array) is not None:  # which `asarray` would fill in for another dtype
+        return Term(CONSTANT, constant(array, dtype))
     return Term(CONSTANT, constant(np.asarray(array, dtype)))
 
 

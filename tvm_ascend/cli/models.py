@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tvm
 from tvm.ir.transform import PassContext
@@ -13,6 +13,7 @@ from tvm.ir.transform import PassContext
 import tvm_ascend
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import DEFAULT_SOC, get_soc
+from op_strategies.prototype.placeholders import is_without_weights
 from relay_passes.custom import load_plugin
 from relay_passes.ir.passes import PROGRESS
 from relay_passes.pipeline import check_pass_names
@@ -24,7 +25,7 @@ from tvm_ascend.cli.terminal import progress_bar, remark
 from tvm_ascend.codegen.records import read_records
 from tvm_ascend.es.graph_file import is_graph_file
 from tvm_ascend.frontend.onnx_file import OnnxFile
-from tvm_ascend.model import Model, RunNeededError
+from tvm_ascend.model import Model, RunNeededError, profile_at, variants_of
 from tvm_ascend.options import Options
 from tvm_ascend.pipeline import OPTIONAL_PASSES
 from tvm_ascend.prepare.dims import Sized, with_sizes
@@ -37,14 +38,15 @@ from tvm_ascend.tools.inputs.tensor_files import Arrays, as_inputs, read_arrays
 from tvm_ascend.tools.value_check import ValueCheck
 
 DEFAULT_OPT_LEVEL = 2
-_PICKING = (
-    "path",
-    "shape",
-    "dim",
-    "input_shape",
-    "plugin",
-    "pass_summary",
-)  # any saved model takes
+# The options that any saved model takes.
+_PICKING = ("path", "shape", "dim", "input_shape", "plugin", "pass_summary")
+
+
+class Profiled(NamedTuple):
+    profile: Profile
+    ran_on: Arrays | None  # the inputs of its run, if only a run shows the launches
+    has_range: bool  # the options give one
+    is_cut: bool  # into stages
 
 
 @dataclass
@@ -97,10 +99,15 @@ class Compilation:
         options = self.options
         if is_saved_model(options.path):
             return _load(options)
-        chosen, listed = self.chosen, options.listed_shapes
+        _, listed = self.chosen, options.listed_shapes  # while the file is at hand
         model = self.file.model if options.edits_the_file else options.path
         vars(self).pop("file", None)  # lets go of the file's own copy of the weights
         shapes: Any = [options.shapes | each for each in listed if every_shape] or options.shapes
+        return self.compiled(model, shapes, options.dims)
+
+    def compiled(self, model: Any, shapes: Any, dims: Mapping[str, str] | None = None) -> Model:
+        options, chosen = self.options, self.chosen
+        vars(self).pop("file", None)
         return tvm_ascend.compile(
             model,
             shapes,
@@ -109,7 +116,7 @@ class Compilation:
             keep_fp32=chosen.keep_fp32,
             records=options.records,
             max_trips=options.max_trips,
-            dims=options.dims,
+            dims=dims,
         )
 
     def source(self) -> Source:
@@ -140,9 +147,29 @@ class Compilation:
         model.compile_for(arrays)
         return model, arrays
 
-    def profile(self, warm: bool) -> tuple[Profile, Arrays | None]:
-        """With the inputs of its run, if only a run shows the launches. Otherwise none are made."""
+    def profile(self, warm: bool) -> Profiled:
+        """No inputs are made, unless only a run shows the launches."""
         model = self.model()
+        found = (self._planned if is_without_weights() else self._run_if_needed)(model, warm)
+        is_cut = any(variant.next_stage is not None for variant in variants_of(model))
+        return Profiled(*found, bool(self.declared(model).spans), is_cut)
+
+    def _planned(self, model: Model, warm: bool) -> tuple[Profile, None]:
+        """`--inputs` can give only the shapes, and the values that decide one."""
+        arrays = {} if self.given is None else self.examples(model)
+        shapes: dict[str, Any] = {name: array.shape for name, array in arrays.items()}
+        if self.given is None:
+            require_sizes(inputs := self.sized(model))
+            shapes = {spec.name: spec.shape for spec in inputs}
+        try:
+            return profile_at(model, shapes, arrays, warm)[0], None
+        except RunNeededError:
+            raise AscendError(
+                "The model's data decides its sizes or its branches, so only a run shows its "
+                "launches, and it cannot be run with --no-weights."
+            ) from None
+
+    def _run_if_needed(self, model: Model, warm: bool) -> tuple[Profile, Arrays | None]:
         if self.given is None:
             require_sizes(inputs := self.sized(model))
             shapes: Any = {spec.name: spec.shape for spec in inputs}
@@ -169,7 +196,7 @@ class Compilation:
         return self.declared(model, next(iter(self.options.listed_shapes), {})).at_most()
 
     def declared(self, model: Model | Source, first: Mapping[str, Any] = {}) -> Sized:
-        """The inputs under `--shape` and `--dim`. A compiled model has lost the names that it fixed."""
+        """The inputs under `--shape` and `--dim`. A compiled model has lost the names it fixed."""
         dims, names = self.options.dims, {n for x in model.inputs for n in x.shape or ()}
         if isinstance(model, Model) and not is_saved_model(self.options.path):
             dims = {name: size for name, size in dims.items() if name in names}

@@ -1,5 +1,6 @@
 """`tvm-ascend profile`."""
 
+import contextlib
 import dataclasses
 import re
 import textwrap
@@ -10,8 +11,16 @@ from typing import Any, NamedTuple
 from op_strategies.base.atomic import require_writable, write_all
 from op_strategies.base.errors import AscendError, InternalError
 from op_strategies.platform.soc import DEFAULT_SOC, distinct_socs
+from op_strategies.prototype.placeholders import without_weights
 from relay_passes.ir.names import EXPANDED
 from tvm_ascend.cli.advice import try_changes
+from tvm_ascend.cli.generation import (
+    Tokens,
+    generation_document,
+    generation_lines,
+    generation_of,
+    print_generation,
+)
 from tvm_ascend.cli.kernels import print_profile
 from tvm_ascend.cli.models import compiling, is_saved_model
 from tvm_ascend.cli.options import INPUTS, JSON, ModelOptions, flag, option
@@ -25,12 +34,16 @@ from tvm_ascend.emit.report.trace import DEFAULT_LIMIT, write_trace
 from tvm_ascend.emit.report.wording import BOUND_NAMES, size
 from tvm_ascend.runtime.latency import estimate_document, format_range, format_time
 from tvm_ascend.runtime.profile import Profile
+from tvm_ascend.tools.generation import MAX_TOKENS, Generation
 
 _Chips = Mapping[str, Profile | str]  # a text says why the model does not compile for the chip
 _Alike = Mapping[str, Sequence[str]]  # for each chip, the others that get the same estimate
 
 _SKIPPED = Trials((), "No change was tried, because of --no-advice.")
 _ONE_OF_MANY = Trials((), "No change was tried for this chip. For advice, name it with --soc.")
+_OF_TOKENS = Trials((), "No change was tried. For advice, give the sizes of one step.")
+_LARGEST = "The options give a range of sizes, and the estimate is for the largest."
+_UNREAD = "The weights were not read: the estimate takes them to have no special values."
 _SEEDED = (
     "The launches depend on the values of the inputs, and these were seeded. The estimate may be "
     "far from that for real ones: give them with --inputs."
@@ -41,6 +54,7 @@ class _Report(NamedTuple):
     profile: Profile
     trials: Trials
     caveat: str  # on the estimate
+    generation: Generation | None = None  # whose last step `profile` is
 
 
 def command(
@@ -54,6 +68,13 @@ def command(
     cold: bool = flag("--cold", "Start with an empty L2."),
     top: int = option("N", "List the N slowest kernels.", default=20, min=0),
     no_advice: bool = flag("--no-advice", "Do not compile again to find what would help."),
+    no_weights: bool = flag("--no-weights", "Do not read the external data; it may be absent."),
+    prompt_tokens: int | None = option(
+        "N", "For a decoder with a KV cache: the length of the prompt.", min=1, max=MAX_TOKENS
+    ),
+    new_tokens: int | None = option(
+        "N", "With --prompt-tokens: the tokens to generate.", min=1, max=MAX_TOKENS
+    ),
     as_json: bool = JSON,
 ) -> None:
     """Estimate where a model's time goes, and what would help. --soc all compares the chips."""
@@ -64,16 +85,28 @@ def command(
     chips: _Chips = {}
     alike: _Alike = {}
     untried = _SKIPPED if no_advice else None
-    if (options.soc or "").lower() == "all":
-        if not (html or as_json):  # the table of chips has no advice
-            untried = _ONE_OF_MANY
-        alike = distinct_socs()
-        report, chips = _on_each_chip(options, inputs, not cold, untried, list(alike))
-    else:
-        report = _profile(options, inputs, not cold, untried)
-    profile, trials, caveat = report
+    on_all = (options.soc or "").lower() == "all"
+    tokens = _tokens(prompt_tokens, new_tokens, inputs, on_all)
+    with _unread(options) if no_weights else contextlib.nullcontext():
+        if tokens:
+            report = _generate(options, tokens, not cold)
+        elif on_all:
+            if not (html or as_json):  # the table of chips has no advice
+                untried = _ONE_OF_MANY
+            alike = distinct_socs()
+            report, chips = _on_each_chip(options, inputs, not cold, untried, list(alike))
+        else:
+            report = _profile(options, inputs, not cold, untried)
+    profile, trials, caveat, generation = report
+    caveat = f"{caveat} {_UNREAD * no_weights}".strip()
+    profiles = [profile, generation.prompt] if generation else [profile]
+    fit = _fit(profiles) if no_weights else ""
     if html:
-        text = page(profile, options.path.name, chips, alike=alike, trials=trials, caveat=caveat)
+        lines = (
+            [f"{line.rstrip('.')}." for line in generation_lines(generation)] if generation else []
+        )
+        note = " ".join(filter(None, (caveat, *lines, fit)))
+        text = page(profile, options.path.name, chips, alike=alike, trials=trials, caveat=note)
         write_all({html: text.encode(errors="backslashreplace")})
     if trace and (cut_short := write_trace(profile, trace, trace_limit)):
         remark(
@@ -89,14 +122,21 @@ def command(
         print_json({"chips": documents})
         return
     if as_json:
-        print_json(_document(profile.soc, profile, trials, caveat))
+        document = _document(profile.soc, profile, trials, caveat) | _fit_document(profiles)
+        print_json(document | {"generation": generation and generation_document(generation)})
         return
     if chips:
         _print_chips(options.path.name, chips, alike)
+        fits = (_fit([each]) for each in chips.values() if isinstance(each, Profile))
+        fit = "\n".join(("", *fits)) if no_weights else ""
     else:
         _print_report(options.path.name, profile, top)
+    if fit:
+        say(f"{fit}\n")
     if caveat:
         say(f"{textwrap.fill(caveat, 100)}\n")
+    if generation:
+        print_generation(generation)
     if not chips:
         _print_advice(trials)
     for what, path in (("report", html), ("timeline", trace)):
@@ -104,14 +144,46 @@ def command(
             say(f"Wrote the {what} for {profile.soc} to {path}")
 
 
+def _tokens(
+    prompt: int | None, new: int | None, inputs: Path | None, on_all: bool
+) -> Tokens | None:
+    if prompt is None and new is None:
+        return None
+    if prompt is None or new is None:
+        raise AscendError("Give both --prompt-tokens and --new-tokens.")
+    if inputs:
+        raise AscendError("--prompt-tokens works out the inputs itself. Drop --inputs.")
+    if on_all:
+        raise AscendError("--prompt-tokens is for one chip at a time. Name it with --soc.")
+    return Tokens(prompt, new)
+
+
+def _unread(options: ModelOptions) -> contextlib.AbstractContextManager[None]:
+    if is_saved_model(options.path):
+        raise AscendError(
+            f"{str(options.path)!r} is already compiled, with its weights. Drop --no-weights."
+        )
+    if options.check_passes:
+        raise AscendError("--check-passes runs the model, which it cannot with --no-weights.")
+    return without_weights()
+
+
+def _generate(options: ModelOptions, tokens: Tokens, warm: bool) -> _Report:
+    with compiling(options) as work:
+        found = generation_of(work, tokens, warm)
+    caveat = f"The profile is of the last step, with {max(found.steps):,} tokens in the cache."
+    return _Report(found.last_step, _OF_TOKENS, caveat, found)
+
+
 def _profile(
     options: ModelOptions, inputs: Path | None, warm: bool, untried: Trials | None
 ) -> _Report:
     """`untried` stands in for the trials."""
     with compiling(options, inputs) as work:
-        profile, ran_on = work.profile(warm)
-        trials = untried or try_changes(work, inputs, profile, ran_on)
-    return _Report(profile, trials, _SEEDED if ran_on and inputs is None else "")
+        found = work.profile(warm)
+        trials = untried or try_changes(work, inputs, found)
+    caveats = [_LARGEST] * found.has_range + [_SEEDED] * bool(found.ran_on)
+    return _Report(found.profile, trials, " ".join(caveats) if inputs is None else "")
 
 
 def _on_each_chip(
@@ -157,9 +229,29 @@ def _document(soc: str, profile: Profile | str, trials: Trials, caveat: str) -> 
         "folded": profile.folded,
         "kept_fp32": profile.kept_fp32,
         "memory": vars(footprint(profile)),
+        **_fit_document([profile]),
         "advice": list(map(_advice_document, trials.advice)),
         "advice_note": trials.note,
     }
+
+
+def _needed_bytes(profiles: Sequence[Profile]) -> int:
+    return max(footprint(profile).total for profile in profiles)
+
+
+def _fit_document(profiles: Sequence[Profile]) -> dict[str, Any]:
+    """Of runs that follow one another on one chip."""
+    missing = max(_needed_bytes(profiles) - profiles[0].chip.memory_bytes, 0)
+    return {"fits": not missing, "missing_bytes": missing}
+
+
+def _fit(profiles: Sequence[Profile]) -> str:
+    needed, chip = _needed_bytes(profiles), profiles[0].chip
+    sizes = f"it needs {size(needed)} of {size(chip.memory_bytes)}"
+    if needed <= chip.memory_bytes:
+        return f"The model fits the memory of {chip.name}: {sizes}."
+    excess = size(needed - chip.memory_bytes)
+    return f"The model does not fit the memory of {chip.name}: {sizes}, {excess} too much."
 
 
 def _advice_document(advice: Advice) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from op_strategies.base import debug
 from op_strategies.base.errors import AscendError
 from op_strategies.lang.printer import format_kernel
 from op_strategies.platform.soc import DEFAULT_SOC, Soc, get_soc
+from op_strategies.prototype.placeholders import is_without_weights
 from relay_passes.ir.conversion import decompose
 from relay_passes.ir.flow import Flow
 from relay_passes.ir.module import ModuleGraph
@@ -47,7 +48,8 @@ class Codegen:
             debug.log(debug.KERNELS, functools.partial(format_kernel, kernel.program))
         weights = sum(weight.nbytes for plan in plans for weight in plan.weights)
         arena = max(plan.arena_bytes for plan in plans)
-        require_memory("The model, with its intermediate tensors,", weights + arena, self.soc)
+        if not is_without_weights():
+            require_memory("The model, with its intermediate tensors,", weights + arena, self.soc)
         self.plans |= {plan.symbol: plan for plan in plans}
         return regions_module(plans, self.soc, self.pool)
 

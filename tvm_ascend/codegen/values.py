@@ -10,6 +10,7 @@ from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.platform.formats import ND
 from op_strategies.platform.soc import Soc
 from op_strategies.prototype import Attrs, TensorDesc, Workload, get_op, select_implementation
+from op_strategies.prototype.placeholders import is_without_weights
 from tvm_ascend.codegen.memory import Storage
 from tvm_ascend.codegen.plan import Space
 
@@ -81,7 +82,10 @@ class Converter:
         return storage
 
     def pack(self, array: np.ndarray, wanted: TensorDesc) -> Storage:
-        self.packers.append(functools.partial(_packed, array, wanted))
+        if is_without_weights():
+            self.packers.append(functools.partial(np.empty, 0, np.uint8))
+        else:
+            self.packers.append(functools.partial(_packed, array, wanted))
         return Storage(wanted.nbytes, Space.WEIGHT, len(self.packers) - 1)
 
     def convert(

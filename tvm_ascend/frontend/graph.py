@@ -4,7 +4,7 @@ import graphlib
 import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from tvm import relax
 
 from op_strategies.base.errors import AscendError
 from op_strategies.prototype import array_of
-from tvm_ascend.frontend.weights import Unreadable, dtype_name, read_tensor
+from tvm_ascend.frontend.weights import Unreadable, dtype_name, is_absent, read_tensor
 
 MAX_DEPTH = 24  # of subgraphs within subgraphs, and of functions that call functions
 FunctionKey = tuple[str, str, str]  # domain, type, overload
@@ -74,6 +74,7 @@ class Graph:
     constants: Mapping[str, relax.Expr | Unreadable]
     declared: Mapping[str, ValueSpec]
     captures: tuple[str, ...]  # the names that it reads from enclosing graphs
+    absent: frozenset[str] = frozenset()  # the values that are made up, as their data is not read
 
     def all_nodes(self) -> Iterator[Node]:
         for node in (*self.nodes, *self.unused):
@@ -145,7 +146,8 @@ class GraphReader:
         inputs = tuple(spec for spec in map(_spec, proto.input) if spec.name not in constants)
         outputs = tuple(map(_spec, proto.output))
         declared = {spec.name: spec for spec in (*map(_spec, proto.value_info), *outputs)}
-        return _arrange(self._nodes(proto.node, depth), inputs, outputs, constants, declared)
+        graph = _arrange(self._nodes(proto.node, depth), inputs, outputs, constants, declared)
+        return replace(graph, absent=_absent(proto.initializer, proto.node))
 
     def function(self, proto: onnx.FunctionProto) -> Function:
         inputs, outputs = (
@@ -156,6 +158,7 @@ class GraphReader:
         if body.captures:
             raise AscendError(f"Function {proto.name!r} reads {body.captures[0]!r}, undefined.")
         defaults = {attr.name: self.attribute(attr) for attr in proto.attribute_proto}
+        body = replace(body, absent=_absent((), proto.node))
         return Function(body, read_opsets(proto.opset_import), defaults)
 
     def _nodes(self, protos: Sequence[onnx.NodeProto], depth: int) -> list[Node]:
@@ -202,6 +205,12 @@ class GraphReader:
                 tensor = read_tensor(onnx.helper.get_attribute_value(proto), self._model_file)
                 return tensor if isinstance(tensor, Unreadable) else array_of(tensor)
         return Unreadable(f"The kind of its attribute {proto.name!r} is not supported.")
+
+
+def _absent(tensors: Iterable[onnx.TensorProto], nodes: Iterable[onnx.NodeProto]) -> frozenset[str]:
+    constants = (node for node in nodes if node.op_type == "Constant")
+    made = (y for n in constants if any(is_absent(a.t) for a in n.attribute) for y in n.output)
+    return frozenset(_texts([*(tensor.name for tensor in tensors if is_absent(tensor)), *made]))
 
 
 def _arrange(

@@ -15,7 +15,9 @@ from tvm import relax
 
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
+from op_strategies.prototype.placeholders import is_without_weights
 from relay_passes.ir.names import with_folded, with_names
+from tvm_ascend.frontend.absent import refuse_deciding_tensors
 from tvm_ascend.frontend.builder import Builder
 from tvm_ascend.frontend.cutting import Cutting
 from tvm_ascend.frontend.deciding import shape_inputs
@@ -57,6 +59,8 @@ class OnnxModel:
         if self.graph.captures:
             raise AscendError(f"The graph reads {self.graph.captures[0]!r}, which nothing defines.")
         check_extent(self.graph, self.functions)
+        if is_without_weights():
+            refuse_deciding_tensors(self.graph, self.functions)
         self.inputs: tuple[ValueSpec, ...] = self.graph.inputs
         self.outputs: tuple[ValueSpec, ...] = self.graph.outputs
         for role, specs, allowed in (("Input", self.inputs, ()), ("Output", self.outputs, ("",))):
@@ -124,8 +128,9 @@ class OnnxModel:
                 for name, shape in shapes.items()
             }
             bound = [
-                [ranges.variables.get(size, size) for size in named[x.name]] for x in self.inputs
-            ]  # type: ignore[arg-type]
+                [ranges.variables[n] if isinstance(n, str) else n for n in named[x.name]]
+                for x in self.inputs
+            ]
             with self._walking(bound, values, max_trips, memory_bytes) as (walk, params, inputs):
                 results = walk.graph(self.graph, inputs, Frame(self._opsets))
                 outputs = list(map(_output, self.outputs, results))

@@ -2,6 +2,7 @@
 
 import math
 import os
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from op_strategies.base.errors import AscendError
 from op_strategies.base.file_use import note_input
 from op_strategies.platform.dtypes import itemsize, numpy_dtype
 from op_strategies.prototype import constant
+from op_strategies.prototype.placeholders import SAMPLE_SIZE, is_without_weights, placeholder
+from tvm_ascend.prepare.sizes import UNHELD, UNHELD_BYTES
 from tvm_ascend.runtime.host import host_bytes
 from tvm_ascend.runtime.signature import check_rank
 
@@ -51,12 +54,18 @@ def supported_dtype(code: int) -> str:
 def check_size(what: str, shape: tuple[int, ...], dtype: str, device_bytes: int | None) -> None:
     check_rank(what, len(shape))
     nbytes = math.prod(shape) * itemsize(dtype)
-    for owner, limit in (("the SoC", device_bytes), ("this machine", host_bytes())):
+    limits = {"the SoC": device_bytes, "this machine": host_bytes()}
+    for owner, limit in ({UNHELD: UNHELD_BYTES} if is_without_weights() else limits).items():
         if limit is not None and nbytes > limit:
             raise AscendError(
                 f"{what}, {dtype}{list(shape)}, needs {nbytes / 2**30:,.1f} GiB, and {owner} has "
                 f"{limit / 2**30:,.1f} GiB of memory."
             )
+
+
+def is_absent(proto: TensorProto) -> bool:
+    """Whether `read_tensor` makes its values up."""
+    return is_without_weights() and proto.data_location == TensorProto.EXTERNAL
 
 
 def read_tensor(
@@ -91,6 +100,8 @@ def read_tensor(
 
 def _unpacked(proto: TensorProto, dtype: str, model_file: Path | None) -> np.ndarray:
     check_size(f"Tensor {proto.name!r}", tuple(proto.dims), "int8", None)
+    if is_absent(proto):
+        return _made_up(proto, dtype)
     if proto.data_location == TensorProto.EXTERNAL:
         data = external_bytes(proto, model_file).tobytes()
         proto = TensorProto(dims=proto.dims, data_type=proto.data_type, raw_data=data)
@@ -104,6 +115,8 @@ def _array(
     if min(shape, default=0) < 0:
         raise AscendError(f"Tensor {proto.name!r} has a negative size: {list(shape)}.")
     check_size(f"Tensor {proto.name!r}", shape, dtype, None)
+    if is_absent(proto):
+        return _made_up(proto, dtype)
     if proto.data_location == TensorProto.EXTERNAL:
         data = external_bytes(proto, model_file)
     elif raw is not None:
@@ -111,6 +124,22 @@ def _array(
     else:
         return numpy_helper.to_array(proto)
     return data.view(numpy_dtype(dtype)).reshape(shape)
+
+
+def _made_up(proto: TensorProto, dtype: str) -> np.ndarray:
+    """Values that no rule takes for a special case, or for those of another tensor."""
+    place = sorted((entry.key, entry.value) for entry in proto.external_data)
+    generator = np.random.default_rng(zlib.crc32(repr((proto.name, place)).encode()))
+    shape, stored = tuple(proto.dims), f"{dtype[:-1]}8" if dtype in _PACKED else dtype
+    if "float" in dtype:  # as a variance or a scale may be
+        sample = generator.uniform(0.5, 1.5, SAMPLE_SIZE)
+    elif dtype == "int64" or (dtype == "int8" and len(shape) < 2):
+        sample = np.zeros(SAMPLE_SIZE)  # indices within any table; symmetric zero points
+    else:
+        bits = _PACKED_BITS.get(dtype, 8 if dtype.endswith("int8") else 1)
+        lowest = -(2 ** (bits - 1)) if dtype.startswith("int") else 0
+        sample = generator.permutation(SAMPLE_SIZE) % 2**bits + lowest
+    return placeholder(shape, sample.astype(numpy_dtype(stored)))
 
 
 def external_bytes(proto: TensorProto, model_file: Path | None) -> np.ndarray:
@@ -144,6 +173,9 @@ def _external_file(tensor: str, location: str, model_file: Path | None) -> Path:
             "folder. Copy the file into it."
         )
     if not path.is_file():
-        raise AscendError(f"The external data file {str(path)!r} of tensor {tensor!r} is missing.")
+        raise AscendError(
+            f"The external data file {str(path)!r} of tensor {tensor!r} is missing. "
+            "`tvm-ascend profile --no-weights` estimates the latency without it."
+        )
     note_input(path)
     return path

@@ -4,6 +4,7 @@ import tvm
 
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import Soc
+from op_strategies.prototype.placeholders import is_without_weights
 from op_strategies.prototype.tensors import describe_type
 from relay_passes.ir.module import ModuleGraph
 from relay_passes.ir.names import input_names
@@ -12,10 +13,19 @@ from relay_passes.ir.terms import RETURN
 from tvm_ascend.runtime.host import host_bytes
 from tvm_ascend.runtime.regions import name_nodes
 
+# A model without weights is never held, so it may outgrow any memory. The time that an estimate
+# takes grows with each tensor, though.
+UNHELD, UNHELD_BYTES = "the largest tensor that is estimated", 1 << 38
+
+
+def _limits(soc: Soc) -> dict[str, int]:
+    if is_without_weights():
+        return {UNHELD: UNHELD_BYTES}
+    return {soc.name: soc.memory_bytes, "this host, which simulates it,": host_bytes()}
+
 
 def require_memory(what: str, nbytes: int, soc: Soc) -> None:
-    limits = {soc.name: soc.memory_bytes, "this host, which simulates it,": host_bytes()}
-    for owner, limit in limits.items():
+    for owner, limit in _limits(soc).items():
         if nbytes > limit:
             raise AscendError(
                 f"{what} needs {nbytes / 2**30:,.1f} GiB of memory, and {owner} has "
@@ -25,7 +35,7 @@ def require_memory(what: str, nbytes: int, soc: Soc) -> None:
 
 def RefuseHugeTensors(soc: Soc) -> GraphPass:
     def check(graph: ModuleGraph) -> None:
-        limit = min(soc.memory_bytes, host_bytes())
+        limit = min(_limits(soc).values())
         for flow in graph.flows.values():
             for name, param in zip(input_names(flow.function), flow.body.params, strict=True):
                 require_memory(f"Input {name!r}", _nbytes(param.ty), soc)

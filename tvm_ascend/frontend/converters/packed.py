@@ -10,6 +10,7 @@ import numpy as np
 
 from op_strategies.base.errors import AscendError
 from op_strategies.ops.packed import DTYPES, LARGEST_BLOCK
+from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.platform.units import FRACTAL_ROWS, ceil_div, round_up
 from op_strategies.prototype.tensors import differ, may_broadcast
 from relay_passes.ir.names import EXPANDED
@@ -70,7 +71,7 @@ class _Lines:
         if missing := width - steps.shape[1]:
             steps = np.pad(steps, ((0, 0), (0, missing)))
         form = {"bits": self.bits, "block_size": block, "alpha": 2.0**-exponent}
-        return op(op_type, x, tensor(steps), tensor(scales, dtype), zeros, **form, **attrs)
+        return op(op_type, x, tensor(steps), _stored(scales, dtype), zeros, **form, **attrs)
 
     def _kernels_block(self) -> int:
         """One that lies within ours. At 4 bits the kernels take blocks in pairs."""
@@ -91,6 +92,12 @@ class _Lines:
         smallest = float(sizes.min(where=sizes > 0, initial=1)) / (16 if self.bits == 4 else 1)
         room = [e for e in _EXPONENTS if largest * 2 ** (e + self.bits) <= float(_HALF.max)] or [0]
         return next((e for e in room if smallest * 2**e >= float(_HALF.tiny)), room[-1])
+
+
+def _stored(array: np.ndarray, dtype: str) -> Tensor:
+    """Unlike `tensor(array, dtype)`, it does not fill a placeholder in."""
+    with np.errstate(over="ignore"):
+        return tensor(array.astype(numpy_dtype(dtype), copy=False))
 
 
 def _packed_converter(op_type: str) -> Callable[[Callable[..., Tensor | None]], Any]:
@@ -117,7 +124,7 @@ def _quantized(
 
 def _floats(weights: Quantized) -> Tensor:
     scale, zero = (weights.spread(x).astype("float32") for x in (weights.scale, weights.zero))
-    return tensor((weights.steps - zero) * scale, weights.dtype)
+    return _stored((weights.steps - zero) * scale, weights.dtype)
 
 
 @_packed_converter("DequantizeLinear")
