@@ -196,11 +196,11 @@ def estimate_generation(
             ) from None
 
     first, last = prompt_tokens, prompt_tokens + new_tokens - 1
-    final, variant = at(last, 1)  # first, as it is the likeliest to be refused
+    prompt, _ = at(0, prompt_tokens)
+    final, variant = at(last, 1)
     count = _LENGTHS if variant.dimensions else 2
     lengths = sorted({round(length) for length in np.linspace(first, last, count)})
     steps = {length: final if length == last else at(length, 1)[0] for length in lengths}
-    prompt, _ = at(0, prompt_tokens)
     held = {spec.name: spec.dtype for spec in variant._params}
     cache_bytes = decoder.cache_bytes(last + 1, held)
     is_in_place = bool(variant.dimensions and variant.dimensions.caches)
