@@ -3,12 +3,11 @@
     pip install huggingface_hub
     python encode_sentences.py
 
-The file leaves the batch size and the number of tokens free. Kernels are built for fixed sizes, so
-each new shape costs a compilation. Padding to a few lengths keeps their number small.
+The file leaves the batch size and the number of tokens free. With a range for each, one compilation
+serves every batch, and the estimate follows the real sizes.
 """
 
 import json
-import math
 import re
 import tempfile
 from pathlib import Path
@@ -45,9 +44,9 @@ def word_pieces(text: str) -> list[int]:
 
 
 def tokens(sentences: list[str]) -> dict[str, np.ndarray]:
-    """Padded with token 0 to the next multiple of 16."""
+    """Padded with token 0 to the longest sentence."""
     rows = [word_pieces(text) for text in sentences]
-    length = math.ceil(max(map(len, rows)) / 16) * 16
+    length = max(map(len, rows))
     ids = np.array([row + [0] * (length - len(row)) for row in rows], "int64")
     mask = (ids != 0).astype("int64")
     return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
@@ -57,20 +56,21 @@ def embed(model: tvm_ascend.Model, sentences: list[str]) -> np.ndarray:
     """The mean over the real tokens of each sentence, at unit length."""
     inputs = tokens(sentences)
     states = model.run(inputs)["last_hidden_state"]
-    # With free dimensions, the profile is that of the last run.
+    # The profile is that of the last run.
     print(f"{inputs['input_ids'].shape}: estimated latency {format_latency(model.profile())}")
     sums = (states * inputs["attention_mask"][..., None]).sum(axis=1)
     return sums / np.linalg.norm(sums, axis=1, keepdims=True)
 
 
-# With no `shapes`, this only reads the file. Each shape is compiled when it is first run.
-model = tvm_ascend.compile(path, precision="fp16")
+# The names are the file's. Without `dims`, sizes are compiled for as they turn up.
+dims = {"batch_size": (1, 8), "sequence_length": (1, 128)}
+model = tvm_ascend.compile(path, dims=dims, precision="fp16")
 print({spec.name: spec.shape for spec in model.inputs})
 question, passages = embed(model, [QUESTION])[0], embed(model, PASSAGES)
 print("Best answer:", PASSAGES[np.argmax(passages @ question)])
 
-# A saved model holds the shapes compiled so far, and refuses others.
+# A saved model serves the whole of its ranges, also sizes that never ran, and refuses others.
 with tempfile.TemporaryDirectory() as folder:
     model.save(Path(folder, "encoder.so"))
     loaded = tvm_ascend.load(Path(folder, "encoder.so"))
-print("The saved model agrees:", np.array_equal(embed(loaded, PASSAGES), passages))
+print("The saved model agrees:", np.allclose(embed(loaded, PASSAGES[1:]), passages[1:], atol=1e-3))

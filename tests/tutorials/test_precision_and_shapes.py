@@ -7,6 +7,8 @@ import numpy as np
 import onnxruntime
 import pytest
 
+from tvm_ascend.model import variants_of
+
 TUTORIALS = Path(__file__).parents[2] / "tutorials"
 
 
@@ -19,7 +21,8 @@ def test_the_overflow_is_found_and_fixed(capsys):
     assert "keep.cfg holds: ['grow', 'pool', 'shrink']" in printed
 
 
-def test_the_sentence_encoder_agrees_with_onnx_runtime(capsys):
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_one_compilation_of_the_sentence_encoder_agrees_with_onnx_runtime(capsys):
     try:
         for name in ("onnx/model.onnx", "tokenizer.json"):
             huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", name)
@@ -34,3 +37,6 @@ def test_the_sentence_encoder_agrees_with_onnx_runtime(capsys):
     expected = sums / np.linalg.norm(sums, axis=1, keepdims=True)
     np.testing.assert_allclose(script["passages"], expected, atol=2e-3)
     assert any(kernel.unit == "cube" for kernel in script["model"].profile().kernels)
+    assert len(variants_of(script["model"])) == 1
+    times = re.findall(r"\((\d), \d+\): estimated latency ([\d.]+) µs", printed)
+    assert [batch for batch, _ in sorted(times, key=lambda pair: float(pair[1]))] == ["1", "2", "3"]
