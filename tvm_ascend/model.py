@@ -191,6 +191,12 @@ def profile_at(
     return model._profile_of([variant.planned(shapes)], warm), variant
 
 
+@forks.held_off()
+def profile_in_turn(models: Sequence[Model]) -> Profile:
+    """Of their last runs, as the stages of one model."""
+    return models[0]._profile_of([run for model in models for run in model._last_runs], True)
+
+
 def variants_of(model: Model) -> list[Variant]:
     """Those compiled so far."""
     return model._variants.all()

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
+import tvm
 import typer
 
-from op_strategies.base.errors import AscendError
-from tvm_ascend.cli.models import compiling
+from op_strategies.base.errors import AscendError, InternalError
+from tvm_ascend.cli.models import Compilation, compiling
 from tvm_ascend.cli.options import INPUTS, JSON, ModelOptions, flag
-from tvm_ascend.cli.terminal import print_json, print_table, say
+from tvm_ascend.cli.terminal import print_json, print_table, remark, say
 from tvm_ascend.prepare.sizes import RefuseHugeTensors
 from tvm_ascend.tools.placement import Place, Placement, place_nodes
 
@@ -31,12 +32,13 @@ def command(
 ) -> None:
     """Say where each node will run, and why. Exit status 1 if the model cannot run."""
     with compiling(options, inputs) as work:
-        chosen, mod, fault = work.chosen, work.module(), ""
+        chosen, stages, fault = work.chosen, _stages(work), ""
         try:
-            RefuseHugeTensors(chosen.soc)(mod)
+            for mod in stages:
+                RefuseHugeTensors(chosen.soc)(mod)
         except AscendError as error:
             fault = str(error)
-        found = {} if fault else place_nodes(mod, chosen)
+        found = {} if fault else place_nodes(stages, chosen)
     types = work.node_types()
     placements = {node: found[node] for node in (*types, *found) if node in found}
     runs = not fault and all(p.place not in (Place.UNKNOWN, Place.REFUSED) for p in found.values())
@@ -56,6 +58,21 @@ def command(
             _print_problems(placements, types)
         say(f"\nThe model {'can' if runs else 'cannot'} run.")
     raise typer.Exit(0 if runs else 1)
+
+
+def _stages(work: Compilation) -> list[tvm.IRModule]:
+    """Only a run finds the sizes behind a cut. Without one, the model is judged as a whole."""
+    imported = work.imported()
+    try:
+        stages = imported.modules(work.chosen)
+    except InternalError:
+        raise
+    except AscendError as error:
+        remark(f"Note: The data decides some sizes, and the run to find them failed. {error}")
+        return [work.module()]
+    if imported.is_cut and work.given is None:
+        remark("Note: The data decides some sizes. These are those of seeded inputs; see --inputs.")
+    return stages
 
 
 def _print_nodes(placements: Mapping[str, Placement], types: Mapping[str, str]) -> None:

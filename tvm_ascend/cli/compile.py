@@ -116,4 +116,6 @@ def _write_pto(work: Compilation, folder: Path) -> None:
 
 
 def _write_tiles(work: Compilation, output: Path) -> None:
-    write_all({output: format_model(*plan_model(work.module(), work.chosen)).encode()})
+    stages = work.imported().modules(work.chosen)
+    texts = (format_model(*plan_model(mod, work.chosen)) for mod in stages)
+    write_all({output: "\n".join(texts).encode()})

@@ -30,9 +30,11 @@ from tvm_ascend.options import Options
 from tvm_ascend.pipeline import OPTIONAL_PASSES
 from tvm_ascend.prepare.dims import Sized, with_sizes
 from tvm_ascend.runtime import saved
+from tvm_ascend.runtime.dispatch import shapes_of
 from tvm_ascend.runtime.profile import Profile
 from tvm_ascend.runtime.signature import Input, require_sizes
 from tvm_ascend.sources import Source, open_source
+from tvm_ascend.tools.imported import Imported
 from tvm_ascend.tools.inputs.seeded import seeded_inputs
 from tvm_ascend.tools.inputs.tensor_files import Arrays, as_inputs, read_arrays
 from tvm_ascend.tools.value_check import ValueCheck
@@ -126,21 +128,27 @@ class Compilation:
         return open_source(options.path if is_whole else self.file.model, soc, options.max_trips)
 
     def module(self, *, by_shapes: bool = False) -> tvm.IRModule:
-        """An ONNX file as it is imported, with every size fixed by `--inputs` or the options.
+        """An ONNX file as it is imported, uncut, with every size fixed.
 
         Under `by_shapes`, an input whose value decides a shape is left to run time.
         """
-        if self.given is not None:
-            return self.module_and_inputs()[0]
-        inputs = self.sized(source := self.source())
-        require_sizes([replace(x, decides_shape=False) for x in inputs] if by_shapes else inputs)
-        shapes: dict[str, Any] = {spec.name: spec.shape for spec in inputs}
-        return source.specialise(shapes, {})
+        shapes = self._shapes(source := self.source(), by_shapes)
+        deciding = [x.name for x in source.inputs if x.decides_shape and self.given is not None]
+        return source.specialise(shapes, {name: self.examples(source)[name] for name in deciding})
 
-    def module_and_inputs(self) -> tuple[tvm.IRModule, Arrays]:
-        arrays = self.examples(source := self.source())
-        values = {spec.name: arrays[spec.name] for spec in source.inputs if spec.decides_shape}
-        return source.specialise({name: a.shape for name, a in arrays.items()}, values), arrays
+    def imported(self, inputs: Arrays | None = None) -> Imported:
+        """For `inputs`, or else for those of `--inputs` or the options' sizes."""
+        source = self.source()
+        if inputs is not None:
+            return Imported(source, shapes_of(inputs), lambda: inputs)
+        return Imported(source, self._shapes(source), lambda: self.examples(source))
+
+    def _shapes(self, source: Source, by_shapes: bool = False) -> dict[str, Any]:
+        if self.given is not None:
+            return dict(shapes_of(self.examples(source)))
+        inputs = self.sized(source)
+        require_sizes([replace(x, decides_shape=False) for x in inputs] if by_shapes else inputs)
+        return {spec.name: spec.shape for spec in inputs}
 
     def model_and_inputs(self) -> tuple[Model, Arrays]:
         arrays = self.examples(model := self.model())

@@ -60,7 +60,12 @@ def command(
 
 
 def _run_once(
-    options: ModelOptions, inputs: Path | None, output: Path | None, top: int, seed: int | None, as_json: bool
+    options: ModelOptions,
+    inputs: Path | None,
+    output: Path | None,
+    top: int,
+    seed: int | None,
+    as_json: bool,
 ) -> None:
     if output is not None:
         require_writable(output)

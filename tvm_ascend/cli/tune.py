@@ -35,15 +35,16 @@ def command(
     options = dataclasses.replace(options, records=None)
     require_writable(output)
     with compiling(options) as work:
-        mod, chosen = work.module(), work.chosen
-        plans, outline = plan_model(mod, chosen)
-        launched = launched_kernels(plans)
-        del plans  # with their packed weights
+        chosen, launched = work.chosen, []
+        for mod in (stages := work.imported().modules(chosen)):
+            plans, outline = plan_model(mod, chosen)
+            launched += launched_kernels(plans)
+            del plans  # with their packed weights
         with file_use.tracking():  # the records are read to be added to
             tuned = tune(costliest(launched, top) if top else launched, output, trials, work.show)
             chosen = dataclasses.replace(chosen, records=records_in(output))
         before_us, after = None, None
-        if outline.is_straight:
+        if outline.is_straight and len(stages) == 1:
             before_us = profile_launches(outline.launches, soc=chosen.soc).latency_us
             with recording(alone=True):
                 after = profile_launches(plan_model(mod, chosen)[1].launches, soc=chosen.soc)

@@ -92,7 +92,9 @@ def _best_of_the_first(request: _Request) -> CompiledKernel:
     workload, implementation = request.workload, request.implementation
     fitting = _fitting(workload, implementation, implementation.tiling(workload))
     is_ranged = bool(workload.bounds or implementation.sums(workload))
-    kernels = list(itertools.islice(fitting, implementation.timed * (_RANGED_TRIALS if is_ranged else 1)))
+    kernels = list(
+        itertools.islice(fitting, implementation.timed * (_RANGED_TRIALS if is_ranged else 1))
+    )
     cost = _over_the_range if is_ranged else lambda kernel: sum(estimates(kernel))
     return _checked(min(kernels, key=cost) if len(kernels) > 1 else kernels[0], implementation)
 

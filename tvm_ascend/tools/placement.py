@@ -2,7 +2,7 @@
 
 import dataclasses
 import enum
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import tvm
@@ -20,6 +20,7 @@ from relay_passes.ir.terms import Term
 from tvm_ascend.aicpu.lowering import is_operator, is_static_view
 from tvm_ascend.options import Options
 from tvm_ascend.partition.regions import refusal, why_on_ai_cpu
+from tvm_ascend.runtime.launches import NEVER_RUNS
 from tvm_ascend.stages import passes_before
 
 
@@ -57,18 +58,23 @@ _REMEDIES = {
 }
 
 
-def place_nodes(mod: tvm.IRModule, options: Options) -> dict[str, Placement]:
-    """For an imported module. Raises `AscendError` for a fault that is no single node's."""
+def place_nodes(stages: Sequence[tvm.IRModule], options: Options) -> dict[str, Placement]:
+    """For imported modules. Raises `AscendError` for a fault that is no single node's."""
     # A product that the cube refuses would stop the expansion at the first such node.
     soc = options.soc
     lenient = dataclasses.replace(soc, cube_dtypes=(*soc.cube_dtypes, "float32"))
     passes = passes_before("PartitionForAscend", dataclasses.replace(options, soc=lenient))
-    mod = sequence([each for each in passes if each.info.name != "RefuseUnknownNodes"])(mod)
+    prepare = sequence([each for each in passes if each.info.name != "RefuseUnknownNodes"])
     placements: dict[str, Placement] = {}
-    for node, found in _placements(mod, soc):
-        if node not in placements or _RANKS[found.place] > _RANKS[placements[node].place]:
+    for node, found in (each for mod in stages for each in _placements(prepare(mod), soc)):
+        if node not in placements or _rank(found) > _rank(placements[node]):
             placements[node] = found
     return placements
+
+
+def _rank(placement: Placement) -> tuple[int, bool]:
+    """Each stage lists the others' nodes as never running."""
+    return _RANKS[placement.place], placement.reason != NEVER_RUNS
 
 
 def _placements(mod: tvm.IRModule, soc: Soc) -> Iterator[tuple[str, Placement]]:

@@ -62,7 +62,9 @@ def chain(steps, end, width):
     lines = []
     for at, text in enumerate(texts):
         names = {"X": f"v{at - 1}" if at else "x", "Y": f"v{at}" if texts[at + 1 :] else "y"}
-        lines.append(re.sub(r"\b[A-Z]\b", lambda m, at=at, n=names: n.get(m[0], f"{m[0]}{at}"), text))
+        lines.append(
+            re.sub(r"\b[A-Z]\b", lambda m, at=at, n=names: n.get(m[0], f"{m[0]}{at}"), text)
+        )
     numbers = {
         **{"zero": 0, "one": 1, "first": [0], "second": [1], "third": [2], "last": [-1]},
         **{"end": [2**62], "before": [-(2**62)], "one_before": [0, 1, 0, 0, 0, 0]},

@@ -18,7 +18,18 @@ from tvm_ascend.frontend.ranges import active_ranges
 from tvm_ascend.frontend.sizes import entries, ints, known
 from tvm_ascend.frontend.symbolic import Size, is_static, same, same_shape, simplified
 from tvm_ascend.frontend.table import MICROSOFT, converter
-from tvm_ascend.frontend.tensor import Tensor, arange, call, concat, from_sizes, full, op, stack, tensor, where
+from tvm_ascend.frontend.tensor import (
+    Tensor,
+    arange,
+    call,
+    concat,
+    from_sizes,
+    full,
+    op,
+    stack,
+    tensor,
+    where,
+)
 from tvm_ascend.frontend.weights import Unsupported
 from tvm_ascend.runtime.dimensions import ASSUMPTION
 
@@ -210,7 +221,9 @@ def _full_cache(last_places: Tensor, longest: Tensor, kept: Size, count: Size) -
     starts = from_sizes(kept).reshape(1, 1)
     if same(kept, 0):
         return starts
-    is_full = last_places.cast("int64").equals(from_sizes(kept + count - 1)) | starts.equals(0).reshape()
+    is_full = (
+        last_places.cast("int64").equals(from_sizes(kept + count - 1)) | starts.equals(0).reshape()
+    )
     message = f"A row of the batch does not fill its cache, {ASSUMPTION}."
     return op("Require", starts, is_full, message=message)
 

@@ -3,25 +3,25 @@
 import contextlib
 import copy
 import dataclasses
-import warnings
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import tvm
 
-from op_strategies.base.errors import AscendError, OverflowWarning
+from op_strategies.base.errors import AscendError
 from op_strategies.prototype import Trait
 from relay_passes.ir.module import ModuleGraph
 from tvm_ascend.frontend.onnx_file import OnnxFile
-from tvm_ascend.model import Model
+from tvm_ascend.model import profile_in_turn
 from tvm_ascend.options import Options
+from tvm_ascend.runtime.dispatch import Arrays
 from tvm_ascend.runtime.profile import Profile
 from tvm_ascend.runtime.regions import name_nodes
-from tvm_ascend.runtime.seeding import seeded
 from tvm_ascend.tools.compare.differences import FLOAT16_MAX, Difference, difference, peak
 from tvm_ascend.tools.compare.probes import Kernel, Probed
 from tvm_ascend.tools.compare.reference import reference_values
+from tvm_ascend.tools.imported import Imported
 
 HALF_TOLERANCE, TOLERANCE = 1e-2, 1e-3
 _OTHER_SEEDS = range(1, 5)  # to find the tensors that depend on random numbers
@@ -68,7 +68,7 @@ class Comparison:
 
 
 class Comparer:
-    """One model on one set of inputs, under any options. `mod` is `file`, imported for them.
+    """One model on one set of inputs, under any options. `imported` is `file`, for them.
 
     Outliers are forgiven only in fp16, and only under the default tolerance.
     """
@@ -76,16 +76,15 @@ class Comparer:
     def __init__(
         self,
         file: OnnxFile,
-        mod: tvm.IRModule,
+        imported: Imported,
         inputs: Mapping[str, np.ndarray],
         options: Options,
         tolerance: float | None = None,
     ) -> None:
-        self.mod, self.options, self._inputs = mod, options, inputs
+        self._imported, self.options = imported, options
         self.reference = reference_values(file, inputs)
-        with contextlib.closing(ModuleGraph(mod)) as graph:
-            draws = (term for term in graph.terms() if term.has(Trait.RANDOM))
-            self._random = tuple(dict.fromkeys(n for term in draws for n in term.nodes[-1:]))
+        self.modules = imported.modules(options)
+        self._random = tuple(dict.fromkeys(n for mod in self.modules for n in _random_nodes(mod)))
         self._peaks = {name: peak(array) for name, array in self.reference.items()}
         self.nodes = {node.name: node for node in file.model.graph.nodes}
         self.makers = {t: node for node in self.nodes.values() for t in node.outputs if t}
@@ -149,25 +148,31 @@ class Comparer:
 
     def probed(self, keep_fp32: Iterable[str]) -> Probed:
         kept = self.options.keep_fp32 | frozenset(keep_fp32)
-        return Probed(self.mod, dataclasses.replace(self.options, keep_fp32=kept))
+        return Probed(
+            self._imported, self.modules, dataclasses.replace(self.options, keep_fp32=kept)
+        )
 
     def _run(self, probed: Probed) -> tuple[dict[str, Difference], Profile]:
-        model = probed.compile()
-        return self._differences(model, self._outputs), model.profile()
+        arrays, stages = probed.run((), 0)
+        profile = profile_in_turn(stages)
+        return self._differences(probed, arrays, self._outputs), profile
 
     def _read(self, probed: Probed, tensors: Iterable[str]) -> dict[str, Difference]:
         wanted = {name for name in tensors if name in self.reference and name not in self._outputs}
-        return self._differences(probed.compile(wanted), wanted) if wanted else {}
+        return self._differences(probed, probed.run(wanted, 0)[0], wanted) if wanted else {}
 
-    def _differences(self, model: Model, wanted: Container[str]) -> dict[str, Difference]:
+    def _differences(
+        self, probed: Probed, arrays: Arrays, wanted: Collection[str]
+    ) -> dict[str, Difference]:
         """Without the tensors that differ because they depend on random numbers."""
-        arrays = self._arrays(model, 0)
         found = {name: self._difference(name, arrays[name]) for name in arrays if name in wanted}
         for seed in _OTHER_SEEDS if self._random else ():
             if not (wrong := [t for t, each in found.items() if not each.passes(self.tolerance)]):
                 break
-            other = self._arrays(model, seed)
-            for name in (t for t in wrong if other[t].tobytes() != arrays[t].tobytes()):
+            other, _ = probed.run(set(wanted).difference(self._outputs), seed)
+            for name in (
+                t for t in wrong if t in other and other[t].tobytes() != arrays[t].tobytes()
+            ):
                 if name in self._outputs:
                     raise AscendError(
                         f"{name_nodes(self._random)}: the output {name!r} depends on random "
@@ -176,11 +181,6 @@ class Comparer:
                     )
                 del found[name]
         return found
-
-    def _arrays(self, model: Model, seed: int) -> dict[str, np.ndarray]:
-        quiet = warnings.catch_warnings(action="ignore", category=OverflowWarning)  # we report it
-        with quiet, seeded(seed):
-            return model.run(self._inputs)
 
     def _difference(self, name: str, array: np.ndarray) -> Difference:
         reference, is_output = self.reference[name], name in self._outputs
@@ -247,3 +247,8 @@ class Comparer:
         else:
             cause = f"Its error is {found.error:.3g}, and what it reads is within the tolerance"
         return Culprit(self._maker(tensor), tensor, cause, kernel.nodes)
+
+
+def _random_nodes(mod: tvm.IRModule) -> list[str]:
+    with contextlib.closing(ModuleGraph(mod)) as graph:
+        return [n for term in graph.terms() if term.has(Trait.RANDOM) for n in term.nodes[-1:]]

@@ -60,10 +60,10 @@ def find_fix(comparer: Comparer, first: Comparison, on_trial: Callable[[int], No
 def holdable(comparer: Comparer) -> tuple[list[_Unit], tuple[str, ...]]:
     """What the chip can compute in fp32, and the nodes that it cannot."""
     wide = dataclasses.replace(comparer.options, precision="origin")
-    placements = place_nodes(comparer.mod, wide)
+    placements = place_nodes(comparer.modules, wide)
     barred = tuple(node for node, each in placements.items() if each.place is Place.REFUSED)
-    passed = sequence(passes_before("RefuseUnknownNodes", wide))(comparer.mod)
-    calls = dict.fromkeys(frozenset(term.nodes) for term in ModuleGraph(passed).terms())
+    passed = map(sequence(passes_before("RefuseUnknownNodes", wide)), comparer.modules)
+    calls = dict.fromkeys(frozenset(t.nodes) for mod in passed for t in ModuleGraph(mod).terms())
     return [unit for unit in calls if unit and unit.isdisjoint(barred)], barred
 
 

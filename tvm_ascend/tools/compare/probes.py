@@ -3,7 +3,9 @@
 Only what a kernel writes is read unless more is asked for, so the kernels stay fused as they are.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import functools
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import tvm
@@ -12,6 +14,7 @@ from tvm import relax
 from tvm.ir.transform import PassContext
 
 import tvm_ascend
+from op_strategies.base.errors import OverflowWarning
 from relay_passes.ir.conversion import read
 from relay_passes.ir.flow import Flow, connect, unpack
 from relay_passes.ir.names import OUTPUT_NAMES, output_names
@@ -23,7 +26,10 @@ from tvm_ascend.model import Model
 from tvm_ascend.options import Options
 from tvm_ascend.partition.regions import PartitionForAscend
 from tvm_ascend.prepare.entry import ENTRY
+from tvm_ascend.runtime.dispatch import Arrays
+from tvm_ascend.runtime.seeding import seeded
 from tvm_ascend.stages import passes_before
+from tvm_ascend.tools.imported import Imported, run_on
 
 
 @dataclass(frozen=True)
@@ -36,22 +42,27 @@ class Kernel:
 
 
 class Probed:
-    """A model whose graph passes have run."""
+    """A model whose graph passes have run. `modules` are its stages, for the sizes of one run."""
 
-    def __init__(self, mod: tvm.IRModule, options: Options) -> None:
-        passes = passes_before("PartitionForAscend", options)
+    def __init__(
+        self, imported: Imported, modules: Sequence[tvm.IRModule], options: Options
+    ) -> None:
+        self._imported, self._options = imported, options
+        self._passes = passes_before("PartitionForAscend", options)
+        self._passed = functools.cache(sequence(self._passes))
+        self._last: dict[tuple[tvm.IRModule, frozenset[str]], Model] = {}  # for another seed
         with recording() as reports:
-            self._mod, self._options = sequence(passes)(mod), options
+            self._modules = list(map(self._passed, modules))
         self.kept_fp32 = kept_fp32(reports)
         rewrites = (each for report in reports for each in report.rewrites)
         self.narrowed = {node for each in rewrites if each.rule == KEPT_FP32 for node in each.nodes}
-        self._done = [str(each.info.name) for each in passes]
 
     def is_same_as(self, other: "Probed") -> bool:
-        return bool(tvm_ffi.structural_equal(self._mod, other._mod))
+        return all(map(tvm_ffi.structural_equal, self._modules, other._modules))
 
     def kernels(self) -> list[Kernel]:
-        functions = PartitionForAscend(self._options.soc)(self._mod).functions.values()
+        partitioned = map(PartitionForAscend(self._options.soc), self._modules)
+        functions = (function for mod in partitioned for function in mod.functions.values())
         groups = []
         for flow in (read(f) for f in functions if isinstance(f, relax.Function)):
             for term in flow.terms():
@@ -61,12 +72,24 @@ class Probed:
                     groups.append([term])
         return [_kernel(calls) for calls in groups]
 
-    def compile(self, tensors: Collection[str] = ()) -> Model:
-        """With these tensors as further outputs, but for those inside control flow."""
+    def run(self, tensors: Iterable[str], seed: int) -> tuple[Arrays, list[Model]]:
+        """The outputs and these tensors, but for those inside control flow; and the stages."""
+        wanted = frozenset(tensors)
+        earlier, self._last = {k: v for k, v in self._last.items() if k[1] == wanted}, {}
+
+        def run_stage(mod: tvm.IRModule, known: Arrays) -> Arrays:
+            self._last[mod, wanted] = earlier.get((mod, wanted)) or self._compile(mod, wanted)
+            return run_on(self._last[mod, wanted], known)
+
+        quiet = warnings.catch_warnings(action="ignore", category=OverflowWarning)  # we report it
+        with quiet, seeded(seed):
+            return self._imported.run(run_stage), list(self._last.values())
+
+    def _compile(self, mod: tvm.IRModule, tensors: Collection[str]) -> Model:
         probe = GraphPass("Probe", 0, lambda graph: _return_also(graph.flows[ENTRY], tensors))
-        mod = probe(self._mod)
+        mod = probe(self._passed(mod))
         now, options = PassContext.current(), self._options
-        skipped = [*now.disabled_pass, *self._done]
+        skipped = [*now.disabled_pass, *(str(each.info.name) for each in self._passes)]
         with PassContext(now.opt_level, [], skipped, list(now.instruments), dict(now.config)):
             return tvm_ascend.compile(mod, None, options.soc, options.precision)
 
