@@ -31,7 +31,8 @@ def llama(layers=2, width=64, heads=4, kv_heads=2, vocabulary=96):
     }
     weights = {name: np.array(value) for name, value in (numbers | lists).items()}
     weights |= {
-        "table": normal(vocabulary, width, seed=next(seeds)),
+        # Large embeddings would outweigh the layers, and each token would predict itself.
+        "table": normal(vocabulary, width, seed=next(seeds)) / 8,
         "rates": (1000.0 ** -(np.arange(0, size, 2) / size)).astype("float32"),
         "square": np.float32(2),
         "epsilon": np.float32(1e-5),

@@ -2,14 +2,13 @@
 
 import contextlib
 import itertools
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import tvm
 
-from op_strategies.base.errors import AscendError, InternalError
+from op_strategies.base.errors import AscendError, InternalError, reworded, warn
 from op_strategies.platform.dtypes import numpy_dtype
 from relay_passes.report import recording
 from tvm_ascend.build import build_variant
@@ -17,8 +16,9 @@ from tvm_ascend.options import options_of
 from tvm_ascend.prepare.dims import Sized
 from tvm_ascend.prepare.widening import Ranged, Widening
 from tvm_ascend.runtime.dimensions import Dim
-from tvm_ascend.runtime.dispatch import Arrays, Shapes
+from tvm_ascend.runtime.dispatch import ONLY_SEEN, Arrays, Shapes
 from tvm_ascend.runtime.regions import weight_pool
+from tvm_ascend.runtime.signature import show_shape
 from tvm_ascend.runtime.variant import FIRST, UNCUT, Role, Variant
 from tvm_ascend.sources import Source
 
@@ -74,7 +74,7 @@ class Compiler:
                 if variant.accepts(shapes, arrays):
                     return variant
                 stage.refused.add(_key(ranged, values | states))
-        with self._context:
+        with self._context, _naming_sizes(stage.source, shapes, number):
             mod, rest = stage.source.cut({x.name: shapes[x.name] for x in inputs}, values)
             role = Role(values, stage=number, next_stage=self._number_of(rest) if rest else None)
             return self._build(mod, role)
@@ -96,6 +96,9 @@ class Compiler:
                 "those that turn up. Run it on real inputs before saving it, or give "
                 "--inputs FILE.npz"
             )
+        is_cut = any(variant.next_stage is not None for variant in complete)
+        if is_cut and all(variant.stage != UNCUT for variant in complete):
+            warn(ONLY_SEEN)
         return complete
 
     def _padded(
@@ -122,10 +125,10 @@ class Compiler:
                 dims = dict.fromkeys(
                     str(d) for s in ranged.values() for d in s if isinstance(d, Dim)
                 )
-                warnings.warn(
-                    f"The model is compiled for each shape, as one compilation cannot serve "
-                    f"{', '.join(dims)}. {error}",
-                    stacklevel=2,
+                each = "shape" if number == FIRST else "size that its data decides"
+                warn(
+                    f"The model is compiled for each {each}, as one compilation cannot serve "
+                    f"{', '.join(dims)}. {error}"
                 )
             return None
 
@@ -148,6 +151,18 @@ def _ends(variant: Variant, variants: Sequence[Variant]) -> bool:
     """Whether there are variants for all the stages behind it."""
     later = (other for other in variants if other.stage == variant.next_stage)
     return variant.next_stage is None or any(_ends(other, variants) for other in later)
+
+
+@contextlib.contextmanager
+def _naming_sizes(source: Source, shapes: Shapes, stage: int) -> Iterator[None]:
+    """A later stage may fail for the sizes of one run alone."""
+    try:
+        yield
+    except AscendError as error:
+        if stage == FIRST:
+            raise
+        sizes = ", ".join(f"{x.name!r} {show_shape(shapes[x.name])}" for x in source.inputs)
+        raise reworded(error, f"{error}\nThe data has led to these sizes: {sizes}.") from error
 
 
 @contextlib.contextmanager

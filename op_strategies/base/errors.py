@@ -2,13 +2,16 @@
 
 import contextlib
 import difflib
+import inspect
 import traceback
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 _PACKAGES = [
     Path(__file__).parents[2] / name for name in ("op_strategies", "relay_passes", "tvm_ascend")
 ]
+_NOT_THE_USERS = ("op_strategies", "tvm_ascend", "tvm", "tvm_ffi", "contextlib")
 _HOOKS = ("enter_pass_ctx", "exit_pass_ctx", "should_run", "run_before_pass", "run_after_pass")
 
 
@@ -30,6 +33,14 @@ class CapacityError(KernelError):
 
 class OverflowWarning(RuntimeWarning):
     """A run left the range of float16, where float32 would have held the value."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """The warning points at the user's line, whichever way that led here."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _NOT_THE_USERS:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def reworded(error: BaseException, message: str) -> AscendError:

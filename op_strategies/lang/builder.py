@@ -27,7 +27,7 @@ from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.platform.soc import Soc
 from op_strategies.platform.units import Layout, Memory, Pipe, Unit, ceil_div, round_up
 from op_strategies.prototype.blame import in_users_code, is_ours
-from op_strategies.prototype.bounds import Bound, Bounds
+from op_strategies.prototype.bounds import Bound, Bounds, recurs
 from op_strategies.prototype.spellings import dtype_named
 from op_strategies.prototype.tensors import TensorDesc
 
@@ -74,11 +74,6 @@ class KernelBuilder:
         """The inputs that are present, then the outputs: `x, y, z = k.tensors`."""
         return [*self.inputs, *self.outputs]
 
-    @property
-    def has_recurring_padding(self) -> bool:
-        """Dealt out in turn, the tasks between such padding would fall to the same few cores."""
-        return any(bound.period < self.outputs[0].desc.size for bound in self.bounds)
-
     # Cores and control flow
 
     def cores(self, count: int) -> Index:
@@ -124,7 +119,8 @@ class KernelBuilder:
         tasks, cores = int(tasks), int(min(cores, tasks))
         core = self.cores(cores)
         rounds = tasks // cores if tasks % cores == 0 else ceil_div(tasks - core, cores)
-        if tasks > cores and self.has_recurring_padding:  # each round starts one core further
+        if tasks > cores and self.bounds and recurs(self.bounds, self.outputs[0].desc.size):
+            # Each round starts one core further.
             with self.when(core < cores), self.loop(ceil_div(tasks, cores), "turn") as turn:
                 task = self.let(turn * cores + (core + turn) % cores, name)
                 with self.when(task < tasks):

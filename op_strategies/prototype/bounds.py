@@ -36,6 +36,11 @@ def ordered(bounds: Iterable[Bound]) -> Bounds:
     return tuple({bound[:2]: bound for bound in sorted(bounds, reverse=True)}.values())
 
 
+def recurs(bounds: Bounds, size: int) -> bool:
+    """Dealt out in turn, the tasks between such padding would fall to the same few cores."""
+    return any(bound.period < size for bound in bounds)
+
+
 def along(bounds: Bounds, stride: int, count: int) -> Bounds:
     """Those within an axis of `count` steps of `stride` elements, counted in such steps."""
     inside = (b for b in bounds if b.stride % stride == 0 and stride * count % b.period == 0)

@@ -49,7 +49,7 @@ def test_the_manual_names_all_that_a_kernel_can_call_and_nothing_else():
     named = set(re.findall(r"\bk\.(\w+)", text))
     methods = {name for name in vars(KernelBuilder) if not name.startswith("_")} - {"finish"}
     mnemonics = {instruction.mnemonic.lower() for instruction in isa.INSTRUCTIONS.values()}
-    assert methods <= named <= methods | mnemonics | {"soc", "inputs", "outputs"}
+    assert methods <= named <= methods | mnemonics | {"soc", "inputs", "outputs", "bounds"}
 
 
 def test_the_program_that_the_manual_shows_is_what_its_command_writes(tmp_path, monkeypatch):

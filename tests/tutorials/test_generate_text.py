@@ -31,14 +31,6 @@ def tokenizer():
     }
 
 
-def talkative_llama():
-    """With smaller embeddings. Large ones outweigh the layers, and each token predicts itself."""
-    decoder = llama()
-    (table,) = (weight for weight in decoder.graph.initializer if weight.name == "table")
-    table.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(table) / 8, "table"))
-    return decoder
-
-
 def answer_of_onnx_runtime(decoder):
     """With no cache: each step reads the whole text again."""
     session, tokens = onnxruntime.InferenceSession(decoder.SerializeToString()), list(PROMPT)
@@ -51,7 +43,7 @@ def answer_of_onnx_runtime(decoder):
 
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_one_compilation_generates_onnx_runtimes_tokens(tmp_path, monkeypatch, capsys):
-    onnx.save(decoder := talkative_llama(), tmp_path / "model.onnx")
+    onnx.save(decoder := llama(), tmp_path / "model.onnx")
     (tmp_path / "tokenizer.json").write_text(json.dumps(tokenizer()))
     monkeypatch.setattr(sys, "argv", [str(TUTORIAL), str(tmp_path), QUESTION])
     script = runpy.run_path(str(TUTORIAL))

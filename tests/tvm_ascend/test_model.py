@@ -10,7 +10,7 @@ import tvm_ascend
 from relay_passes.custom import Graph
 from tests.small_models import assert_matches, dense, lookup, mixed, normal, parse
 from tvm_ascend import AscendError
-from tvm_ascend import model as model_module
+from tvm_ascend.runtime import dispatch
 
 X = {"input.1": normal(4, 32)}
 
@@ -75,7 +75,7 @@ def test_bad_inputs_are_refused_by_name(compiled, inputs, message):
         ({"opt_level": -1}, "opt_level"),
         ({"shapes": {"x": (4, 32)}}, "no input 'x'"),
         ({"shapes": {"input.1": (4, 33)}}, r"shape \(4, 33\)"),
-        ({"shapes": {"input.1": (-1, 32)}}, "sizes of 0 or more"),
+        ({"shapes": {"input.1": (-2, 32)}}, "sizes of 0 or more"),
         ({"shapes": {"input.1": (10**12, 32)}}, "GiB"),
     ],
 )
@@ -118,7 +118,7 @@ def test_threads_share_a_model():
 
 
 def test_free_dimensions_compile_on_first_use_and_few_variants_are_kept(monkeypatch):
-    monkeypatch.setattr(model_module, "MAX_VARIANTS", 2)
+    monkeypatch.setattr(dispatch, "MAX_VARIANTS", 2)
     builds = []
 
     @tvm.instrument.pass_instrument
@@ -132,7 +132,7 @@ def test_free_dimensions_compile_on_first_use_and_few_variants_are_kept(monkeypa
         model.profile()
     counts = []
     for rows in (1, 2, 1, 3, 1, 2):
-        inputs = {"input.1": normal(rows, 32)}
+        model.compile_for(inputs := {"input.1": normal(rows, 32)})
         assert_matches(model.run(inputs), dense("batch"), inputs)
         assert sum(kernel.flops for kernel in model.profile().kernels) // (2 * 32 * 24) == rows
         counts.append(len(builds))

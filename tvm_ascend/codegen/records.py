@@ -37,6 +37,8 @@ class Record:
 
 
 Records = Mapping[str, Record]
+# An attribute that an operator gained after a release is left out of a key at its default.
+_LATER_ATTRS: Mapping[str, Mapping[str, Any]] = {"FlashAttention": {"keys": -1}}
 
 
 def key_of(workload: Workload, implementation: str) -> str:
@@ -50,10 +52,15 @@ def key_of(workload: Workload, implementation: str) -> str:
     facts = [
         workload.soc.name_in_records,
         implementation,
-        [[op.type, sorted(attrs.items())] for op, attrs in operators],
+        [[op.type, _recorded(op.type, attrs)] for op, attrs in operators],
         [tensor(desc) for desc in (*workload.operands, *workload.outputs)],
     ]
     return hashlib.sha256(json.dumps(facts, default=str).encode()).hexdigest()[:32]
+
+
+def _recorded(op_type: str, attrs: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    later = _LATER_ATTRS.get(op_type, {})
+    return [item for item in sorted(attrs.items()) if item not in later.items()]
 
 
 def stored_fields(tiling: Tiling) -> dict[str, Any]:

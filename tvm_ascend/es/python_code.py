@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from op_strategies.base.errors import AscendError
-from op_strategies.prototype import Attr, OpDef, ParamType, Port, all_ops
+from op_strategies.prototype import Attr, OpDef, ParamType, Port, Trait, all_ops
 from op_strategies.prototype.opdef import CUSTOM
 from relay_passes.onnx.schemas import schema_of
 
@@ -72,7 +72,8 @@ def modules(ops: Sequence[OpDef]) -> dict[str, str]:
 
 def builtin_ops() -> list[OpDef]:
     """Those of ONNX, and the element-wise ones. The compiler's own helpers are left out."""
-    return [op for op in all_ops() if not op.is_custom and (op.formula or schema_of(op.type))]
+    own = (op for op in all_ops() if not (op.is_custom or op.traits & Trait.FILLS))
+    return [op for op in own if op.formula or schema_of(op.type)]
 
 
 def builtin_module() -> str:

@@ -140,7 +140,7 @@ class _Partition:
 
 def _postpone(term: Term, scope: Scope, stage: dict[Term, int], views: Set[Term]) -> None:
     """Move a term, with its views, to the last region that comes before any of their readers."""
-    moved, readers = [term], []
+    moved, readers = [term], list[Term]()
     for each in moved:
         for reader in each.readers:
             (moved if reader in views else readers).append(reader)

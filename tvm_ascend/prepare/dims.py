@@ -102,6 +102,9 @@ def _of_input(spec: Input, given: Any) -> list[Span | None]:
             f'"1~8", or -1, not {reprlib.repr(given)}.'
         ) from None
     shown: list[Any] = [s and (s.low if s.low == s.high else f"{s.low}~{s.high}") for s in spans]
+    if spec.shape and len(spec.shape) == len(shown):  # -1 keeps a size that the model fixes
+        pairs = zip(spec.shape, shown, strict=True)
+        shown = [own if size is None and isinstance(own, int) else size for own, size in pairs]
     if any(not isinstance(size, int) for size in shown) and spec.shape and not spec.fits(shown):
         raise AscendError(
             f"Input {spec.name!r} has the shape {show_shape(spec.shape)} in the model, and cannot "

@@ -17,6 +17,10 @@ from tvm_ascend.runtime.signature import arrays_for, show_shape
 from tvm_ascend.runtime.variant import FIRST, UNCUT, Manifest, Run, Variant, variants_in
 
 MAX_VARIANTS = 16  # of a stage, compiled on first use; the one unused for longest makes room
+ONLY_SEEN = (
+    "The model's data decides some of its sizes, and the saved model serves only those that "
+    "turned up before it was saved."
+)
 
 Shapes = Mapping[str, tuple[int, ...]]
 Arrays = Mapping[str, np.ndarray]
@@ -72,7 +76,10 @@ class Variants:
         return bool(widens) or (widens is not None and not variant.is_widened)
 
     def run(self, inputs: Arrays, *, to_the_end: bool = True) -> tuple[Arrays, list[Run]]:
-        """The inputs with all that the stages give. The last need not be run, only compiled."""
+        """The inputs with all that the stages give.
+
+        Short of the end, the last is only compiled, and no size is widened.
+        """
         try:
             return self._run_from(FIRST, inputs, to_the_end)
         except NotCompiledError as error:
@@ -86,7 +93,7 @@ class Variants:
         known, runs = dict(inputs), []
         stage: int | None = first
         while stage is not None:
-            variant = self.suiting(stage, shapes := shapes_of(known), known)
+            variant = self.suiting(stage, shapes := shapes_of(known), known, to_the_end)
             if variant.next_stage is None and not to_the_end:
                 break
             try:
@@ -108,6 +115,12 @@ def shapes_of(arrays: Arrays) -> Shapes:
 def _not_compiled(
     held: Sequence[Variant], stage: int, shapes: Shapes, arrays: Arrays
 ) -> NotCompiledError:
+    if stage != FIRST:
+        sizes = (f"{x.name!r} {show_shape(shapes[x.name])}" for x in held[0].inputs)
+        return NotCompiledError(
+            f"{ONLY_SEEN} These inputs lead to others: {', '.join(sizes)}.\n"
+            "Run the ONNX file, which compiles what it needs."
+        )
     if ranged := [variant for variant in held if variant.dimensions]:
         # The widest is the nearest to serving them.
         widest = max(ranged, key=lambda variant: variant.room)
@@ -127,10 +140,9 @@ def _not_compiled(
         else f"{name!r} {show_shape(shapes[name])}"
         for name in ([spec.name for spec in held[0].inputs] if held else shapes)
     )
-    which = "" if stage == FIRST else ", which these inputs lead to"
     listed = "".join(f"\n  {variant}" for variant in reversed(held))
     return NotCompiledError(
-        f"The saved model was not compiled for {asked}{which}. It holds:{listed}\n"
+        f"The saved model was not compiled for {asked}. It holds:{listed}\n"
         "Compile the model again, and run it once on such inputs before saving it."
     )
 

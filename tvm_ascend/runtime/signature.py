@@ -97,7 +97,10 @@ def require_sizes(inputs: Sequence[Input]) -> None:
     """Refuse inputs for which only real values can say what to compile."""
     for spec in inputs:
         if not spec.has_fixed_shape:
-            raise AscendError(f"{free_dimension(spec.name, spec.shape)}, or give --inputs FILE.npz")
+            message = f"{free_dimension(spec.name, spec.shape)}, or give --inputs FILE.npz"
+            if name := next((size for size in spec.shape or () if isinstance(size, str)), None):
+                message += f"\n--dim {name}=1 fixes it in all inputs, and {name}=1~8 is a range."
+            raise AscendError(message)
         if spec.decides_shape:
             raise AscendError(
                 f"The value of input {spec.name!r} decides a shape.\nGive it with --inputs FILE.npz"

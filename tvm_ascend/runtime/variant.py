@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tvm
 
-from op_strategies.base.errors import AscendError
+from op_strategies.base.errors import AscendError, reworded
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.platform.soc import Soc
 from tvm_ascend.runtime.dimensions import Dimensions
@@ -167,7 +167,14 @@ class Variant:
         ]
         inputs += [_tensor(table.at(dims)) for table in dimensions.tables]
         sizes = dimensions.launch_sizes(dims)
-        tensors, trace = self._run(inputs, MAX_TRACED_STEPS + 1, sizes)
+        try:
+            tensors, trace = self._run(inputs, MAX_TRACED_STEPS + 1, sizes)
+        except AscendError as error:
+            given_sizes = ", ".join(
+                f"{dim.name!r} is {size}" for dim, size in zip(dimensions.dims, dims, strict=True)
+            )
+            note = f"In this run {given_sizes}. Sizes and indices above count the padding too."
+            raise reworded(error, f"{error}\n{note}") from None
         outputs = [
             _array(tensor)[corner([evaluate(size, dims) for size in shape])].copy()
             for tensor, shape in zip(tensors, dimensions.outputs, strict=True)

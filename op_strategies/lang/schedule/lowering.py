@@ -24,6 +24,7 @@ from op_strategies.lang.schedule.leaf import Leaf
 from op_strategies.lang.schedule.linear import Atom, Bounds, Linear, Part
 from op_strategies.lang.schedule.nest import Axis, Block, Loop, SizeCounter, read_nest
 from op_strategies.platform.units import Memory, ceil_div
+from op_strategies.prototype.bounds import recurs
 from op_strategies.prototype.strategy import Implementation, Tiling, Workload
 
 # TVM checks the Python types of a primitive's arguments, for longer than most primitives take.
@@ -52,7 +53,7 @@ def tensorize(
     except s_tir.ScheduleError as error:
         raise KernelError(f"The schedule of {workload.op.type} fails: {error}") from error
     function = sch.mod["main"]
-    nest = read_nest(function, k.has_recurring_padding)
+    nest = read_nest(function, recurs(k.bounds, k.outputs[0].desc.size))
     storage = dict(zip(function.params, k.tensors, strict=True))
     with contextlib.ExitStack() as kernel:
         for block in nest.blocks():

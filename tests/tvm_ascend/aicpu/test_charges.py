@@ -12,6 +12,7 @@ from op_strategies.platform.soc import get_soc
 from tests.small_models import parse
 from tests.tvm_ascend.aicpu.test_ai_cpu import module_of
 from tests.tvm_ascend.frontend.graphs import check, f32, i64, rand
+from tvm_ascend.frontend import from_onnx
 from tvm_ascend.runtime.launches import Extent, LaunchList, LaunchRecord
 from tvm_ascend.runtime.variant import launches_of
 
@@ -164,7 +165,8 @@ def test_a_product_of_measured_size_has_its_operators_flops():
             [inner] y = MatMul (square, rows)
         }"""
     )
-    model = check(graph, {"x": rand(0, 1000, 16), "keep": SPARSE > 0})
+    model = tvm_ascend.compile(from_onnx(graph))  # a module is never cut
+    model.run({"x": rand(0, 1000, 16), "keep": SPARSE > 0})
     assert [launch_of(model, node).flops for node in ("outer", "inner")] == [2 * 3 * 3 * 16] * 2
 
 

@@ -99,7 +99,7 @@ def test_two_counts_that_depend_on_the_data_are_compared_at_run_time():
         }"""
     )
     compiled = check(model, {"a": f32([1, 0, np.nan, 0]), "b": f32([0, 2, 0, 3])})
-    with pytest.raises(AscendError, match="'sum'"):
+    with pytest.raises(AscendError, match="'sum'"), pytest.warns(match="each size that its data"):
         compiled.run({"a": f32([1, 0, 1, 1]), "b": f32([0, 2, 0, 3])})
 
 
@@ -192,7 +192,7 @@ def test_a_product_checks_the_selected_rows_against_the_size_that_they_meet(node
     feeds = {"x": rand(0, 4, 3), "keep": np.arange(4) > 0}
     nodes = [op("Compress", "x keep", "rows", axis=0), node]
     compiled = check(*build(nodes, feeds, {"w": rand(1, 3, 3), "c": rand(2, 3, 3)}))
-    with pytest.raises(AscendError, match="do not fit together"):
+    with pytest.raises(AscendError, match=r"(?s)(Gemm|MatMul)_0.*these sizes: 'rows' \(4, 3"):
         compiled.run(feeds | {"keep": np.ones(4, bool)})
 
 

@@ -19,7 +19,8 @@ STEPS = {
     "looked_up": "R = Range (zero, length, one) P = Gather (table, R) Y = Mul (X, P)",
     "with_mean": "M = ReduceMean <axes = [1]> (X) Y = Add (X, M)",
     "with_mean_of_all": "M = ReduceMean <axes = [0, 1]> (X) Y = Add (X, M)",
-    "peak": "M = ReduceMax <axes = [1]> (X) N = ReduceMin <axes = [0]> (X) P = Sub (X, M) Y = Add (P, N)",
+    "peak": """M = ReduceMax <axes = [1]> (X) N = ReduceMin <axes = [0]> (X) P = Sub (X, M)
+        Y = Add (P, N)""",
     "weights": "Y = Softmax <axis = 1> (X)",
     "log_weights": "Y = LogSoftmax <axis = 1> (X)",
     "running": "P = CumSum (X, one) Y = Tanh (P)",
@@ -33,7 +34,8 @@ STEPS = {
         R = Slice (P, first, lengths, second) Y = Sub (Q, R)""",
     "gram": """T = Transpose <perm = [0, 2, 1]> (X) G = MatMul (T, X) H = Tanh (G)
         P = MatMul (X, H) Y = Tanh (P)""",
-    "attention": """Q = MatMul (X, square) H = Reshape (Q, heads) K = Transpose <perm = [0, 2, 1, 3]> (H)
+    "attention": """Q = MatMul (X, square) H = Reshape (Q, heads)
+        K = Transpose <perm = [0, 2, 1, 3]> (H)
         T = Transpose <perm = [0, 2, 3, 1]> (H) S = MatMul (K, T) W = Softmax <axis = -1> (S)
         O = MatMul (W, K) B = Transpose <perm = [0, 2, 1, 3]> (O) Y = Reshape (B, merged)""",
     "causal": """T = Transpose <perm = [0, 2, 1]> (X) S = MatMul (X, T) Z = Shape (S)
@@ -43,7 +45,8 @@ STEPS = {
     "by_channel": """T = Transpose <perm = [0, 2, 1]> (X) P = Relu (T)
         Y = Transpose <perm = [0, 2, 1]> (P)""",
     "flat_order": """F = Reshape (X, rows) C = CumSum (F, zero) T = Tanh (C) S = Shape (X)
-        U = Slice (S, first, third) V = Concat <axis = 0> (U, last) W = Reshape (F, V) Z = ReduceSum (T, first)
+        U = Slice (S, first, third) V = Concat <axis = 0> (U, last) W = Reshape (F, V)
+        Z = ReduceSum (T, first)
         Y = Add (W, Z)""",
 }
 ENDS = {

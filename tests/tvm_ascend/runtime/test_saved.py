@@ -61,7 +61,7 @@ def test_a_path_that_is_written_again_loads_the_new_model(path, tmp_path):
         (lambda data: data[:-1], "truncated"),
         (lambda data: data[:1000] + data[2000:], "truncated or damaged"),
         (lambda data: data[:5000] + bytes([data[5000] ^ 1]) + data[5001:], "checksum"),
-        (lambda data: data[:-20] + struct.pack("<I", 2) + data[-16:], "format version 2"),
+        (lambda data: data[:-20] + struct.pack("<I", 3) + data[-16:], "format version 3"),
         (lambda data: dense().SerializeToString(), "not a saved model"),
     ],
 )
