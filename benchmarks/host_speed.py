@@ -112,12 +112,12 @@ def _stock_tvm(folder: Path, name: str) -> float:
     return _seconds(build)[0]
 
 
-def _alone(measure: Callable[..., Any], *arguments: Any) -> Any:
+def alone(measure: Callable[..., Any], *arguments: Any) -> Any:
     with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(measure, *arguments).result()
 
 
-def _ratio(what: str, a: float, b: float, target: tuple[str, float], more: str = "") -> Figure:
+def ratio(what: str, a: float, b: float, target: tuple[str, float], more: str = "") -> Figure:
     times = f"{a:.1f} s / {b:.1f} s" if b >= 1 else f"{a * 1e3:.0f} ms / {b * 1e3:.0f} ms"
     return Figure(what, a / b, target, detail=times + more)
 
@@ -126,31 +126,29 @@ def figures(folder: Path) -> Iterator[Figure]:
     ours, ratios = {}, []
     for name in MODELS:
         for precision, bound in (("origin", 8), ("fp16", 5)):
-            ours[name] = found = _alone(_ours, folder, name, precision)
+            ours[name] = found = alone(_ours, folder, name, precision)
             what = f"`run` over ONNX Runtime: {name}, {precision}"
-            yield _ratio(
-                what, found.run_s, found.peer_s, ("≤", bound), f"; error {found.error:.0e}"
-            )
+            yield ratio(what, found.run_s, found.peer_s, ("≤", bound), f"; error {found.error:.0e}")
         ratios.append(found.run_s / found.peer_s)
     yield Figure("The same in fp16, geometric mean", statistics.geometric_mean(ratios), ("≤", 3))
     resnet = ours["resnet50"]
     threads = (resnet.one_thread_s, resnet.two_threads_s)
-    yield _ratio("Two threads against one: resnet50", *threads, ("≥", 1.6))
-    yield _ratio(
+    yield ratio("Two threads against one: resnet50", *threads, ("≥", 1.6))
+    yield ratio(
         "First `profile` over one `run`: resnet50", resnet.profile_s, resnet.run_s, ("≤", 1)
     )
     for name in MODELS:
         compilers = [functools.partial(c, folder, name) for c in (_our_compiler, _stock_tvm)]
-        ours_s, stock_s = _in_turns(_alone, compilers, _COMPILATIONS)
-        yield _ratio(f"`compile` over stock TVM: {name}", ours_s, stock_s, ("≤", 0.5))
+        ours_s, stock_s = _in_turns(alone, compilers, _COMPILATIONS)
+        yield ratio(f"`compile` over stock TVM: {name}", ours_s, stock_s, ("≤", 0.5))
     peak, size = ours["vit"].peak_bytes, (folder / "vit.onnx").stat().st_size
     detail = f"{peak / 1e6:.0f} MB / {size / 1e6:.0f} MB"
     yield Figure("Peak memory over the file: vit", peak / size, ("≤", 5), detail=detail)
     for name in ("resnet50", "minilm"):
-        ten, single = _alone(_ours, folder, name, "fp16", 10), ours[name]
+        ten, single = alone(_ours, folder, name, "fp16", 10), ours[name]
         what = f"Batch 10 over batch 1: {name}"
-        yield _ratio(f"{what}, `compile`", ten.compile_s, single.compile_s, ("≤", 1.5))
-        yield _ratio(f"{what}, `run`", ten.run_s, single.run_s, ("≤", 11))
+        yield ratio(f"{what}, `compile`", ten.compile_s, single.compile_s, ("≤", 1.5))
+        yield ratio(f"{what}, `run`", ten.run_s, single.run_s, ("≤", 11))
 
 
 def report(folder: Path) -> bool:
