@@ -119,6 +119,30 @@ def listed():
     )
 
 
+def pasted():
+    """Each survivor is resized to a size of its own in a loop, as torchvision's masks are."""
+    return _model(
+        "float[n, 4, 1, 1] y",
+        f"""{_SELECTED}
+        count = Size (kept)
+        sides = Add (kept, two)
+        yes = Constant <value = bool {{1}}> ()
+        y = Loop (count, yes, none) <body = step (int64 i, bool go, float[k, 4, 1, 1] earlier)
+            => (bool again, float[m, 4, 1, 1] longer) {{
+            place = Unsqueeze (i, zero)
+            row = Gather (rows, place)
+            side = Gather (sides, place)
+            sizes = Concat <axis = 0> (one, four, side, side)
+            [resize] large = Resize <mode = "linear"> (row, , , sizes)
+            peak = GlobalMaxPool (large)
+            longer = Concat <axis = 0> (earlier, peak)
+            again = Identity (yes)
+        }}>""",
+        four=[4],
+        none=np.zeros((0, 4, 1, 1), "float32"),
+    )
+
+
 def inputs_keeping(model, count):
     """So many of the scores pass."""
     shape = [dim.dim_value for dim in model.graph.input[0].type.tensor_type.shape.dim]

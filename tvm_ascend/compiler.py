@@ -18,7 +18,7 @@ from tvm_ascend.prepare.widening import Ranged, Widening
 from tvm_ascend.runtime.dimensions import Dim
 from tvm_ascend.runtime.dispatch import ONLY_SEEN, Arrays, Shapes
 from tvm_ascend.runtime.regions import weight_pool
-from tvm_ascend.runtime.signature import show_shape
+from tvm_ascend.runtime.signature import show_sizes
 from tvm_ascend.runtime.variant import FIRST, UNCUT, Role, Variant
 from tvm_ascend.sources import Source
 
@@ -161,7 +161,7 @@ def _naming_sizes(source: Source, shapes: Shapes, stage: int) -> Iterator[None]:
     except AscendError as error:
         if stage == FIRST:
             raise
-        sizes = ", ".join(f"{x.name!r} {show_shape(shapes[x.name])}" for x in source.inputs)
+        sizes = show_sizes(source.inputs, shapes)
         raise reworded(error, f"{error}\nThe data has led to these sizes: {sizes}.") from error
 
 

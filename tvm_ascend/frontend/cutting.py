@@ -118,11 +118,12 @@ class Cutting:
         if node.type == "If":
             return inlined_branch(node, bool(first.item()))
         is_allowed = all(array is None or np.all(array) for array in go)
-        return (
-            inlined_loop(node, first.item())
-            if is_allowed and first.item() <= self.walk.max_trips
-            else None
-        )
+        if not is_allowed or first.item() > self.walk.max_trips:
+            return None
+        return inlined_loop(node, first.item(), self._is_true)
+
+    def _is_true(self, name: str) -> bool:
+        return isinstance(x := self.values.get(name), Tensor) and bool(np.all(known(x)))
 
     def finish(self) -> tuple[list[ValueSpec], Rest | None]:
         """The outputs of this stage, and what remains."""

@@ -8,6 +8,8 @@ import numpy as np
 
 from op_strategies.prototype import constant
 from tvm_ascend.frontend.graph import Graph, Node, ValueSpec
+from tvm_ascend.frontend.sizes import known
+from tvm_ascend.frontend.tensor import Tensor
 
 MAX_NODES = 100_000
 
@@ -43,10 +45,12 @@ def inlined_branch(node: Node, condition: bool) -> Inlined:
     return result
 
 
-def inlined_loop(node: Node, trips: int) -> Inlined | None:
-    """None if it may end early, or is too long."""
+def inlined_loop(node: Node, trips: int, is_true: Callable[[str], bool]) -> Inlined | None:
+    """None if it may end early, or is too long. `is_true` knows the values around it."""
     body: Graph = node.attrs["body"]
-    if not _goes_on(body) or not 0 < trips * (len(body.nodes) + 1) <= MAX_NODES:
+    if trips <= 0 and len(node.outputs) > len(node.inputs[2:]):
+        return None  # only the body says what shape the rows of a scan output have
+    if trips > 0 and (not _goes_on(body, is_true) or trips * (len(body.nodes) + 1) > MAX_NODES):
         return None
     result, carried, rows = Inlined(node), list(node.inputs[2:]), []
     for trip in range(trips):
@@ -64,14 +68,16 @@ def inlined_loop(node: Node, trips: int) -> Inlined | None:
     return result
 
 
-def _goes_on(body: Graph) -> bool:
+def _goes_on(body: Graph, is_true: Callable[[str], bool]) -> bool:
     """Whether its condition is the one that it is given, or the constant true."""
     makers, name = {out: node for node in body.nodes for out in node.outputs}, body.outputs[0].name
     while (maker := makers.get(name)) and maker.type in ("Identity", "Cast"):
         name = maker.inputs[0]
     if maker is not None:
         return maker.type == "Constant" and bool(np.all(maker.attrs.get("value", False)))
-    return name == body.inputs[1].name
+    if name in body.constants:
+        return bool(np.all(known(Tensor(body.constants[name]))))
+    return name == body.inputs[1].name or (name in body.captures and is_true(name))
 
 
 def _renamed(graph: Graph, new: Callable[[str], str]) -> Graph:

@@ -13,7 +13,7 @@ from op_strategies.base import forks
 from op_strategies.base.errors import AscendError
 from tvm_ascend.runtime.dimensions import ASSUMPTION
 from tvm_ascend.runtime.launches import NEVER_RUNS, Extent, LaunchList, LaunchRecord
-from tvm_ascend.runtime.signature import arrays_for, show_shape
+from tvm_ascend.runtime.signature import arrays_for, show_shape, show_sizes
 from tvm_ascend.runtime.variant import FIRST, UNCUT, Manifest, Run, Variant, variants_in
 
 MAX_VARIANTS = 16  # of a stage, compiled on first use; the one unused for longest makes room
@@ -116,9 +116,8 @@ def _not_compiled(
     held: Sequence[Variant], stage: int, shapes: Shapes, arrays: Arrays
 ) -> NotCompiledError:
     if stage != FIRST:
-        sizes = (f"{x.name!r} {show_shape(shapes[x.name])}" for x in held[0].inputs)
         return NotCompiledError(
-            f"{ONLY_SEEN} These inputs lead to others: {', '.join(sizes)}.\n"
+            f"{ONLY_SEEN} These inputs lead to others: {show_sizes(held[0].inputs, shapes)}.\n"
             "Run the ONNX file, which compiles what it needs."
         )
     if ranged := [variant for variant in held if variant.dimensions]:

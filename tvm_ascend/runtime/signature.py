@@ -12,6 +12,7 @@ from op_strategies.platform.dtypes import numpy_dtype
 
 Size = int | str | None  # a free dimension is its name, or None
 MAX_RANK = 64  # as in NumPy
+_SIZES_SHOWN = 6
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,11 @@ def check_rank(what: str, rank: int) -> None:
 
 def show_shape(shape: Iterable[Size]) -> str:
     return f"({', '.join('?' if size is None else str(size) for size in shape)})"
+
+
+def show_sizes(inputs: Sequence[Input], shapes: Mapping[str, Sequence[int]]) -> str:
+    shown = [f"{x.name!r} {show_shape(shapes[x.name])}" for x in inputs[:_SIZES_SHOWN]]
+    return ", ".join(shown + ["and more"] * (len(inputs) > _SIZES_SHOWN))
 
 
 def free_dimension(name: str, shape: Sequence[Size] | None) -> str:

@@ -27,6 +27,7 @@ def on_ai_core(model):
         (cut_models.one_against_many, {"difference"}),
         (cut_models.squeezed, {"relu"}),
         (cut_models.listed, {"product"}),
+        (cut_models.pasted, {"resize"}),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
@@ -48,9 +49,11 @@ def test_a_count_that_keeps_changing_is_widened_and_the_estimate_follows_it():
     assert len(variants_of(model)) == 4
 
 
-def test_a_count_of_zero_gives_an_empty_output():
-    source = cut_models.second_stage()
-    assert tvm_ascend.compile(source).run(inputs_keeping(source, 0))["y"].shape == (0, 5)
+@pytest.mark.parametrize(
+    ("make", "shape"), [(cut_models.second_stage, (0, 5)), (cut_models.pasted, (0, 4, 1, 1))]
+)
+def test_a_count_of_zero_gives_an_empty_output(make, shape):
+    assert tvm_ascend.compile(make()).run(inputs_keeping(make(), 0))["y"].shape == shape
 
 
 def test_only_a_run_shows_the_launches():
