@@ -17,12 +17,13 @@ from tvm_ascend.prepare.dims import Sized
 from tvm_ascend.prepare.widening import Ranged, Widening
 from tvm_ascend.runtime.dimensions import Dim
 from tvm_ascend.runtime.dispatch import ONLY_SEEN, Arrays, Shapes
-from tvm_ascend.runtime.regions import weight_pool
+from tvm_ascend.runtime.regions import name_nodes, weight_pool
 from tvm_ascend.runtime.signature import show_sizes
-from tvm_ascend.runtime.variant import FIRST, UNCUT, Role, Variant
+from tvm_ascend.runtime.variant import FIRST, UNCUT, Role, Run, Variant
 from tvm_ascend.sources import Source
 
 _MAX_SWITCHES = 2  # each doubles the variants that a given range is compiled to
+_MAX_PADDED_FLOPS = 2**28  # in one launch; on the host, about the time of a compilation
 
 
 @dataclass
@@ -114,7 +115,8 @@ class Compiler:
             with self._context:
                 narrows = options.precision == "fp16" and not options.keep_fp32
                 mod, dimensions = stage.source.padded(ranged, values, narrows)
-                return self._build(mod, Role(values, dimensions, is_widened, number))
+                variant = self._build(mod, Role(values, dimensions, is_widened, number))
+            return _unless_slow(variant) if is_widened else variant
         except AscendError as error:
             # Nobody asked for a widened range, so our fault in it must not stop the run.
             if isinstance(error, InternalError) and not is_widened:
@@ -141,6 +143,15 @@ class Compiler:
             self._by_key[rest.key] = len(self._stages)
             self._stages.append(_Stage(rest, Widening(Sized(rest.inputs, {}))))
         return self._by_key[rest.key]
+
+
+def _unless_slow(variant: Variant) -> Variant:
+    """The AI CPU's code computes the padding too."""
+    launches = Run(variant).launches()
+    for record in launches.records if launches else ():
+        if record.image is None and record.flops > _MAX_PADDED_FLOPS:
+            raise AscendError(f"{name_nodes(record.nodes)}: the AI CPU would compute much padding.")
+    return variant
 
 
 def _key(ranged: Ranged, values: Arrays) -> object:

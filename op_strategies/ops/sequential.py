@@ -11,7 +11,7 @@ from op_strategies.kernels.ai_cpu import Body, grid, index, lines, loop, serial,
 from op_strategies.kernels.opaque import opaque
 from op_strategies.platform.dtypes import itemsize, numpy_dtype
 from op_strategies.prototype import Attrs, Defined, OpDef, TensorDesc, Trait
-from op_strategies.prototype.axes import broadcasting, except_along
+from op_strategies.prototype.axes import broadcasting, except_along, leading
 from op_strategies.prototype.onnx_form import renamed
 from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.tensors import broadcast_shapes, element_at
@@ -142,6 +142,7 @@ builtin(
         lambda xs, attrs: [TensorDesc(xs[0].shape[-2:], "float64"), TensorDesc((2,), "float64")],
     ),
     flops=lambda node: 2 * node.input(0).size * node.input(0).shape[-1] // 3,  # by elimination
+    axes=leading(2),
     traits=Trait.GROWS,
 )
 
@@ -180,7 +181,12 @@ for _type, _code, _form in (
     ("FloatMod", _float_mod, renamed("Mod", fmod=1)),
     ("IntegerPow", _integer_power, renamed("Pow")),
 ):
-    builtin(schema(f"{_type}(A: T, B: T) -> C: T"), serial(_infer_pair, _code), onnx_form=_form)
+    builtin(
+        schema(f"{_type}(A: T, B: T) -> C: T"),
+        serial(_infer_pair, _code),
+        axes=broadcasting,
+        onnx_form=_form,
+    )
 
 
 def _infer_bit_cast(inputs: Sequence[TensorDesc], attrs: Attrs) -> TensorDesc:

@@ -89,8 +89,10 @@ def _guard(match: Match, masks: list[Term]) -> Guard:
     """Which rows of the weights the model replaces by zeros."""
     if is_masked not in match:
         return Guard.NAN if is_nan in match else Guard.NONE
-    peak = match[row_peak]
-    if masks != [match[bias]] or peak.shape != (*match[bias].shape[:-1], 1):
+    peak, tested = match[row_peak], match[bias]
+    if tested.op == _FILL and tested.attrs["value"] == -math.inf:  # padding counts as masked
+        tested = tested.args[0]
+    if masks != [tested] or peak.shape != (*tested.shape[:-1], 1):
         raise Declined("the rows that it sets to zero are not those that the mask hides")
     return Guard.MASKED
 

@@ -142,8 +142,9 @@ class _Marks:
             return mark if term.attrs.keepdims else call(_op.squeeze, mark, axes)
         if term.op == "astype":
             return (mark := of(term.args[0])) and call(_op.astype, mark, term.dtype)
-        if term.op == "ascend.hide_padding":
-            return (mark := of(term.args[0])) and _with_hidden(mark, term, value == -math.inf)
+        if term.op in ("ascend.hide_padding", "ascend.fill_padding"):
+            filling = term.attrs["value"] if term.op == "ascend.fill_padding" else -math.inf
+            return (mark := of(term.args[0])) and _with_hidden(mark, term, value == filling)
         # A mark has to be all that is moved: a padding's value would become part of it.
         if term.has(Trait.MOVES) and term.op != "nn.pad" and term.described():
             data = term.args if term.has(Trait.JOIN) else term.args[:1]
@@ -183,7 +184,7 @@ def _along(reduce: Callable[..., relax.Expr], mark: Term, term: Term, axes: list
 
 
 def _with_hidden(mark: Term, hiding: Term, is_marked: bool) -> Term:
-    """The padding that a softmax must not see counts as minus infinity."""
+    """Padding counts as the value that it is given: for a softmax, minus infinity."""
     axis = hiding.attrs["axis"] % hiding.ndim - hiding.ndim
     if mark.ndim < -axis or mark.shape[axis] != hiding.shape[axis]:
         mark = _spread(mark, hiding)

@@ -96,14 +96,14 @@ def _cleaning_up_when_terminated() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _remarking_on_overflow() -> Iterator[None]:
-    """As one plain line, though each server of a job has a model of its own that warns."""
+def _remarking_on_warnings() -> Iterator[None]:
+    """Each as a plain line. An overflow is told once, though each server of a job warns of it."""
     show, first = warnings.showwarning, threading.Lock()
 
     def show_plainly(message: Warning | str, category: type[Warning], *where: Any) -> None:
-        if category is not OverflowWarning:
+        if category not in (OverflowWarning, UserWarning):
             show(message, category, *where)
-        elif first.acquire(blocking=False):
+        elif category is UserWarning or first.acquire(blocking=False):
             remark(f"Warning: {message}")
 
     with warnings.catch_warnings(action="always", category=OverflowWarning):
@@ -133,7 +133,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             group.command(word)(expand_option_groups(command))
         app.add_typer(group, name=name)
     try:
-        with _cleaning_up_when_terminated(), _remarking_on_overflow(), file_use.tracking():
+        with _cleaning_up_when_terminated(), _remarking_on_warnings(), file_use.tracking():
             app(_spelled(sys.argv[1:] if arguments is None else arguments), prog_name="tvm-ascend")
     except Exception as error:
         if os.environ.get("TVM_BACKTRACE") == "1":

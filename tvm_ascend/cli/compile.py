@@ -17,6 +17,7 @@ from tvm_ascend.emit import pto
 from tvm_ascend.emit.onnx.export import ATC_OPSET, write_onnx
 from tvm_ascend.emit.tiles import format_model
 from tvm_ascend.es.graph_file import is_graph_file
+from tvm_ascend.model import variants_of
 from tvm_ascend.runtime.dispatch import MAX_VARIANTS
 from tvm_ascend.runtime.signature import require_sizes
 from tvm_ascend.tools.inputs.tensor_files import as_inputs, read_arrays
@@ -85,6 +86,11 @@ def _save_library(
             model.compile_for(as_inputs(example, model.inputs))
         if not examples and not options.listed_shapes:
             require_sizes(work.sized(model))
+            if not variants_of(model):
+                raise AscendError(
+                    "No compilation serves these ranges, so there is nothing to save.\n"
+                    "Give each dimension one size, or list the shapes with --inputs FILE.npz"
+                )
         work.show(f"Saving {output}")
         model.save(output)
     return model.soc, model.precision

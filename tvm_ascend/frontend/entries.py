@@ -9,7 +9,7 @@ from tvm import relax, tirx
 from op_strategies.lang.index import expression, plain
 from op_strategies.prototype import array_of, read_call
 from tvm_ascend.frontend.ranges import active_ranges
-from tvm_ascend.frontend.symbolic import simplified
+from tvm_ascend.frontend.symbolic import quotient, simplified
 
 MAX_ENTRIES = 64
 _MOVING = {"Reshape", "Concat", "Slice", "Expand", "Tile", "Transpose", "Gather"}
@@ -57,6 +57,8 @@ def follow(
 
     arrays = [elements(x, node.input(i).shape) for i, x in enumerate(operands) if x is not None]
     if (formula := node.op.formula) is not None:
+        if node.op.type == "Cast" and node.output.dtype == "bool":
+            formula = _is_true
         results = [
             None if any(item is None for item in items) else _typed(formula(node.attrs, *items))
             for items in np.broadcast(*arrays)
@@ -72,7 +74,16 @@ def follow(
     return np.asarray(node.op.evaluate(node, arrays))
 
 
-def _typed(entry: tirx.Expr) -> tirx.Expr:
-    """Simplified, and still an expression of its dtype."""
-    size = simplified(entry)
+def _is_true(_attrs: Any, entry: tirx.Expr) -> tirx.Expr:
+    return tirx.NE(entry, tirx.const(0, str(entry.ty)))
+
+
+def _typed(entry: tirx.Expr) -> tirx.Expr | None:
+    """Simplified, and still an expression of its dtype. None if the host could not compute it."""
+    ranges = active_ranges()
+    is_division = ranges and type(entry) in (tirx.Div, tirx.FloorDiv) and str(entry.ty) == "int64"
+    if ranges and is_division and min(ranges.limits(entry.a)[0], ranges.limits(entry.b)[0]) > 0:
+        entry = expression(quotient([plain(entry.a)], [plain(entry.b)]))
+    if (size := ranges.for_host(entry) if ranges else simplified(entry)) is None:
+        return None
     return tirx.const(size, str(entry.ty)) if isinstance(size, int) else size

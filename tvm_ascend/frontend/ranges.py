@@ -9,6 +9,7 @@ import tvm
 import tvm_ffi
 from tvm import tirx
 
+from op_strategies.base.errors import KernelError
 from op_strategies.lang.index import expression, plain, variables
 from tvm_ascend.codegen.image import encode_index
 from tvm_ascend.frontend.weights import Unsupported
@@ -60,6 +61,30 @@ class Ranges:
 
     def formula(self, size: Any) -> Formula:
         return encode_index(size if isinstance(size, int) else self.simplified(size), self._numbers)
+
+    def for_host(self, entry: tirx.Expr) -> Any:
+        """Simplified for a formula. None if there is none, or if a value may wrap around."""
+        if (dtype := str(entry.ty)) not in ("bool", "int64"):
+            found = self._analyzer.const_int_bound(
+                entry.value if type(entry) is tirx.Cast else entry
+            )
+            if dtype != "int32" or not -(2**31) <= found.min_value <= found.max_value < 2**31:
+                return None
+        if isinstance(size := self.simplified(entry), int):
+            return size
+        size = self.simplified(tvm_ffi.structural_map(size, ((tirx.Div, tirx.Mod), self._floored)))
+        try:
+            self.formula(size)
+        except KernelError:
+            return None
+        return size
+
+    def _floored(self, truncated: tirx.Expr) -> tirx.Expr:
+        a, b = truncated.a, truncated.b
+        if self._analyzer.const_int_bound(b).min_value <= 0:
+            return truncated
+        floor = tirx.FloorDiv if type(truncated) is tirx.Div else tirx.FloorMod
+        return tirx.Select(a >= 0, floor(a, b), -floor(-a, b))
 
     def require(self, condition: Any, text: str) -> None:
         """The host checks it before each run."""

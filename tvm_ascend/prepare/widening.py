@@ -1,6 +1,6 @@
 """Chooses the ranges of the next variant: those that were given, and sizes that keep changing."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence, Set
 
 from tvm_ascend.prepare.dims import Place, Sized, Span
@@ -17,7 +17,8 @@ class Widening:
 
     def __init__(self, sized: Sized, caches: Sequence[Place] = ()) -> None:
         self._inputs, self._spans = sized
-        self._caches = [place for place in caches if place[1]]
+        # Keys and values make two. A single one is more likely a mere concatenation.
+        self._caches = [place for place in caches if place[1] and len(caches) > 1]
         self._seen: dict[Place, list[int]] = defaultdict(list)
         self._growing: set[Place] = set()
 
@@ -32,7 +33,8 @@ class Widening:
     def ranges_for(self, shapes: Mapping[str, Sequence[int]], widens: bool) -> tuple[Ranged, bool]:
         """Shapes that hold these, and whether any of their ranges is not one that was given."""
         sizes = {(name, at): shapes[name][at] for name, at in self._free()}
-        spans = {p: span for p, span in self._spans.items() if span.low <= sizes[p] <= span.high}
+        given = ((place, self._spans[place]) for place in sizes if place in self._spans)
+        spans = {p: span for p, span in given if span.low <= sizes[p] <= span.high}
         others = {place: size for place, size in sizes.items() if place not in spans}
         widened = self._widened(others, self._following_caches(shapes, sizes)) if widens else {}
         alike = {p: tuple(self._seen[p]) if p in widened else sizes[p] for p in sizes}
@@ -49,25 +51,30 @@ class Widening:
     def _following_caches(
         self, shapes: Mapping[str, Sequence[int]], sizes: Mapping[Place, int]
     ) -> set[Place]:
-        """The caches that are not empty, and the axes that span one and what is added to it."""
+        """The caches that are not empty, and each last axis that spans one and its new part."""
         filled = {place for place in self._caches if sizes.get(place)}
         names = {name for name, _ in self._caches}
         added = {size for name, shape in shapes.items() if name not in names for size in shape[1:]}
         totals = {length + more for length in {sizes[place] for place in filled} for more in added}
-        return filled | {place for place, size in sizes.items() if place[1] and size in totals}
+        lasts = ((name, len(shape) - 1) for name, shape in shapes.items() if name not in names)
+        return filled | {place for place in lasts if place[1] and sizes.get(place) in totals}
 
     def _widened(self, sizes: Mapping[Place, int], starting: Set[Place]) -> dict[Place, Span]:
         """Once one size is widened, so is each other that has changed, unless it is 0 or 1.
 
         Those that are `starting` will grow, so they count as having grown from nothing.
         """
+        grown = []
         for place, size in sizes.items():
             seen = self._seen[place]
             if not seen and place in starting:
                 seen.append(0)
             if place[1] and seen and (size == seen[-1] + 1 or seen[-1] == 0 < size):
-                self._growing.add(place)
+                grown.append(place)
             seen.append(size)
+        # Room to spare along several axes of one input would multiply.
+        inputs = Counter(name for name, _ in self._growing.union(grown))
+        self._growing |= {place for place in grown if inputs[place[0]] == 1}
         counts = {place: len(set(self._seen[place])) for place in sizes}
         # A model with one row, or with none, has faster kernels of its own.
         changed = [p for p, size in sizes.items() if counts[p] > 1 and size > (not self._grows(p))]

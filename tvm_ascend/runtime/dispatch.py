@@ -17,6 +17,7 @@ from tvm_ascend.runtime.signature import arrays_for, show_shape, show_sizes
 from tvm_ascend.runtime.variant import FIRST, UNCUT, Manifest, Run, Variant, variants_in
 
 MAX_VARIANTS = 16  # of a stage, compiled on first use; the one unused for longest makes room
+_NO_MEMORY = "too little free memory"
 ONLY_SEEN = (
     "The model's data decides some of its sizes, and the saved model serves only those that "
     "turned up before it was saved."
@@ -40,6 +41,7 @@ class Variants:
         self._variants = list(variants)  # the one used last comes last
         self._room = len(self._variants) + MAX_VARIANTS
         self._build = build
+        self._widens = True  # until the host has had no memory for that
         self._lock = forks.Lock()
 
     @contextlib.contextmanager
@@ -93,14 +95,19 @@ class Variants:
         known, runs = dict(inputs), []
         stage: int | None = first
         while stage is not None:
-            variant = self.suiting(stage, shapes := shapes_of(known), known, to_the_end)
+            variant = self.suiting(
+                stage, shapes := shapes_of(known), known, to_the_end and self._widens
+            )
             if variant.next_stage is None and not to_the_end:
                 break
             try:
                 outputs, run = variant.run(known)
-            except AscendError as error:
-                if self._build is None or ASSUMPTION not in str(error):
+            except (AscendError, MemoryError) as error:
+                is_too_large = isinstance(error, MemoryError) or _NO_MEMORY in str(error)
+                is_excused = (is_too_large and variant.is_widened) or ASSUMPTION in str(error)
+                if self._build is None or not is_excused:
                     raise
+                self._widens &= not is_too_large
                 outputs, run = self.suiting(stage, shapes, known, None).run(known)
             known |= outputs
             runs.append(run)

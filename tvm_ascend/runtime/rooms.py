@@ -1,6 +1,7 @@
 """Tensors with room for the largest sizes of a range, and caches that grow within theirs."""
 
 import math
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,8 @@ from tvm_ascend.runtime.library import native_function
 
 _ALIGNMENT = 64  # what TVM's code expects
 _CLAIMING = forks.Lock()
+_SMALL_BYTES = 1 << 14  # a copy of this takes less time than finding its room
+_JOINED = weakref.WeakValueDictionary[int, np.ndarray]()  # by `id`
 
 
 def corner(shape: Sequence[int]) -> tuple[Any, ...]:
@@ -65,10 +68,7 @@ class CacheRoom:
     @classmethod
     def holding(cls, array: np.ndarray, shape: Sequence[int], dtype: str) -> "CacheRoom":
         """The room in which `array` is the newest state, or else a new one. It is the caller's."""
-        room: Any = array
-        while isinstance(room, np.ndarray):
-            room = room.base
-        if isinstance(room, cls) and room._claim(array, tuple(shape), dtype):
+        if isinstance(room := _owner(array), cls) and room._claim(array, tuple(shape), dtype):
             return room
         return cls(array, shape, dtype)
 
@@ -86,8 +86,9 @@ class CacheRoom:
         bits = f"u{array.itemsize}"
         return np.array_equal(array.view(bits), self._copied[corner(array.shape)].view(bits))
 
-    def appended(self, old: Sequence[int], new: np.ndarray, axis: int) -> np.ndarray:
-        """The array for the owner, once `new` lies behind the part of the shape `old`."""
+    def appended(self, array: np.ndarray, new: np.ndarray, axis: int) -> np.ndarray:
+        """The array for the owner, once `new` lies behind the one that the room holds."""
+        old = array.shape
         shape = (*old[:axis], old[axis] + new.shape[axis], *old[axis + 1 :])
         place = (*corner(old)[:axis], slice(old[axis], shape[axis]), *corner(old)[axis + 1 :])
         self.device.put(new, place)  # the program has not, if it has no use for the whole cache
@@ -95,3 +96,22 @@ class CacheRoom:
             self._host[place] = self._copied[place] = new
         self._filled = shape
         return np.asarray(self).view(self._host.dtype).reshape(self._host.shape)[corner(shape)]
+
+
+def is_lasting(array: np.ndarray) -> bool:
+    """Whether it is worth a `CacheRoom`, whose arrays share memory: it is large, and fed back."""
+    is_fed_back = _JOINED.get(id(array)) is array or isinstance(_owner(array), CacheRoom)
+    return is_fed_back and array.nbytes > _SMALL_BYTES
+
+
+def joined(array: np.ndarray, new: np.ndarray, axis: int) -> np.ndarray:
+    """A plain array, which `is_lasting` will know again."""
+    result = np.ascontiguousarray(np.concatenate([array, new], axis, dtype=array.dtype))
+    _JOINED[id(result)] = result
+    return result
+
+
+def _owner(array: Any) -> object:
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return array

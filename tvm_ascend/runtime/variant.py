@@ -18,7 +18,7 @@ from tvm_ascend.runtime.dimensions import Dimensions
 from tvm_ascend.runtime.formulas import evaluate
 from tvm_ascend.runtime.launches import LaunchList, LaunchRecord
 from tvm_ascend.runtime.library import native_function, soc_json
-from tvm_ascend.runtime.rooms import CacheRoom, Room, corner
+from tvm_ascend.runtime.rooms import CacheRoom, Room, corner, is_lasting, joined
 from tvm_ascend.runtime.signature import Input, show_shape
 from tvm_ascend.runtime.work import Call, charged
 
@@ -159,9 +159,8 @@ class Variant:
         rooms: list[Any] = [
             (a, x.shape, x.dtype) for a, x in zip(given, self._params, strict=False)
         ]
-        caches = {
-            cache.input: CacheRoom.holding(*rooms[cache.input]) for cache in dimensions.caches
-        }
+        lasting = (cache.input for cache in dimensions.caches if is_lasting(given[cache.input]))
+        caches = {at: CacheRoom.holding(*rooms[at]) for at in lasting}
         inputs = [
             (caches[at].device if at in caches else Room(*r)).tensor for at, r in enumerate(rooms)
         ]
@@ -180,7 +179,8 @@ class Variant:
             for tensor, shape in zip(tensors, dimensions.outputs, strict=True)
         ]
         for at, output, axis in dimensions.caches:
-            outputs[output] = caches[at].appended(given[at].shape, outputs[output], axis)
+            join = caches[at].appended if at in caches else joined
+            outputs[output] = join(given[at], outputs[output], axis)
         return dict(zip(self.outputs, outputs, strict=True)), Run(self, sizes, trace)
 
     def __str__(self) -> str:

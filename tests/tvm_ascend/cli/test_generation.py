@@ -114,8 +114,8 @@ def test_without_a_range_it_takes_the_first_and_the_last_step(profile):
         present = Concat <axis = 1> (cache, x)
         y = RandomNormalLike (present)
     }"""
-    with pytest.warns(UserWarning, match="compiled for each shape"):
-        found = document(profile(parse(graph), f"{TOKENS} --json"))["generation"]
+    found = document(outcome := profile(parse(graph), f"{TOKENS} --json"))["generation"]
+    assert "compiled for each shape" in outcome[2]
     assert [step["cached_tokens"] for step in found["steps"]] == [8, 12]
     assert found["step_us"] == pytest.approx(np.mean([s["latency_us"] for s in found["steps"]]))
     assert not found["cache_in_place"]

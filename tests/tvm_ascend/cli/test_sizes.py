@@ -46,6 +46,14 @@ def test_a_bad_range_is_refused(command, given, message):
     assert status == 2 and message in errors
 
 
+def test_a_range_that_cannot_be_served_says_why_in_plain_lines(command):
+    graph = "g (float[1, 1, n] x) => (float[1, 1, m] y) { [filter] y = Conv (x, w) }"
+    onnx.save(parse(graph, w=normal(1, 1, 3)), "c.onnx")
+    status, _, errors = command("compile c.onnx --dim n=3~9")
+    assert status == 2 and errors.startswith("Warning: The model is compiled for each shape")
+    assert "'filter'" in errors and "--inputs" in errors
+
+
 def test_each_listed_input_gets_kernels_for_its_own_size(command):
     for rows in (2, 3, 5):
         np.savez(f"{rows}.npz", x=normal(rows, 32))

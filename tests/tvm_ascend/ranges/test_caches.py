@@ -8,7 +8,7 @@ import pytest
 
 import tvm_ascend
 from tests.decoders import llama, next_inputs, step_inputs
-from tests.small_models import assert_matches, normal
+from tests.small_models import assert_matches, normal, parse
 from tvm_ascend.model import variants_of
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -34,11 +34,34 @@ def step(model, inputs, source=DECODER):
     return next_inputs(inputs, outputs)
 
 
+def under_way(model):
+    """The inputs of a step, with a cache that has come to lie in its room."""
+    return step(model, step(model, step_inputs(DECODER, 2, 3, 100)))
+
+
 def test_the_simulator_does_not_copy_a_cache_that_is_fed_back(model):
-    first = step(model, step_inputs(DECODER, 2, 4, 0))
+    first = under_way(model)
     second = step(model, first)
     assert second[PAST].ctypes.data == first[PAST].ctypes.data
-    assert second[PAST].shape[2] == 5
+    assert second[PAST].shape[2] == 105
+
+
+@pytest.mark.parametrize(("past", "is_fed_back"), [(3, True), (500, False)])
+def test_any_other_cache_comes_out_as_an_array_of_its_own(model, past, is_fed_back):
+    inputs = step_inputs(DECODER, 2, 1, past)
+    inputs = step(model, step(model, inputs)) if is_fed_back else inputs
+    cache = step(model, inputs)[PAST]
+    assert cache.flags.c_contiguous and not np.shares_memory(cache, inputs[PAST])
+
+
+def test_only_a_cache_that_products_read_is_held_in_float16():
+    source = parse("""g (float[1, n] x, float[1, 1] new) => (float[1, m] y, int64[1, m] ids) {
+        y = Concat <axis = 1> (x, new)
+        ids = Cast <to = 7> (y)
+    }""")
+    inputs = {"x": np.float32([[2049, 30001, 50257]]), "new": np.float32([[4099]])}
+    ranged = tvm_ascend.compile(source, precision="fp16", dims={"n": (1, 8)})
+    assert_matches(ranged.run(inputs), source, inputs, 0)
 
 
 def test_the_estimate_of_appending_does_not_grow_with_the_cache(model):
@@ -52,7 +75,7 @@ def test_the_estimate_of_appending_does_not_grow_with_the_cache(model):
 
 
 def test_two_continuations_of_one_state_stay_apart(model):
-    shared = step(model, step_inputs(DECODER, 2, 3, 0))
+    shared = under_way(model)
     left = step(model, shared | {"input_ids": np.array([[1], [2]])})
     kept = left[PAST].copy()
     right = step(model, shared | {"input_ids": np.array([[3], [4]])})
@@ -72,21 +95,21 @@ def test_two_continuations_of_one_state_stay_apart(model):
     ids=["edited", "reordered", "reversed", "copied"],
 )
 def test_a_cache_that_its_owner_changed_is_read_as_it_is(model, change):
-    inputs = step(model, step(model, step_inputs(DECODER, 2, 3, 0)))
+    inputs = under_way(model)
     step(model, step(model, inputs | {PAST: change(inputs[PAST])}))
 
 
 def test_a_cache_that_is_cut_short_leaves_the_longer_one_whole(model):
     """As speculative decoding takes tokens back."""
-    inputs = step(model, step_inputs(DECODER, 2, 4, 0))
+    inputs = under_way(model)
     kept = inputs[PAST].copy()
-    shorter = {name: a[:, :, :2] for name, a in inputs.items() if name.startswith("past")}
-    step(model, step_inputs(DECODER, 2, 1, 2) | shorter)
+    shorter = {name: a[:, :, :90] for name, a in inputs.items() if name.startswith("past")}
+    step(model, step_inputs(DECODER, 2, 1, 90) | shorter)
     np.testing.assert_array_equal(inputs[PAST], kept)
 
 
 def test_threads_may_continue_from_one_state(model):
-    shared = step(model, step_inputs(DECODER, 2, 3, 0))
+    shared = under_way(model)
     starts = [shared | {"input_ids": np.full((2, 1), token)} for token in range(6)]
     with concurrent.futures.ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda inputs: step(model, step(model, inputs)), starts))

@@ -11,6 +11,7 @@ from tests.small_models import assert_matches, dense, in_new_process, normal, pa
 from tests.tvm_ascend.ranges.chains import chain, image_net
 from tvm_ascend import AscendError
 from tvm_ascend.model import variants_of
+from tvm_ascend.runtime import rooms
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -73,6 +74,39 @@ def test_a_size_that_keeps_changing_is_widened_by_doubling():
         counts.append(len(variants_of(model)))
     assert counts == [1, 2, 3, 3, 3, 3, 4, 4, 4, 5]
     assert ranges_of(model) == [[], [], [(1, 8)], [(1, 16)], [(1, 32)]]
+
+
+def test_several_axes_that_grow_get_no_room_to_spare():
+    model = tvm_ascend.compile(parse("g (float[1, d, h, w] x) => (float y) { y = Relu (x) }"))
+    for side in (3, 4, 5):
+        model.run({"x": normal(1, side, side, side)})
+    assert ranges_of(model) == [[], [], [(1, 8)] * 3]
+
+
+def test_a_size_is_not_widened_where_the_ai_cpu_would_compute_much_padding():
+    source = parse("g (double[n, n] x) => (double[n, n] y) { [square] y = MatMul (x, x) }")
+    model = tvm_ascend.compile(source)
+    with pytest.warns(match="'square': the AI CPU would compute much padding"):
+        for side in (10, 20, 520):
+            model.run({"x": np.eye(side)})
+    assert ranges_of(model) == [[]] * 3
+
+
+def test_a_host_with_no_memory_for_a_widened_size_compiles_exactly(monkeypatch):
+    def allocated(shape, dtype):
+        raise MemoryError
+
+    monkeypatch.setattr(rooms, "_allocated", allocated)
+    model = tvm_ascend.compile(dense("batch"))
+    for count in (3, 5, 6, 7, 20):
+        assert_matches(model.run(rows(count)), dense("batch"), rows(count))
+    assert ranges_of(model) == [*[[]] * 5, [(1, 8)]]
+
+
+def test_a_range_for_an_input_whose_value_decides_a_shape_is_idle():
+    source = parse("g (int64[n] sizes) => (float y) { y = ConstantOfShape (sizes) }")
+    model = tvm_ascend.compile(source, dims={"n": (1, 4)})
+    assert model.run({"sizes": np.array([2, 3])})["y"].shape == (2, 3)
 
 
 def test_a_size_that_is_asked_for_keeps_kernels_of_its_own():

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import tvm_ascend
 from tests.decoders import llama, step_inputs
-from tests.small_models import assert_matches, normal
+from tests.small_models import assert_matches, normal, parse
 from tests.tvm_ascend.ranges.chains import ENDS, STEPS, chain, image_net
 from tvm_ascend.runtime.timing import check_kernel
 
@@ -115,3 +115,127 @@ def test_a_size_of_zero_launches_nothing_and_gives_empty_outputs():
     assert {kernel.name for kernel in ranged.profile().kernels} <= {"less"}
     np.testing.assert_array_equal(ranged.run({"x": normal(2, 0, 16)})["y"], np.zeros((2, 16)))
     only_variant(ranged)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "is_some = Cast <to = 9> (n) y = Cast <to = 7> (is_some)",
+        "are_some = Cast <to = 9> (shape) y = Cast <to = 7> (are_some)",
+        "m = Mul (n, hundred) wrapped = Cast <to = 2> (m) y = Cast <to = 7> (wrapped)",
+        "m = Cast <to = 6> (n) wrapped = Mul (m, large) y = Cast <to = 7> (wrapped)",
+        "half = Div (n, two) part = Slice (x, zero, half, one) y = Shape (part)",
+        "m = Sub (two, n) y = Div (m, two)",
+        "m = Sub (two, n) y = Mod <fmod = 1> (m, two)",
+    ],
+)
+def test_arithmetic_on_a_size_follows_its_dtype(body):
+    lists = {"zero": [0], "one": [1], "two": [2], "hundred": [100], "large": np.int32([2**30])}
+    model = parse(
+        f"g (float[2, n] x) => (int64[k] y) {{ shape = Shape (x) n = Gather (shape, one) {body} }}",
+        **{name: np.array(value) for name, value in lists.items()},
+    )
+    ranged = tvm_ascend.compile(model, dims={"n": (1, 9)})
+    for length in (1, 2, 7, 9):
+        assert_matches(ranged.run(inputs := {"x": normal(2, length)}), model, inputs, 0)
+    only_variant(ranged)
+
+
+def test_an_integer_product_sums_over_a_range():
+    model = parse("g (uint8[3, n] a, int8[n, 5] b) => (int32[3, 5] y) { y = MatMulInteger (a, b) }")
+    ranged, random = tvm_ascend.compile(model, dims={"n": (1, 70)}), np.random.default_rng(0)
+    for n in (1, 33, 70):
+        a, b = random.integers(0, 256, (3, n), "uint8"), random.integers(-99, 99, (n, 5), "int8")
+        np.testing.assert_array_equal(ranged.run({"a": a, "b": b})["y"], a.astype(int) @ b)
+    only_variant(ranged)
+
+
+@pytest.mark.parametrize(("soc", "precision"), TARGETS)
+def test_a_row_that_is_all_masked_is_known_as_such_beside_padding(soc, precision):
+    model = parse(
+        """g (float[2, n] x, bool[2, n] is_seen) => (bool[2, 1] y) {
+            scores = Where (is_seen, x, never)
+            best = ReduceMax <axes = [1]> (scores)
+            y = Equal (best, never)
+        }""",
+        never=np.array(-np.inf, "float32"),
+    )
+    ranged = tvm_ascend.compile(model, None, soc, precision, dims={"n": (1, 8)})
+    inputs = {"x": normal(2, 5), "is_seen": np.arange(10).reshape(2, 5) > 7}
+    assert ranged.run(inputs)["y"].tolist() == [[True], [False]]
+
+
+@pytest.mark.parametrize(("soc", "precision"), TARGETS)
+def test_the_standard_attention_is_fused_and_zeroes_its_empty_rows(soc, precision):
+    model = parse(
+        """g (float[1, n, 32] q, float[1, m, 32] k, bool[n, m] mask) => (float[1, n, 32] y) {
+            y = Attention <q_num_heads = 2, kv_num_heads = 2> (q, k, k, mask)
+        }""",
+        opset=23,
+    )
+    ranged = tvm_ascend.compile(model, None, soc, precision, dims={"n": (1, 12), "m": (1, 40)})
+    for n, m in ((8, 1), (3, 21), (12, 40)):
+        mask = (normal(n, m) > -0.5) & (np.arange(n) > 0)[:, None]
+        inputs = {"q": normal(1, n, 32), "k": normal(1, m, 32, seed=1), "mask": mask}
+        assert_matches(ranged.run(inputs), model, inputs, 1e-4 if precision == "origin" else 1e-2)
+    assert "flash_attention" in {kernel.name for kernel in ranged.profile().kernels}
+
+
+def with_grid(columns, use):
+    """Indices for the first `columns` of each row, as PyTorch exports them."""
+    return parse(
+        f"""g (float[b, n] x) => (float[b, k] y) {{
+            shape = Shape (x)
+            b = Gather (shape, zero)
+            n = Gather (shape, one)
+            all = Mul (b, n)
+            width = Div (all, b)
+            rows = Range (zero, b, one)
+            every = Range (zero, width, one)
+            {columns}
+            column = Unsqueeze (rows, second)
+            sums = Add (column, columns)
+            grid = Shape (sums)
+            i = Expand (column, grid)
+            j = Expand (columns, grid)
+            i1 = Unsqueeze (i, last)
+            j1 = Unsqueeze (j, last)
+            indices = Concat <axis = -1> (i1, j1)
+            picked = GatherND (x, indices)
+            {use}
+        }}""",
+        **{"zero": np.array(0), "one": np.array(1), "second": np.array([1])},
+        **{"last": np.array([-1]), "fixed": np.array([1, 2])},
+    )
+
+
+READ, WRITE = "y = Neg (picked)", "new = Neg (picked) y = ScatterND (x, indices, new)"
+
+
+@pytest.mark.parametrize("use", [READ, WRITE], ids=["read", "write"])
+@pytest.mark.parametrize(
+    "columns",
+    [
+        "columns = Identity (every)",
+        "columns = Slice (every, second, last)",
+        "columns = Range (one, n, one)",
+        "columns = Identity (fixed)",
+    ],
+)
+def test_indices_that_name_a_block_become_slices(columns, use):
+    model = with_grid(columns, use)
+    ranged = tvm_ascend.compile(model, dims={"b": (1, 3), "n": (3, 20)})
+    for shape in ((1, 3), (2, 9), (3, 20)):
+        assert_matches(ranged.run(inputs := {"x": normal(*shape)}), model, inputs, 0)
+    only_variant(ranged)
+    assert "aicpu" not in {kernel.unit for kernel in ranged.profile().kernels}
+
+
+@pytest.mark.parametrize(
+    "columns", ["columns = Slice (every, last, second, , last)", "columns = Mul (every, zero)"]
+)
+def test_other_indices_are_compiled_for_each_shape(columns):
+    model = with_grid(columns, READ)
+    with pytest.warns(match="'GatherND_0': It takes only fixed sizes"):
+        ranged = tvm_ascend.compile(model, dims={"b": (1, 3), "n": (3, 20)})
+    assert_matches(ranged.run(inputs := {"x": normal(2, 9)}), model, inputs, 0)

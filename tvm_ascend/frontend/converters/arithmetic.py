@@ -9,7 +9,9 @@ import numpy as np
 
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import itemsize, numpy_dtype
-from tvm_ascend.frontend.sizes import known
+from tvm_ascend.frontend.entries import MAX_ENTRIES
+from tvm_ascend.frontend.ranges import active_ranges
+from tvm_ascend.frontend.sizes import entries, known
 from tvm_ascend.frontend.table import MICROSOFT, converter, direct
 from tvm_ascend.frontend.tensor import Tensor, elementwise, full, maximum, minimum, op, where
 from tvm_ascend.frontend.weights import supported_dtype
@@ -50,10 +52,16 @@ def fast_gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
     return op("Gelu", x if bias is None else x + bias, approximate="tanh")
 
 
+def _is_positive_size(x: Tensor) -> bool:
+    if (ranges := active_ranges()) is None or not x.is_static or x.size > MAX_ENTRIES:
+        return False
+    return all(size is not None and ranges.limits(size)[0] > 0 for size in entries(x))
+
+
 def _divided(op_type: str, a: Tensor, b: Tensor) -> Tensor:
     """An integer division, kept from the two cases in which a CPU traps."""
     divisor = known(b)
-    if divisor is not None and not np.isin(divisor, (0, -1)).any():
+    if _is_positive_size(b) or (divisor is not None and not np.isin(divisor, (0, -1)).any()):
         return elementwise(op_type, a, b)
     b = op("Require", b, ~b.equals(0), message="An integer is divided by zero.")
     if a.dtype.startswith("uint"):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tvm_ascend.frontend.blocks import read_block, write_block
 from tvm_ascend.frontend.converters.windows import window
 from tvm_ascend.frontend.sizes import counted, entries, ints, sizes
 from tvm_ascend.frontend.symbolic import is_static, normal_axis, product
@@ -13,10 +14,19 @@ from tvm_ascend.frontend.table import converter, direct
 from tvm_ascend.frontend.tensor import Tensor, arange, from_sizes, full, op, several, tensor, where
 
 converter("Gather")(lambda x, indices, *, axis: x.take(indices, axis))
-direct("GatherElements", "GatherND", "Det")
+direct("GatherElements", "Det")
+
+
+@converter("GatherND")
+def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
+    block = None if batch_dims else read_block(x, indices)
+    return block or op("GatherND", x, indices, batch_dims=batch_dims)
 
 
 def _scatter(op_type: str, x: Tensor, indices: Tensor, updates: Tensor, **attrs: Any) -> Tensor:
+    is_assigned = op_type == "ScatterND" and attrs.get("reduction", "none") == "none"
+    if is_assigned and (block := write_block(x, indices, updates)):
+        return block
     if attrs.get("reduction") != "mean":
         return op(op_type, x, indices, updates, **attrs)
     attrs["reduction"] = "add"

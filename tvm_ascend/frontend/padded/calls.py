@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from tvm import tirx
 
-from op_strategies.prototype import Node, Trait
-from op_strategies.prototype.axes import carried, summed_axes, worked_on
+from op_strategies.prototype import Node
+from op_strategies.prototype.axes import carried, of_product, summed_axes, worked_on
 from tvm_ascend.frontend.entries import MAX_ENTRIES
 from tvm_ascend.frontend.padded.meanings import Sliced
 from tvm_ascend.frontend.padded.tensors import Axis, Padded, Padding
@@ -33,7 +33,7 @@ def _rule(*op_types: str) -> Callable[[Rule], Rule]:
 
 
 def padded_call(p: Padding, node: Node, operands: Operands) -> list[Padded]:
-    rule = _product if node.op.traits & Trait.MATMUL else _RULES.get(node.op.type, _carry)
+    rule = _product if node.op.axes is of_product else _RULES.get(node.op.type, _carry)
     return list(map(p.marked, rule(p, node, list(operands))))
 
 
@@ -66,6 +66,8 @@ def _aligned(
         for axis, own in enumerate(x.axes if x else ()):
             to = None if mapping is None else mapping[at][axis]
             if to is None and not own.is_fixed and (at, axis) not in prepared:
+                if mapping is None:
+                    raise Unsupported("It takes only fixed sizes.")
                 raise Unsupported(f"It works across an axis of the size {show(own.size)}.")
             if to is not None and not same(own.size, 1):
                 sources.setdefault(to, []).append((at, axis))

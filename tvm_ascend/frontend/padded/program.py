@@ -1,6 +1,6 @@
 """Emits the steps of a symbolic import again, on padded tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 
 import tvm
@@ -20,6 +20,9 @@ from tvm_ascend.frontend.tensor import Tensor, arange, fields
 from tvm_ascend.frontend.weights import Unsupported, check_size
 from tvm_ascend.runtime.dimensions import Cache
 
+_RESHAPING = ("relax.reshape", "relax.broadcast_to")
+_ROTARY = ("Mul", "Div", "Neg", "Add", "Sub", "Rotary")
+
 
 @dataclass(frozen=True)
 class Program:
@@ -35,7 +38,7 @@ def pad_steps(
     outputs: Sequence[relax.Expr],
     narrows_caches: bool,
 ) -> Program:
-    """Into the current builder. With `narrows_caches`, those of float32 lie in float16."""
+    """Into the current builder. With `narrows_caches`, those for products lie in float16."""
     return _Replay(source, padding, narrows_caches).run(params, outputs)
 
 
@@ -54,6 +57,7 @@ class _Replay:
         self.source, self.p, self.narrows_caches = source, padding, narrows_caches
         self.values: dict[relax.Expr, Padded | list[Padded]] = {}
         self.caches: dict[Binding, Cache] = {}  # by the step that appends
+        self.narrowed: set[Binding] = set()  # of those steps
         self.added: dict[int, Padded] = {}  # by the output that is a cache
 
     def run(self, params: Sequence[relax.Var], outputs: Sequence[relax.Expr]) -> Program:
@@ -118,6 +122,9 @@ class _Replay:
             is_joined = is_joined and first in positions and counts[first] == 1
             if is_joined and self._has_room([d.shape[node.attrs["axis"]] for d in node.tensors]):
                 self.caches[step] = Cache(positions[first], output, node.attrs["axis"])
+        if self.narrows_caches:
+            factors = _only_factors(steps, {self.source.step_of(y) for y in results})
+            self.narrowed = {step for step in self.caches if factors.get(step)}
 
     def _has_room(self, sizes: Sequence[Size]) -> bool:
         """Whether the first has a range, and the last has room for the two before it."""
@@ -131,7 +138,7 @@ class _Replay:
             if cache.input == at:
                 growing = cache.axis
                 rooms[growing] = self.p.ranges.capacity(_shape(step.var)[growing])
-                stored = self._stored(dtype)
+                stored = self._stored(step, dtype)
         check_size(f"Input {param.name!r}", tuple(rooms), stored, current().memory_bytes)
         new = relax.Var(param.name, relax.TensorType(rooms, stored))
         x = Padded.of(Tensor(new).cast(dtype), shape)
@@ -140,8 +147,8 @@ class _Replay:
         self.values[param] = self.p.marked(x)
         return new
 
-    def _stored(self, dtype: str) -> str:
-        return "float16" if self.narrows_caches and dtype == "float32" else dtype
+    def _stored(self, step: Binding, dtype: str) -> str:
+        return "float16" if step in self.narrowed and dtype == "float32" else dtype
 
     def _compact(self, x: Padded) -> Padded:
         for at in range(len(x.axes)):
@@ -210,9 +217,31 @@ class _Replay:
         for axis, own in enumerate(old.axes):
             new = new if axis == at else self.p.resized(new, axis, own.size)
         self.added[cache.output] = replace(
-            new, tensor=new.tensor.cast(self._stored(new.tensor.dtype))
+            new, tensor=new.tensor.cast(self._stored(step, new.tensor.dtype))
         )
         return calls.appended(self.p, old, new, at)
+
+
+def _only_factors(steps: Sequence[Binding], outputs: Set[Binding | None]) -> dict[Binding, bool]:
+    """Whether each is read, and by products alone. On the way it may be moved, scaled or turned."""
+    found: dict[Binding, bool] = {}
+    for step in reversed(steps):
+        if _is_sizes(step):
+            continue
+        op = (call := read_call(step.value)) and call[0].op
+        is_passing = step.meaning is not None or _called(step) in _RESHAPING
+        is_passing |= bool(op and (op.traits & Trait.MOVES or op.type in _ROTARY))
+        if isinstance(step.meaning, Renamed) and step not in found:  # as an output
+            continue
+        is_on_the_way = is_passing and found.setdefault(step, False) and step not in outputs
+        for operand in step.inputs:
+            is_factor = is_on_the_way or bool(op and op.traits & Trait.MATMUL)
+            found[operand] = found.get(operand, True) and is_factor
+    return found
+
+
+def _called(step: Binding) -> str:
+    return getattr(step.value.op, "name", "") if isinstance(step.value, relax.Call) else ""
 
 
 def _is_fixed(var: relax.Var) -> bool:
