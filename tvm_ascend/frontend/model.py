@@ -143,9 +143,14 @@ class OnnxModel:
                 params = [*program.params, *(table.expr for _, table in tables)]
                 specs = [dataclasses.replace(spec, dtype="") for spec in self.outputs]
                 mod = self._module(walk, params, specs, [y.tensor for y in program.outputs])
+            # A branch that is not taken may be given anything, such as an empty cache.
+            idle = {name for name in named.keys() - walk.read if str in map(type, named[name])}
             return mod, Dimensions(
                 dims,
-                [Input(x.name, x.dtype, named[x.name]) for x in self.inputs],
+                [
+                    Input(x.name, x.dtype, None if x.name in idle else named[x.name])
+                    for x in self.inputs
+                ],
                 ranges.conditions,
                 padding.sizes,
                 [table for table, _ in tables],

@@ -59,6 +59,7 @@ class Walk:
     functions: Mapping[FunctionKey, Function] = field(default_factory=dict)
     free_sizes: Mapping[str, int] = field(default_factory=dict)  # by the dimensions' names
     reasons: dict[str, str] = field(default_factory=dict)  # why a node might have left no call
+    read: set[str] = field(default_factory=set)  # the names of values, in whichever scope
 
     def graph(self, graph: Graph, inputs: Sequence[Value], outer: Frame) -> list[Value]:
         if len(inputs) != len(graph.inputs):
@@ -71,11 +72,13 @@ class Walk:
         frame = dataclasses.replace(outer, values=ChainMap(own, outer.values))
         for node in graph.nodes:
             self.node(node, frame, graph.declared)
+        self.read.update(spec.name for spec in graph.outputs)
         return [frame.values[spec.name] if spec.name else None for spec in graph.outputs]
 
     def node(self, node: Node, frame: Frame, declared: Mapping[str, ValueSpec]) -> None:
         builder, name = self.builder, frame.prefix + node.name
         enclosing, first = builder.nodes, builder.count
+        self.read.update(node.inputs)
         builder.nodes = (*enclosing, name) if frame.is_users else enclosing
         try:
             results = self._results(node, frame, declared)

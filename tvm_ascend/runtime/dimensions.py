@@ -64,7 +64,8 @@ class Cache(NamedTuple):
 @dataclass(frozen=True)
 class Dimensions:
     dims: Sequence[Dim]
-    inputs: Sequence[Input]  # a size that is no number is the name of one of `dims`
+    # A size that is no number is the name of one of `dims`. One with no shape is never read.
+    inputs: Sequence[Input]
     conditions: Sequence[Condition]
     sizes: Sequence[Formula]  # that the launches are given
     tables: Sequence[Table]
@@ -78,11 +79,11 @@ class Dimensions:
             if not spec.fits(shape := shapes[spec.name]):
                 wanted = show_shape(spec.shape or ())
                 return f"input {spec.name!r} has the shape {show_shape(shape)}, and not {wanted}"
-            for name, size in zip(spec.shape or (), shape, strict=True):
+            for name, size in zip(spec.shape or (), shape, strict=False):
                 if isinstance(name, str) and found.setdefault(name, (size, spec.name))[0] != size:
                     first, where = found[name]
                     return f"{name!r} is {size} in input {spec.name!r}, and {first} in {where!r}"
-        values = [found[dim.name][0] for dim in self.dims]
+        values = [found[dim.name][0] if dim.name in found else dim.low for dim in self.dims]
         for (name, low, high), size in zip(self.dims, values, strict=True):
             if not low <= size <= high:
                 return f"{name!r} is {size} in input {found[name][1]!r}, outside {low}~{high}"

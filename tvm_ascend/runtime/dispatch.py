@@ -127,14 +127,13 @@ def _not_compiled(
             f"{ONLY_SEEN} These inputs lead to others: {show_sizes(held[0].inputs, shapes)}.\n"
             "Run the ONNX file, which compiles what it needs."
         )
-    if ranged := [variant for variant in held if variant.dimensions]:
+    if ranged := [v for v in held if v.dimensions and v.has_values(arrays)]:
         # The widest is the nearest to serving them.
         widest = max(ranged, key=lambda variant: variant.room)
         assert widest.dimensions is not None
         if isinstance(why := widest.dimensions.read(shapes), str):
-            served = "; or ".join(
-                ", ".join(map(str, v.dimensions.dims)) for v in ranged if v.dimensions
-            )
+            each = (", ".join(map(str, v.dimensions.dims)) for v in ranged if v.dimensions)
+            served = "; or ".join(dict.fromkeys(each))
             return NotCompiledError(
                 f"The saved model does not serve these sizes: {why}.\nIt serves {served}. "
                 "Compile it again with a range that holds them."

@@ -127,7 +127,11 @@ class Variant:
             fits = not isinstance(self.dimensions.read(shapes), str)
         else:
             fits = all(spec.fits(shapes[spec.name]) for spec in self.inputs)
-        return fits and all(
+        return fits and self.has_values(arrays)
+
+    def has_values(self, arrays: Mapping[str, np.ndarray]) -> bool:
+        """Whether they are those that it was specialised for."""
+        return all(
             name in arrays and arrays[name].tobytes() == value.tobytes()
             for name, value in self.values.items()
         )
@@ -157,7 +161,8 @@ class Variant:
     ) -> tuple[dict[str, np.ndarray], Run]:
         dims = self._dims({x.name: a.shape for x, a in zip(self.inputs, given, strict=True)})
         rooms: list[Any] = [
-            (a, x.shape, x.dtype) for a, x in zip(given, self._params, strict=False)
+            (np.empty([0] * len(x.shape or ())) if spec.shape is None else a, x.shape, x.dtype)
+            for a, spec, x in zip(given, self.inputs, self._params, strict=False)
         ]
         lasting = (cache.input for cache in dimensions.caches if is_lasting(given[cache.input]))
         caches = {at: CacheRoom.holding(*rooms[at]) for at in lasting}

@@ -208,3 +208,23 @@ def test_a_new_process_runs_a_saved_range_with_no_compiler(path, tmp_path):
         cwd=tmp_path,
     )
     assert_matches(dict(np.load(tmp_path / "y.npz")), llama(layers=1), inputs, 1e-4)
+
+
+def test_the_branch_that_is_not_taken_may_be_given_any_size(tmp_path):
+    """As the merged decoders of Optimum get an empty cache for their first step."""
+    source = parse("""g (float[n, 8] x, float[n, 8] cached, bool[1] uses_cache) => (float[n, 8] y) {
+        y = If (uses_cache) <
+            then_branch = later () => (float[n, 8] a) { a = Relu (cached) },
+            else_branch = first () => (float[n, 8] b) { b = Tanh (x) }>
+    }""")
+    tvm_ascend.compile(source, dims={"n": (1, 6)}).save(tmp_path / "net.so")
+    loaded = tvm_ascend.load(tmp_path / "net.so")
+    for x, cached, uses_cache in ((5, 0, False), (99, 3, True)):
+        inputs = {
+            "x": normal(x, 8),
+            "cached": normal(cached, 8),
+            "uses_cache": np.array([uses_cache]),
+        }
+        assert_matches(loaded.run(inputs), source, inputs)
+    with pytest.raises(AscendError, match="'n' is 7 in input 'cached'"):
+        loaded.run(inputs | {"cached": normal(7, 8)})
