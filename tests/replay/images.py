@@ -17,9 +17,10 @@ _NODES = {name: node for node, name in BINARY_OPERATORS.items()}
 
 
 def behaviour(image):
-    """An image without what a refactoring may change: source lines and buffers' names."""
+    """An image without what a refactoring may change: source lines, buffers' names, the version."""
 
     def stripped(fields):
+        fields.pop("version", None)
         fields.pop("source" if "op" in fields else "name" if "memory" in fields else None, None)
         return fields
 
