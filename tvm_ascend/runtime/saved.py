@@ -10,11 +10,13 @@ import reprlib
 import shutil
 import stat
 import struct
+import sys
 import tempfile
 import weakref
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import tvm
 import tvm_ffi
 from tvm.support import cc, tar
@@ -30,12 +32,22 @@ _MARK = b"tvm-ascend model"
 _TRAILER = struct.Struct(f"<32sQI{len(_MARK)}s")
 _CHUNK_BYTES = 1 << 20
 _SLACK = 1 << 15  # for the headers and tables of an object file
+_ASSEMBLY = """
+.section .rodata
+.balign 64
+.globl __tvm_ffi__library_bin
+__tvm_ffi__library_bin: .incbin "{}"
+.section .note.GNU-stack, "", %progbits
+"""
 
 
 @forks.held_off()
 def export(root: tvm.runtime.Module, path: str | os.PathLike[str], **options: Any) -> None:
     """`options` are those of TVM's `export_library`. A ".tar" holds objects, not yet linked."""
     is_archive = Path(_file_name(path)).suffix.lower() == ".tar"
+    is_embedded = sys.platform == "linux" and not (is_archive or any(options.values()))
+    if is_embedded:
+        options["fpack_imports"] = _embedded
     if not options.get("fcompile"):
         if not shutil.which(os.environ.get("CXX") or cc.get_cc() or ""):
             raise AscendError("Saving a model needs a C++ compiler. Install g++, or set CXX.")
@@ -47,7 +59,7 @@ def export(root: tvm.runtime.Module, path: str | os.PathLike[str], **options: An
     with replacing(path) as draft:
         try:
             options["workspace_dir"] = options.get("workspace_dir") or str(draft.parent)
-            _require_room(root, options["workspace_dir"])
+            _require_room(root, options["workspace_dir"], 0 if is_embedded else _pack(root).size)
             root.export_library(str(draft), **options)
         except RuntimeError as error:
             raise AscendError(f"Cannot write {os.fspath(path)!r}: {error}") from None
@@ -57,12 +69,23 @@ def export(root: tvm.runtime.Module, path: str | os.PathLike[str], **options: An
                 file.write(_TRAILER.pack(digest, file.seek(0, os.SEEK_END), VERSION, _MARK))
 
 
-def _require_room(root: tvm.runtime.Module, folder: str) -> None:
+def _pack(root: tvm.runtime.Module) -> np.ndarray:
+    return np.from_dlpack(tvm.get_global_func("runtime.ModulePackImportsToTensor")(root))
+
+
+def _embedded(root: tvm.runtime.Module, _is_system_lib: bool, _prefix: str, folder: str) -> str:
+    """The assembler reads the modules' bytes from a file. LLVM would hold two more copies."""
+    data, source = Path(folder, "modules.bin").absolute(), Path(folder, "modules.s")
+    data.write_bytes(_pack(root).data)
+    source.write_text(_ASSEMBLY.format("".join(f"\\{byte:03o}" for byte in os.fsencode(data))))
+    return str(source)
+
+
+def _require_room(root: tvm.runtime.Module, folder: str, packed_bytes: int) -> None:
     """LLVM ends the process when it cannot write an object file, so try the space out first."""
-    packed = tvm.get_global_func("runtime.ModulePackImportsToTensor")(root)
     code = (module for module in root._collect_dso_modules() if module.kind == "llvm")
     # An object file is smaller than its source in LLVM's own text.
-    needed = packed.shape[0] + _SLACK + sum(len(m.inspect_source("ll")) + _SLACK for m in code)
+    needed = packed_bytes + _SLACK + sum(len(m.inspect_source("ll")) + _SLACK for m in code)
     with tempfile.TemporaryFile(dir=folder, buffering=0) as trial:
         if hasattr(os, "posix_fallocate"):
             os.posix_fallocate(trial.fileno(), 0, needed)

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <algorithm>
-#include <span>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 

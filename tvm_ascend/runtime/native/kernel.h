@@ -100,7 +100,7 @@ struct Kernel {
 
   std::string name;
   int cores;
-  std::vector<Tensor> tensors;  // inputs, outputs, workspaces
+  std::vector<Tensor> tensors;      // inputs, outputs, workspaces
   std::vector<std::int64_t> sizes;  // the largest that a launch may give it
   std::vector<Buffer> buffers;
   std::vector<Program> programs;

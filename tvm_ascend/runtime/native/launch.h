@@ -15,7 +15,8 @@ namespace ascend {
 // `sizes`, if any, take the place of kernel.sizes.
 // Returns the overflow flag. `is_wide` asks for the wide float16 of overflow.h, and no saturation.
 bool launch(const Kernel& kernel, const Soc& soc, std::span<std::byte* const> tensors,
-            void (*poll)() = nullptr, bool is_wide = false, std::span<const std::int64_t> sizes = {});
+            void (*poll)() = nullptr, bool is_wide = false,
+            std::span<const std::int64_t> sizes = {});
 
 // Whether TVM_ASCEND_POISON=1 asks for memory without a defined value to be filled with NaN.
 // A launch does so for its cores' buffers and for its workspaces.

@@ -185,8 +185,8 @@ class Model final : public SavedModule<Model> {
     if (name == "default") {
       // The arguments are devices. Tensors live on the host, whichever is named.
       return ffi::Function::FromPacked([self = shared()](ffi::PackedArgs, ffi::Any* executor) {
-        *executor =
-            ffi::Module(ffi::make_object<Executor>(ffi::Module(self), Json::parse(self->manifest_), Variant::imported_by(*self)));
+        *executor = ffi::Module(ffi::make_object<Executor>(
+            ffi::Module(self), Json::parse(self->manifest_), Variant::imported_by(*self)));
       });
     }
     return std::nullopt;

@@ -21,7 +21,9 @@ template <typename Triple>
 std::vector<Triple> read_triples(const Json* list) {
   std::vector<Triple> found;
   for (size_t i = 0; list && i < list->array().size(); ++i) {
-    const auto field = [&](int at) { return list->array()[i].array().at(at).integer(0, INT64_MAX); };
+    const auto field = [&](int at) {
+      return list->array()[i].array().at(at).integer(0, INT64_MAX);
+    };
     found.push_back({field(0), field(1), field(2)});
   }
   return found;

@@ -165,13 +165,13 @@ ffi::Optional<ffi::Function> Variant::GetFunction(const ffi::String& name) {
         [self = shared()] { return ffi::Array<ffi::String>{self->header_, self->notes_}; });
   }
   if (name == "run_variant") {
-    return ffi::Function::FromTyped(
-        [self = shared()](const ffi::Array<ffi::Tensor>& inputs, int64_t max_steps, const ffi::Shape& sizes) {
-          Result result = self->run(inputs, max_steps, {sizes.begin(), sizes.end()});
-          ffi::Array<ffi::Shape> trace;
-          for (auto& step : result.trace) trace.push_back(ffi::Shape(std::move(step)));
-          return ffi::Array<ffi::Any>{result.outputs, trace};
-        });
+    return ffi::Function::FromTyped([self = shared()](const ffi::Array<ffi::Tensor>& inputs,
+                                                      int64_t max_steps, const ffi::Shape& sizes) {
+      Result result = self->run(inputs, max_steps, {sizes.begin(), sizes.end()});
+      ffi::Array<ffi::Shape> trace;
+      for (auto& step : result.trace) trace.push_back(ffi::Shape(std::move(step)));
+      return ffi::Array<ffi::Any>{result.outputs, trace};
+    });
   }
   return std::nullopt;
 }
