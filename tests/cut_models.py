@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.small_models import normal, parse
 
-_NUMBERS = {"zero": [0], "one": [1], "two": [2], "first": 0, "half": np.float32(0.5)}
+_NUMBERS = {"zero": [0], "one": [1], "two": [2], "half": np.float32(0.5)}
 _SELECTED = """is_kept = Greater (scores, half)
     places = NonZero (is_kept)
     kept = Squeeze (places, zero)

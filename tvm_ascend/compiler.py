@@ -67,7 +67,7 @@ class Compiler:
     def __call__(self, number: int, shapes: Shapes, arrays: Arrays, widens: bool | None) -> Variant:
         stage = self._stages[number]
         inputs, switches = stage.source.inputs, stage.source.switches
-        values = {x.name: np.array(arrays[x.name]) for x in inputs if x.decides_shape}
+        values = stage.source.deciding(arrays)
         if widens is not None and all(name in arrays for name in switches):
             ranged, is_widened = stage.widening.ranges_for(shapes, widens)
             states = {name: np.array(arrays[name]) for name in switches}

@@ -38,6 +38,10 @@ class Source:
     caches: tuple[Cache, ...] = ()
     key: object = None  # equal for the same part of one model
 
+    def deciding(self, arrays: Values) -> dict[str, np.ndarray]:
+        """Copies of those that decide a shape."""
+        return {x.name: np.array(arrays[x.name]) for x in self.inputs if x.decides_shape}
+
     def cut(self, shapes: Shapes, values: Values) -> tuple[tvm.IRModule, "Source | None"]:
         """Its first stage, and what follows where the data decides a size."""
         return self.specialise(shapes, values), None

@@ -52,9 +52,9 @@ def command(
         options = dataclasses.replace(options, precision="fp16")
     with compiling(options, inputs) as work:
         chosen = work.chosen
-        imported = work.imported(arrays := work.examples(work.source()))
+        imported = work.imported()
         work.show("Running ONNX Runtime")
-        comparer = Comparer(work.file, imported, arrays, chosen, tolerance)
+        comparer = Comparer(work.file, imported, chosen, tolerance)
         found = comparer.tensors()
         solution = find_fix(comparer, found, lambda n: work.show("Searching", n)) if fix else None
         passes = found.culprit is None if solution is None else solution.passes

@@ -133,14 +133,12 @@ class Compilation:
         Under `by_shapes`, an input whose value decides a shape is left to run time.
         """
         shapes = self._shapes(source := self.source(), by_shapes)
-        deciding = [x.name for x in source.inputs if x.decides_shape and self.given is not None]
-        return source.specialise(shapes, {name: self.examples(source)[name] for name in deciding})
+        values = {} if self.given is None else source.deciding(self.examples(source))
+        return source.specialise(shapes, values)
 
-    def imported(self, inputs: Arrays | None = None) -> Imported:
-        """For `inputs`, or else for those of `--inputs` or the options' sizes."""
+    def imported(self) -> Imported:
+        """For the arrays of `--inputs`, or seeded ones of the options' sizes."""
         source = self.source()
-        if inputs is not None:
-            return Imported(source, shapes_of(inputs), lambda: inputs)
         return Imported(source, self._shapes(source), lambda: self.examples(source))
 
     def _shapes(self, source: Source, by_shapes: bool = False) -> dict[str, Any]:

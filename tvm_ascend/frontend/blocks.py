@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from tvm import relax
 
 from op_strategies.prototype import read_call
 from tvm_ascend.frontend.builder import Binding, current
@@ -116,7 +115,7 @@ def _derived(
         return _Ramp(axis, start + meaning.start) if meaning.step == 1 else None
     if meaning is not None:
         return ramps[0]
-    name = step.value.op.name if isinstance(step.value, relax.Call) else ""
+    name = step.op_name
     if name == "relax.reshape":
         old, new = (
             [at for at, n in enumerate(t.shape) if not same(n, 1)] for t in (operands[0], x)

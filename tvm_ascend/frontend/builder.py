@@ -41,6 +41,11 @@ class Binding:
     meaning: object = None  # for a range of sizes, what it stands for, if it has no call
 
     @property
+    def op_name(self) -> str:
+        """Empty unless it calls an operator."""
+        return getattr(self.value.op, "name", "") if isinstance(self.value, relax.Call) else ""
+
+    @property
     def is_control(self) -> bool:
         called = self.value.op if isinstance(self.value, relax.Call) else None
         return isinstance(self.value, relax.If) or isinstance(called, tvm.ir.GlobalVar)

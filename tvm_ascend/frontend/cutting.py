@@ -92,7 +92,7 @@ class Cutting:
             if (opaque := read_opaque(step.value)) is not None:
                 cause = opaque[0].cause
                 return bool(cause) and _WHATEVER_THE_SIZES not in cause
-            is_heavy = facts_of(getattr(step.value.op, "name", "")).traits & _HEAVY
+            is_heavy = facts_of(step.op_name).traits & _HEAVY
             if (is_heavy or node.type == "Pad") and not all(
                 map(_is_static, (step.var, *step.operands))
             ):

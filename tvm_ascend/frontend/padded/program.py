@@ -229,7 +229,7 @@ def _only_factors(steps: Sequence[Binding], outputs: Set[Binding | None]) -> dic
         if _is_sizes(step):
             continue
         op = (call := read_call(step.value)) and call[0].op
-        is_passing = step.meaning is not None or _called(step) in _RESHAPING
+        is_passing = step.meaning is not None or step.op_name in _RESHAPING
         is_passing |= bool(op and (op.traits & Trait.MOVES or op.type in _ROTARY))
         if isinstance(step.meaning, Renamed) and step not in found:  # as an output
             continue
@@ -238,10 +238,6 @@ def _only_factors(steps: Sequence[Binding], outputs: Set[Binding | None]) -> dic
             is_factor = is_on_the_way or bool(op and op.traits & Trait.MATMUL)
             found[operand] = found.get(operand, True) and is_factor
     return found
-
-
-def _called(step: Binding) -> str:
-    return getattr(step.value.op, "name", "") if isinstance(step.value, relax.Call) else ""
 
 
 def _is_fixed(var: relax.Var) -> bool:

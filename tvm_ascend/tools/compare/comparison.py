@@ -74,15 +74,10 @@ class Comparer:
     """
 
     def __init__(
-        self,
-        file: OnnxFile,
-        imported: Imported,
-        inputs: Mapping[str, np.ndarray],
-        options: Options,
-        tolerance: float | None = None,
+        self, file: OnnxFile, imported: Imported, options: Options, tolerance: float | None = None
     ) -> None:
         self._imported, self.options = imported, options
-        self.reference = reference_values(file, inputs)
+        self.reference = reference_values(file, imported.inputs())
         self.modules = imported.modules(options)
         self._random = tuple(dict.fromkeys(n for mod in self.modules for n in _random_nodes(mod)))
         self._peaks = {name: peak(array) for name, array in self.reference.items()}

@@ -4,7 +4,6 @@ Only what a kernel writes is read unless more is asked for, so the kernels stay 
 """
 
 import functools
-import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -14,7 +13,6 @@ from tvm import relax
 from tvm.ir.transform import PassContext
 
 import tvm_ascend
-from op_strategies.base.errors import OverflowWarning
 from relay_passes.ir.conversion import read
 from relay_passes.ir.flow import Flow, connect, unpack
 from relay_passes.ir.names import OUTPUT_NAMES, output_names
@@ -27,7 +25,6 @@ from tvm_ascend.options import Options
 from tvm_ascend.partition.regions import PartitionForAscend
 from tvm_ascend.prepare.entry import ENTRY
 from tvm_ascend.runtime.dispatch import Arrays
-from tvm_ascend.runtime.seeding import seeded
 from tvm_ascend.stages import passes_before
 from tvm_ascend.tools.imported import Imported, run_on
 
@@ -81,9 +78,7 @@ class Probed:
             self._last[mod, wanted] = earlier.get((mod, wanted)) or self._compile(mod, wanted)
             return run_on(self._last[mod, wanted], known)
 
-        quiet = warnings.catch_warnings(action="ignore", category=OverflowWarning)  # we report it
-        with quiet, seeded(seed):
-            return self._imported.run(run_stage), list(self._last.values())
+        return self._imported.run(run_stage, seed), list(self._last.values())
 
     def _compile(self, mod: tvm.IRModule, tensors: Collection[str]) -> Model:
         probe = GraphPass("Probe", 0, lambda graph: _return_also(graph.flows[ENTRY], tensors))
