@@ -5,7 +5,7 @@
         --task text-generation-with-past smollm
     python generate_text.py smollm [QUESTION]
 
-The export writes 540 MB (Apache-2.0, by Hugging Face). Its file leaves the number of new tokens and
+The export writes 650 MB (Apache-2.0, by Hugging Face). Its file leaves the number of new tokens and
 the cache's length free. With a range for each, one compilation serves the prompt and each step.
 """
 
