@@ -12,7 +12,7 @@ from typing import Any
 from op_strategies.base.errors import AscendError
 from op_strategies.plugin.messages import decode, encode
 
-HEADER_VERSION = 1
+HEADER_VERSION = 2
 _MARK = re.compile(rb"tvm-ascend plugin, header version (\d{1,9});")
 
 _Receive = ctypes.CFUNCTYPE(None, c_void_p, c_void_p, c_size_t)

@@ -30,6 +30,7 @@ class ExportedPass(NamedTuple):
     export: int
     name: str
     stage: int
+    is_cann: bool = False  # it was built for the vendor's dialect
 
 
 @contextlib.contextmanager

@@ -71,7 +71,7 @@ class RawArray(NamedTuple):
 
     def checked(self) -> np.ndarray:
         dtype, shape, data = self
-        is_typed = dtype and min(shape, default=0) >= 0
+        is_typed = dtype in np.sctypeDict and min(shape, default=0) >= 0
         if not is_typed or len(data) != math.prod(shape) * numpy_dtype(dtype).itemsize:
             raise AscendError(f"{len(data)} bytes do not make a tensor {dtype}{list(shape)}.")
         return np.frombuffer(data, numpy_dtype(dtype)).reshape(shape)

@@ -147,8 +147,8 @@ def test_a_pass_adds_a_users_operator(library):
 
 def test_another_version_and_a_truncated_file_are_refused_by_name(library, tmp_path):
     image = library.read_bytes()
-    (tmp_path / "later.so").write_bytes(image.replace(b"header version 1;", b"header version 2;"))
-    with pytest.raises(AscendError, match=r"later\.so.*header version 2.*has version 1"):
+    (tmp_path / "later.so").write_bytes(image.replace(b"header version 2;", b"header version 3;"))
+    with pytest.raises(AscendError, match=r"later\.so.*header version 3.*has version 2"):
         load_plugin(tmp_path / "later.so")
     (tmp_path / "cut.so").write_bytes(image[:-5000])
     with pytest.raises(AscendError, match=r"cut\.so.*cut short"):

@@ -1,12 +1,16 @@
 // Shapes, descriptions of tensors, and constant tensors. They are plain values.
 #pragma once
 
+#include <optional>
+
 #include "graph/types.h"
 
 namespace ge {
 
 constexpr int64_t UNKNOWN_DIM = -1;
 constexpr int64_t UNKNOWN_DIM_NUM = -2;  // the only dimension of a shape of unknown rank
+const std::vector<int64_t> UNKNOWN_SHAPE = {UNKNOWN_DIM};
+const std::vector<int64_t> UNKNOWN_RANK = {UNKNOWN_DIM_NUM};
 
 class Shape {
  public:
@@ -44,15 +48,56 @@ class TensorDesc {
       : shape_(std::move(shape)), format_(format), type_(type) {}
 
   Shape GetShape() const { return shape_; }
-  Shape GetOriginShape() const { return shape_; }
   Format GetFormat() const { return format_; }
-  Format GetOriginFormat() const { return format_; }
   DataType GetDataType() const { return type_; }
   void SetShape(const Shape& shape) { shape_ = shape; }
-  void SetOriginShape(const Shape& shape) { shape_ = shape; }
   void SetFormat(Format format) { format_ = format; }
-  void SetOriginFormat(Format format) { format_ = format; }
   void SetDataType(DataType type) { type_ = type; }
+
+  void Update(const Shape& shape, Format format = FORMAT_ND, DataType type = DT_FLOAT) {
+    shape_ = shape;
+    format_ = format;
+    type_ = type;
+  }
+
+  graphStatus SetUnknownDimNumShape() {
+    shape_ = Shape({UNKNOWN_DIM_NUM});
+    return GRAPH_SUCCESS;
+  }
+
+  // Only code written for CANN has an origin apart from the shape and the format.
+  Shape GetOriginShape() const { return origin_shape_.value_or(shape_); }
+  Format GetOriginFormat() const { return origin_format_.value_or(format_); }
+  void SetOriginShape(const Shape& shape) {
+    (tvm_ascend::kWrittenForCann ? origin_shape_.emplace() : shape_) = Shape(shape);
+  }
+  void SetOriginFormat(Format format) {
+    (tvm_ascend::kWrittenForCann ? origin_format_.emplace() : format_) = format;
+  }
+
+  // The least and the greatest size of each axis. A greatest size of -1 sets no limit.
+  graphStatus GetShapeRange(std::vector<std::pair<int64_t, int64_t>>& range) const {
+    range = range_;
+    return GRAPH_SUCCESS;
+  }
+  graphStatus SetShapeRange(const std::vector<std::pair<int64_t, int64_t>>& range) {
+    range_ = range;
+    return GRAPH_SUCCESS;
+  }
+
+  // These are kept for whoever reads them back.
+  std::string GetName() const { return name_.GetString(); }
+  graphStatus GetName(AscendString& name) const {
+    name = name_;
+    return GRAPH_SUCCESS;
+  }
+  int64_t GetSize() const { return size_; }
+  int64_t GetRealDimCnt() const { return real_dims_; }
+  Placement GetPlacement() const { return placement_; }
+  void SetName(const AscendString& name) { name_ = name; }
+  void SetSize(int64_t bytes) { size_ = bytes; }
+  void SetRealDimCnt(int64_t count) { real_dims_ = count; }
+  void SetPlacement(Placement placement) { placement_ = placement; }
 
   tvm_ascend::Value ToValue() const { return tvm_ascend::List(type_, shape_.GetDims()); }
   bool FromValue(const tvm_ascend::Value& value) {
@@ -65,10 +110,18 @@ class TensorDesc {
   Shape shape_;
   Format format_ = FORMAT_ND;
   DataType type_ = DT_FLOAT;
+  std::optional<Shape> origin_shape_;
+  std::optional<Format> origin_format_;
+  std::vector<std::pair<int64_t, int64_t>> range_;
+  AscendString name_;
+  int64_t size_ = 0, real_dims_ = 0;
+  Placement placement_ = kPlacementHost;
 };
 
 class Tensor {
  public:
+  using DeleteFunc = std::function<void(uint8_t*)>;
+
   Tensor() = default;
   explicit Tensor(const TensorDesc& desc) : desc_(desc) {}
   Tensor(const TensorDesc& desc, const uint8_t* data, size_t size) : desc_(desc) {
@@ -78,6 +131,14 @@ class Tensor {
 
   TensorDesc GetTensorDesc() const { return desc_; }
   DataType GetDataType() const { return desc_.GetDataType(); }
+  Format GetFormat() const { return desc_.GetFormat(); }
+  Format GetOriginFormat() const { return desc_.GetOriginFormat(); }
+  Placement GetPlacement() const { return desc_.GetPlacement(); }
+  size_t GetShapeDimNum() const { return desc_.GetShape().GetDimNum(); }
+  int64_t GetShapeDim(size_t axis) const { return desc_.GetShape().GetDim(axis); }
+  size_t GetOriginShapeDimNum() const { return desc_.GetOriginShape().GetDimNum(); }
+  int64_t GetOriginShapeDim(size_t axis) const { return desc_.GetOriginShape().GetDim(axis); }
+  Tensor Clone() const { return *this; }
   const uint8_t* GetData() const { return data_.data(); }
   uint8_t* GetData() { return data_.data(); }
   size_t GetSize() const { return data_.size(); }
@@ -87,6 +148,36 @@ class Tensor {
     return GRAPH_SUCCESS;
   }
 
+  graphStatus SetDataType(DataType type) {
+    desc_.SetDataType(type);
+    return GRAPH_SUCCESS;
+  }
+  graphStatus SetFormat(Format format) {
+    desc_.SetFormat(format);
+    return GRAPH_SUCCESS;
+  }
+  graphStatus SetOriginFormat(Format format) {
+    desc_.SetOriginFormat(format);
+    return GRAPH_SUCCESS;
+  }
+  graphStatus SetPlacement(Placement placement) {
+    desc_.SetPlacement(placement);
+    return GRAPH_SUCCESS;
+  }
+
+  // Whether the bytes fill the shape.
+  graphStatus IsValid() const {
+    int64_t bytes = GetSizeByDataType(GetDataType());
+    for (int64_t size : desc_.GetShape().GetDims()) bytes *= size;
+    return bytes == static_cast<int64_t>(data_.size()) ? GRAPH_SUCCESS : GRAPH_FAILED;
+  }
+
+  // The bytes are copied. `release` is called when the last copy of this tensor is gone.
+  graphStatus SetData(uint8_t* data, size_t size, const DeleteFunc& release) {
+    const graphStatus status = SetData(data, size);
+    if (status == GRAPH_SUCCESS && release) given_.reset(data, release);
+    return status;
+  }
   graphStatus SetData(const std::vector<uint8_t>& data) {
     return SetData(data.data(), data.size());
   }
@@ -112,6 +203,7 @@ class Tensor {
  private:
   TensorDesc desc_;
   std::vector<uint8_t> data_;
+  std::shared_ptr<uint8_t> given_;
 };
 
 }  // namespace ge

@@ -5,7 +5,7 @@
 
 #include "tvm_ascend/message.h"
 
-#define TVM_ASCEND_PLUGIN_MARK "tvm-ascend plugin, header version 1;"
+#define TVM_ASCEND_PLUGIN_MARK "tvm-ascend plugin, header version 2;"
 #define TVM_ASCEND_JOIN_(first, second) first##second
 #define TVM_ASCEND_JOIN(first, second) TVM_ASCEND_JOIN_(first, second)
 #define TVM_ASCEND_UNIQUE(stem) TVM_ASCEND_JOIN(stem, __COUNTER__)
@@ -16,7 +16,7 @@ namespace tvm_ascend {
 __attribute__((used)) static const char kPluginMark[] = TVM_ASCEND_PLUGIN_MARK;
 
 struct Export {
-  Value declaration;  // "pass" or "kernel", the name, and the settings
+  Value declaration;  // its kind, such as "pass" or "kernel", the name, and the settings
   std::function<uint32_t(Session, const Value&)> run;
 };
 

@@ -10,12 +10,31 @@
 
 #include "tvm_ascend/c_types.h"
 
+// Only the include folder of the vendor's dialect has this header.
+#if __has_include("tvm_ascend/cann.h")
+#define TVM_ASCEND_IS_CANN 1
+#else
+#define TVM_ASCEND_IS_CANN 0
+#endif
+
+// It is 1 in the build of an operator project, where REG_OP registers its prototype.
+#ifndef TVM_ASCEND_IS_PROJECT
+#define TVM_ASCEND_IS_PROJECT 0
+#endif
+
+namespace tvm_ascend {
+
+constexpr bool kCann = TVM_ASCEND_IS_CANN;
+constexpr bool kWrittenForCann = kCann || TVM_ASCEND_IS_PROJECT;
+
+}  // namespace tvm_ascend
+
 namespace tvm_ascend::types {
 
 #define TVM_ASCEND_TYPE(name, number, text, bytes) name = number,
 #define TVM_ASCEND_FORMAT(name, number) name = number,
-enum DataType : int { TVM_ASCEND_DATA_TYPES(TVM_ASCEND_TYPE) };
-enum Format : int { TVM_ASCEND_FORMATS(TVM_ASCEND_FORMAT) };
+enum DataType : int { TVM_ASCEND_DATA_TYPES(TVM_ASCEND_TYPE) DT_MAX };
+enum Format : int { TVM_ASCEND_FORMATS(TVM_ASCEND_FORMAT) FORMAT_MAX = 255 };
 #undef TVM_ASCEND_TYPE
 #undef TVM_ASCEND_FORMAT
 
@@ -45,4 +64,16 @@ inline DataType DataTypeNamed(const std::string& name) {
 
 inline int GetSizeByDataType(DataType type) { return RowOf(type).bytes; }
 
+// "NCHW" for FORMAT_NCHW.
+inline const char* GetFormatName(Format format) {
+#define TVM_ASCEND_NAME(name, number) &#name[sizeof "FORMAT"],
+  const char* const names[] = {TVM_ASCEND_FORMATS(TVM_ASCEND_NAME)};
+#undef TVM_ASCEND_NAME
+  return format >= 0 && format < FORMAT_END ? names[format] : "unknown";
+}
+
 }  // namespace tvm_ascend::types
+
+#if TVM_ASCEND_IS_CANN
+#include "tvm_ascend/cann.h"
+#endif

@@ -1,0 +1,4 @@
+// AscendString, at the vendor's path.
+#pragma once
+
+#include "graph/types.h"
