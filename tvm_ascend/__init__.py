@@ -1,8 +1,10 @@
 """An Apache TVM plugin that compiles models for a simulated Huawei Ascend NPU."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
+from op_strategies.base import deferred
 from op_strategies.base.errors import AscendError, InternalError, OverflowWarning
 
 if TYPE_CHECKING:
@@ -36,6 +38,8 @@ _HOMES = {
     "target": "options",
 }
 _SUBMODULES = ("es", "onnx_backend")
+
+deferred.headers_home = os.path.join(os.path.dirname(__file__), "cann")
 
 
 def __getattr__(name: str) -> Any:

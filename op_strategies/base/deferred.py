@@ -1,6 +1,8 @@
-"""What the top of the package hands down for later: `import tvm` must not load the operators."""
+"""What is handed down from above for later: `import tvm` must not load the operators."""
 
 from collections.abc import Callable
 from typing import Any
 
 open_catalogue: Callable[[], Any]
+# The folder with `include/` and `fallback/`, against which operator projects are built.
+headers_home: str | None = None

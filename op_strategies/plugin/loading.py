@@ -16,6 +16,7 @@ from op_strategies.base.errors import AscendError, InternalError
 from op_strategies.base.file_use import note_input
 from op_strategies.plugin.cpu_kernel.cpp import declare_kernel
 from op_strategies.plugin.library import Library
+from op_strategies.plugin.project.folders import load_project
 from op_strategies.prototype import OpDef, all_ops
 
 # Operators are registered as their file runs. Passes, which a layer above knows, are put here.
@@ -59,8 +60,10 @@ def _run_library(path: Path) -> list[Any]:
     for export, (kind, *settings) in enumerate(library.exports):
         if kind == "pass":
             passes.append(ExportedPass(library, export, *settings))
-        else:
+        elif kind == "kernel":
             declare_kernel(library, export, *settings)
+        else:
+            raise AscendError("it holds a project's prototypes. Load the project's folder.")
     return passes
 
 
@@ -71,18 +74,26 @@ def loader_of(path: Path) -> Callable[[Path], list[Any]] | None:
     return next((load for end, load in _LOADERS.items() if path.name.lower().endswith(end)), None)
 
 
-def load_file(path: Path) -> list[Any]:
-    """The passes of a file. It runs again only once it has changed, or has lost an operator."""
+def load_file(path: Path, *, again: bool = False) -> list[Any]:
+    """The passes of a file or of a project's folder.
+
+    Unless `again` is set, it runs again only once it has changed, or has lost an operator.
+    """
     note_input(path)
     with blaming_file(path):
+        if path.is_dir():
+            with _LOADING:
+                load_project(path)
+            return []
         if (loader := loader_of(path)) is None:
-            raise AscendError(f"its name does not end in {' or '.join(_LOADERS)}.")
+            ends = " or ".join(_LOADERS)
+            raise AscendError(f"it is no folder, and its name does not end in {ends}.")
         if not path.is_file():
             raise AscendError("there is no such file.")
         key = path.resolve(), hashlib.sha256(path.read_bytes()).digest()
         with _LOADING:
             before = set(all_ops())
-            if key not in _LOADED or not _LOADED[key][1] <= before:
+            if again or key not in _LOADED or not _LOADED[key][1] <= before:
                 _LOADED[key] = loader(path), set(all_ops()) - before
             return _LOADED[key][0]
 

@@ -15,7 +15,12 @@ from op_strategies.prototype.attributes import Attrs
 from op_strategies.prototype.binding import NODE_NAME, described, make_call, parse_call, relax_name
 from op_strategies.prototype.blame import at, users_code
 from op_strategies.prototype.declaration import Binding, Node, Operands, Prototype
-from op_strategies.prototype.inference import MAX_TENSORS, infer_outputs, value_depend
+from op_strategies.prototype.inference import (
+    MAX_TENSORS,
+    infer_outputs,
+    is_set_by_kernel,
+    value_depend,
+)
 from op_strategies.prototype.ports import Port, spread
 from op_strategies.prototype.relax_ops import define_op, undefine_op
 from op_strategies.prototype.tensors import TensorDesc, array_of, constant, describe_all, element_at
@@ -141,8 +146,8 @@ def _type_of(node: Node) -> tvm.ir.Type:
     ports = spread(node.op.outputs, len(node.outputs), node.attrs)
     types = [
         relax.TensorType(None, desc.dtype, ndim=len(desc.shape))
-        if port.shape_depends_on_compute
-        else relax.TensorType(desc.shape, desc.dtype)
+        if is_set_by_kernel(port, desc) or any(size is None for size in desc.shape)
+        else relax.TensorType(tuple(desc.shape), desc.dtype)
         for port, desc in zip(ports, node.outputs, strict=True)
     ]
     return tvm.ir.TupleType(types) if returns_tuple(node.op) else types[0]

@@ -18,6 +18,14 @@ from op_strategies.prototype.tensors import TensorDesc, broadcast_shapes, may_be
 MAX_TENSORS = 4096  # of one dynamic port
 
 
+class Settled(tuple[Any, ...]):
+    """A shape that the kernel need not set in this call, though its port allows it."""
+
+
+def is_set_by_kernel(port: Port, desc: TensorDesc) -> bool:
+    return port.shape_depends_on_compute and not isinstance(desc.shape, Settled)
+
+
 def signatures_of(op: Prototype) -> list[Signature]:
     """A call is typed before its chip is known, so it may fit any of them."""
     return list(dict.fromkeys([*op.signatures.values(), op.signature]))
@@ -162,22 +170,25 @@ def _shapes(node: Node, signature: Signature) -> list[tuple[Any, ...]]:
         if len(shapes) < known or (len(shapes) > known and None not in counts):
             raise AscendError(f"it returns {len(shapes)} shapes for {known} outputs.")
         ports = _output_ports(node, signature, len(shapes))
-        return [_checked_shape(port, shape) for (port, _), shape in zip(ports, shapes, strict=True)]
+        # A size that follows from an open one is known when the call is inferred again, at its run.
+        is_early = not all(desc.is_static for desc in present)
+        pairs = zip(ports, shapes, strict=True)
+        return [_checked_shape(port, shape, is_early) for (port, _), shape in pairs]
 
 
-def _checked_shape(port: Port, shape: Any) -> tuple[Any, ...]:
+def _checked_shape(port: Port, shape: Any, is_early: bool) -> tuple[Any, ...]:
     def size(value: Any) -> Any:
         if isinstance(value, tirx.Expr) and not isinstance(value, tirx.IntImm):
             return value
         number = -1 if value is None else operator.index(getattr(value, "value", value))
-        if number == -1 and port.shape_depends_on_compute:
+        if number == -1 and (port.shape_depends_on_compute or is_early):
             return None
         if not 0 <= number < 2**63:
             raise TypeError
         return number
 
     try:
-        return tuple(map(size, shape))
+        return (Settled if isinstance(shape, Settled) else tuple)(map(size, shape))
     except TypeError:
         raise AscendError(f"{shape!r} is not a shape for {port.name!r}.") from None
 

@@ -96,7 +96,9 @@ class ModelOptions(AtcOptions):
         "N", "0 turns the rewrites and fusion off. Default: 2.", min=0, max=4
     )
     disable_pass: list[str] | None = option("NAME", "Skip this pass. Repeatable.")
-    plugin: list[Path] | None = option("FILE", "Load custom passes or operators. Repeatable.")
+    plugin: list[Path] | None = option(
+        "FILE|DIR", "Load custom passes or operators, or build a project. Repeatable."
+    )
     pass_summary: bool | None = flag(
         "--pass-summary", "Say what each pass rewrote and declined.", None
     )

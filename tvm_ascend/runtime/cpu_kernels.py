@@ -17,7 +17,7 @@ from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.plugin.cpu_kernel.blocks import run_kernel
 from op_strategies.prototype import Node, OpDef, TensorDesc, find_op, spread
 from op_strategies.prototype.declared import REQUEST_VERSION
-from op_strategies.prototype.inference import infer_outputs, value_depend
+from op_strategies.prototype.inference import infer_outputs, is_set_by_kernel, value_depend
 from op_strategies.prototype.opdef import CUSTOM
 from op_strategies.prototype.tensors import may_be_equal
 from tvm_ascend.runtime.dumps import current_dumper
@@ -88,7 +88,7 @@ def _node(op: OpDef, request: dict[str, Any], inputs: list[np.ndarray | None]) -
     node = Node(op, descs, (), attrs)
     outputs = infer_outputs(node)
     expected = [TensorDesc(tuple(shape), dtype) for dtype, shape in request["outputs"]]
-    computed = (p.shape_depends_on_compute for p in spread(op.outputs, len(outputs), attrs))
+    computed = map(is_set_by_kernel, spread(op.outputs, len(outputs), attrs), outputs)
     typed = [
         replace(desc, shape=(None,) * len(desc.shape)) if is_open else desc
         for desc, is_open in zip(outputs, computed, strict=True)

@@ -13,7 +13,9 @@ import numpy as np
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.plugin.cpu_kernel.log import KernelLog
+from op_strategies.plugin.cpu_kernel.room import Room
 from op_strategies.prototype import Node, spread
+from op_strategies.prototype.inference import is_set_by_kernel
 from op_strategies.prototype.spellings import dtype_named
 
 Array = np.ndarray
@@ -39,8 +41,23 @@ class Outputs:
         self.descs = node.outputs
         self.ports = spread(node.op.outputs, len(node.outputs), node.attrs)
         self.arrays = [_fresh(d.shape, d.dtype) if d.is_static else None for d in self.descs]
-        self.unshaped = {n for n, port in enumerate(self.ports) if port.shape_depends_on_compute}
+        computed = map(is_set_by_kernel, self.ports, self.descs)
+        self.unshaped = {n for n, is_computed in enumerate(computed) if is_computed}
+        self.open = frozenset(self.unshaped)
+        self._rooms: list[Room] = []
         self._lock = threading.Lock()
+
+    def rooms(self) -> list[Room]:
+        """Moves the outputs, before any is written, to memory that suits a kernel in C++."""
+        with self._lock:
+            for index in range(len(self._rooms), len(self.descs)):
+                desc, array = self.descs[index], self.arrays[index]
+                self._rooms.append(room := Room(desc, is_open=index in self.open))
+                if array is not None:
+                    self.arrays[index] = moved = room.array(array.shape)
+                    if _is_poisoned(desc.dtype):
+                        moved[...] = array
+            return self._rooms
 
     def set_shape(self, index: int, shape: tuple[int, ...]) -> Array:
         desc, port = self.descs[index], self.ports[index]
@@ -50,15 +67,20 @@ class Outputs:
                 assert array is not None
                 if array.shape == shape:
                     return array
-                is_computed = port.shape_depends_on_compute
-                why = "was set" if is_computed else "is not shape_depends_on_compute"
+                why = "is inferred"
+                if not port.shape_depends_on_compute:
+                    why = "is not shape_depends_on_compute"
+                elif index in self.open:
+                    why = "was set"
                 raise AscendError(f"Output {port.name!r} {why}, and has the shape {array.shape}.")
             fixed = (None,) * len(desc.shape) if desc.is_static else desc.shape
             if len(shape) != len(fixed) or not all(
                 size >= 0 and n in (None, size) for size, n in zip(shape, fixed, strict=True)
             ):
                 raise AscendError(f"Output {port.name!r} is inferred as {fixed}, not {shape}.")
-            if array is not None and math.prod(shape) <= array.size:
+            if self._rooms:
+                array = self._rooms[index].array(shape)
+            elif array is not None and math.prod(shape) <= array.size:
                 array = array.reshape(-1)[: math.prod(shape)].reshape(shape)
             else:
                 array = _fresh(shape, desc.dtype)
@@ -67,8 +89,12 @@ class Outputs:
             return array
 
 
+def _is_poisoned(dtype: str) -> bool:
+    return "float" in dtype and os.environ.get("TVM_ASCEND_POISON", "0") not in ("", "0")
+
+
 def _fresh(shape: tuple[int, ...], dtype: str) -> Array:
-    if "float" in dtype and os.environ.get("TVM_ASCEND_POISON", "0") not in ("", "0"):
+    if _is_poisoned(dtype):
         return np.full(shape, np.nan, numpy_dtype(dtype))
     return np.zeros(shape, numpy_dtype(dtype))
 

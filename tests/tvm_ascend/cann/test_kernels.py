@@ -41,7 +41,14 @@ KERNEL(CppCases, .WorkspaceSize(256)) {
   if (ctx.Input(1) || ctx.Output(1) || ctx.GetAttr("none")) return 9;
   if (mode == "throw") throw std::runtime_error("out of luck");
   if (mode == "type") ctx.GetAttr("mode")->GetInt();
-  if (mode == "early") y->GetData();
+  if (mode == "early") {
+    auto* data = static_cast<float*>(y->GetData());
+    for (int n = 0; n < 99999; ++n) data[n] = static_cast<float>(n);
+    y->GetTensorShape()->SetDimSizes({100000});
+    data[99999] = 99999;
+    return y->GetData() != data;
+  }
+  if (mode == "forget") return 0;
   if (mode == "status") {
     CUST_KERNEL_LOG_ERROR(ctx, "bad %s", "luck");
     return KERNEL_STATUS_PARAM_INVALID;
@@ -98,12 +105,24 @@ def test_an_open_output_gets_its_memory_with_its_shape_and_the_log_has_its_size(
     assert outcome.logs[0].endswith("workspace_size is 256.\n")
 
 
+@pytest.mark.parametrize("inferred", [(None,), (1,)])
+def test_an_open_output_may_be_written_before_its_shape_is_set(library, inferred):
+    outcome = launch("CppCases", np.zeros(1, "float32"), inferred, mode="early")
+    assert outcome.failure is None
+    np.testing.assert_array_equal(outcome.outputs[0], np.arange(100000))
+
+
+def test_writing_past_the_end_of_an_output_is_an_error(library):
+    failure = launch("CppHalf", np.ones(5000, "float32"), (10,)).failure
+    assert "wrote past the end of its output 'y', float32[10]" in str(failure)
+
+
 @pytest.mark.parametrize(
     ("attrs", "cause"),
     [
         ({"mode": "throw"}, "kernels.so' threw an exception: out of luck"),
         ({"mode": "type"}, "'mode' was read as a type"),
-        ({"mode": "early"}, "Call SetDimSizes before GetData"),
+        ({"mode": "forget"}, "did not call SetDimSizes for 'y'"),
         ({"dims": [2, 2]}, r"inferred as \(None,\), not \(2, 2\)"),
         ({"mode": "status"}, r"(?s)status 1 \(PARAM_INVALID\).*bad luck.*kernels.so"),
     ],

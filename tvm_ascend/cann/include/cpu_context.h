@@ -1,6 +1,12 @@
 // What an AI CPU kernel's Compute is given: one block's view of a launch.
 #pragma once
 
+// Kernels written for CANN count on these.
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <unordered_map>
+
 #include "cpu_tensor.h"
 
 namespace aicpu {
@@ -24,6 +30,11 @@ class AttrValue {
   std::vector<std::vector<int64_t>> GetListListInt() const {
     return As<std::vector<std::vector<int64_t>>>();
   }
+
+  int32_t ListIntSize() const { return static_cast<int32_t>(GetListInt().size()); }
+  int32_t ListFloatSize() const { return static_cast<int32_t>(GetListFloat().size()); }
+  int32_t ListBoolSize() const { return static_cast<int32_t>(GetListBool().size()); }
+  int32_t ListStringSize() const { return static_cast<int32_t>(GetListString().size()); }
 
   std::shared_ptr<Tensor> GetTensor() const {
     if (value_.tag != tvm_ascend::Value::kArray) throw WrongType();
@@ -89,6 +100,7 @@ class CpuKernelContext {
   }
 
  private:
+  friend class CpuKernelUtils;
   friend class CustCpuKernelUtils;
 
   tvm_ascend::Session session_;

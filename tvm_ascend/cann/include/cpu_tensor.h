@@ -17,6 +17,9 @@ class TensorShape {
   std::vector<int64_t> GetDimSizes() const { return dims_; }
   Format GetFormat() const { return FORMAT_ND; }
 
+  // Whether it is an output whose shape is for the kernel to set.
+  bool GetUnknownRank() const { return is_open_; }
+
   // -1 while a size is open.
   int64_t NumElements() const {
     int64_t product = 1;
@@ -32,12 +35,7 @@ class TensorShape {
     if (output_ < 0) throw std::logic_error("the shape of an input cannot be set");
     const tvm_ascend::Reply reply = session_.Call("set_output_shape", output_, dims);
     if (!reply.ok) throw std::invalid_argument(reply.value.text);
-    if (is_data_taken_ && reply.value.number != address_) {
-      throw std::logic_error("output " + std::to_string(output_) +
-                             " outgrew its inferred shape after GetData. Call SetDimSizes first");
-    }
     dims_ = dims;
-    address_ = reply.value.number;
   }
 
  private:
@@ -46,17 +44,19 @@ class TensorShape {
   std::vector<int64_t> dims_;
   tvm_ascend::Session session_;
   int64_t output_ = -1;
-  int64_t address_ = 0;  // here, as a new shape may move the data
-  bool is_data_taken_ = false;
+  bool is_open_ = false;
 };
 
 class Tensor {
  public:
-  // `fields` are the dtype, the dimensions and the address. `output` is -1 for an input.
+  // `fields` are the dtype, the dimensions, the address and, for an output, whether its shape is
+  // open. `output` is -1 for an input.
   Tensor(const tvm_ascend::Value& fields, tvm_ascend::Session session, int64_t output)
-      : type_(fields[0].As<DataType>()), shape_(std::make_shared<TensorShape>()) {
+      : type_(fields[0].As<DataType>()),
+        address_(fields[2].number),
+        shape_(std::make_shared<TensorShape>()) {
     shape_->dims_ = fields[1].As<std::vector<int64_t>>();
-    shape_->address_ = fields[2].number;
+    shape_->is_open_ = output >= 0 && fields[3].As<bool>();
     shape_->session_ = session;
     shape_->output_ = output;
   }
@@ -76,18 +76,12 @@ class Tensor {
     return shape != nullptr;
   }
 
-  void* GetData() const {
-    if (shape_->address_ == 0) {
-      throw std::logic_error("output " + std::to_string(shape_->output_) +
-                             " has no size yet. Call SetDimSizes before GetData, or let the "
-                             "prototype infer the largest shape");
-    }
-    __atomic_store_n(&shape_->is_data_taken_, true, __ATOMIC_RELAXED);  // a kernel may have threads
-    return reinterpret_cast<void*>(shape_->address_);
-  }
+  // An open output has room for any shape, so its data may be written before the shape is set.
+  void* GetData() const { return reinterpret_cast<void*>(address_); }
 
  private:
   DataType type_;
+  int64_t address_;
   std::shared_ptr<TensorShape> shape_;
 };
 

@@ -5,6 +5,8 @@
 
 #include "tvm_ascend/types.h"
 
+#define AICPU_VISIBILITY
+
 namespace aicpu {
 
 using namespace tvm_ascend::types;

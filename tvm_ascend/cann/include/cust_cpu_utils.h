@@ -1,10 +1,8 @@
 // The log of an AI CPU kernel: CUST_KERNEL_LOG_INFO(ctx, "%d rows", rows).
 #pragma once
 
-#include <cstdarg>
-#include <cstdio>
-
 #include "cpu_context.h"
+#include "tvm_ascend/log.h"
 
 namespace aicpu {
 
@@ -15,13 +13,8 @@ class CustCpuKernelUtils {
                                                         int line, const char* format, ...) {
     va_list values;
     va_start(values, format);
-    const int size = std::vsnprintf(nullptr, 0, format, values);
+    tvm_ascend::LogList(context.session_, level, file, line, format, values);
     va_end(values);
-    std::string text(size < 0 ? 0 : static_cast<size_t>(size), '\0');
-    va_start(values, format);
-    std::vsnprintf(text.data(), text.size() + 1, format, values);
-    va_end(values);
-    context.session_.Call("log", level, file, line, text);
   }
 };
 

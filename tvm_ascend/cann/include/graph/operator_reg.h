@@ -12,12 +12,13 @@
    public:                                                                                         \
     explicit name(const ::ge::AscendString& node_name) : Operator(node_name, type) {}              \
     name() : Operator(type) {}                                                                     \
-    TVM_ASCEND_CLAUSE(op, name, , )
+    TVM_ASCEND_CLAUSES TVM_ASCEND_CLAUSE(op, name, )
 #define REG_OP(name) TVM_ASCEND_OP(op, name, "custom." #name)
 
 #if TVM_ASCEND_IS_PROJECT
 #include "tvm_ascend/prototypes.h"
 #else
+#define TVM_ASCEND_CLAUSES
 #define TVM_ASCEND_CLAUSE(kind, name, ...) private: void after_##kind##_##name() { Clause()
 #define DATATYPE(...) End(); Clause()
 #define OP_END_FACTORY_REG(name) End(); } }; }
@@ -40,7 +41,7 @@
   ::ge::graphStatus update_input_desc_##name(const ::ge::TensorDesc& desc) {                       \
     return UpdateInputDesc(#name, desc);                                                           \
   }                                                                                                \
-  TVM_ASCEND_CLAUSE(kind, name, __VA_ARGS__)
+  TVM_ASCEND_CLAUSE(kind, name, #__VA_ARGS__)
 
 #define TVM_ASCEND_OUTPUT(name, ...) End(); }                                                      \
   bool has_output_##name = DeclarePort(false, #name, false);                                       \
@@ -50,7 +51,7 @@
   ::ge::graphStatus update_output_desc_##name(const ::ge::TensorDesc& desc) {                      \
     return UpdateOutputDesc(#name, desc);                                                          \
   }                                                                                                \
-  TVM_ASCEND_CLAUSE(output, name, __VA_ARGS__)
+  TVM_ASCEND_CLAUSE(output, name, #__VA_ARGS__)
 
 #define TVM_ASCEND_DYNAMIC(side, Side, is_input, name) End(); }                                    \
   bool has_dynamic_##side##_##name = DeclarePort(is_input, #name, true);                           \
@@ -75,12 +76,12 @@
                                  const ::ge::AscendString& output = {}) {                          \
     return SetInput(#name, index, source, output), *this;                                          \
   }                                                                                                \
-  TVM_ASCEND_CLAUSE(dynamic_input, name, __VA_ARGS__)
+  TVM_ASCEND_CLAUSE(dynamic_input, name, #__VA_ARGS__)
 
 #define TVM_ASCEND_DYNAMIC_OUTPUT(name, ...) TVM_ASCEND_DYNAMIC(output, Output, false, name)       \
-  TVM_ASCEND_CLAUSE(dynamic_output, name, __VA_ARGS__)
+  TVM_ASCEND_CLAUSE(dynamic_output, name, #__VA_ARGS__)
 
-// A port may have a list of dtypes, or only a name.
+// A port may have a list of dtypes, or only a name. As at the vendor's, the list is only text.
 #define INPUT(...) TVM_ASCEND_INPUT(input, __VA_ARGS__, )
 #define OPTIONAL_INPUT(...) TVM_ASCEND_INPUT(optional_input, __VA_ARGS__, )
 #define DYNAMIC_INPUT(...) TVM_ASCEND_DYNAMIC_INPUT(__VA_ARGS__, )

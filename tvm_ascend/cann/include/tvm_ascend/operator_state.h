@@ -18,6 +18,7 @@ struct Operator::State {
   std::vector<Port> ports;
   std::vector<Link> links;
   std::vector<Described> descriptions;
+  std::vector<Described> first_outputs;  // of a call, until they are updated
   std::vector<Operator> control_inputs;
   tvm_ascend::Session session;  // of the inference function that it was given to
 };
@@ -64,7 +65,7 @@ inline tvm_ascend::Value* Operator::FindAttr(const AscendString& name) const {
 }
 
 inline Operator& Operator::Put(const AscendString& name, tvm_ascend::Value value) {
-  // The kernel is given the node's attributes, so it would miss this one without a word.
+  // What an inference function sets is for the kernel to read.
   if (state_->session.host != nullptr) state_->session.Call("set_attr", name, value);
   tvm_ascend::Value* found = FindAttr(name);
   (found ? *found : state_->attrs.emplace_back(name, tvm_ascend::Value()).second) =
@@ -132,7 +133,11 @@ inline Operator::Described* Operator::FindDesc(bool is_input, const Slot& slot) 
 inline TensorDesc Operator::Desc(bool is_input, const Slot& slot) const {
   if (!Admits(is_input, slot)) return TensorDesc(Shape(), FORMAT_RESERVED, DT_UNDEFINED);
   const Described* found = FindDesc(is_input, slot);
-  return found ? found->desc : TensorDesc();
+  if (found != nullptr) return found->desc;
+  for (const Described& each : state_->first_outputs) {
+    if (!is_input && Slot(each.port, each.dynamic_index) == slot) return each.desc;
+  }
+  return TensorDesc();
 }
 
 inline graphStatus Operator::Describe(bool is_input, const Slot& slot, const TensorDesc& desc) {
@@ -204,7 +209,8 @@ inline void Operator::Bind(tvm_ascend::Session session, const tvm_ascend::Value&
     for (const tvm_ascend::Value& given : port[3].items) {
       TensorDesc desc = given.As<TensorDesc>();
       if (desc.GetDataType() == DT_UNDEFINED) desc.SetFormat(FORMAT_RESERVED);
-      Describe(is_input, {port[1].text, index++}, desc);
+      (is_input ? state_->descriptions : state_->first_outputs)
+          .push_back({is_input, port[1].text, index++, desc});
     }
   }
   state_->session = session;

@@ -25,6 +25,12 @@ TVM_ASCEND_LOCAL inline std::vector<Export>& Exports() {
   return exports;
 }
 
+// That of the export which this thread last began.
+TVM_ASCEND_LOCAL inline Session& ThreadSession() {
+  static thread_local Session session;
+  return session;
+}
+
 // The request is none, to list the exports, or else an export's index, a session and an argument.
 TVM_ASCEND_LOCAL inline Value Serve(TvmAscendCall host, const Value& request) {
   if (request.tag == Value::kNone) {
@@ -33,7 +39,8 @@ TVM_ASCEND_LOCAL inline Value Serve(TvmAscendCall host, const Value& request) {
     return declarations;
   }
   const Export& chosen = Exports().at(request[0].As<size_t>());
-  return static_cast<int32_t>(chosen.run({host, request[1].number}, request[2]));
+  ThreadSession() = {host, request[1].number};
+  return static_cast<int32_t>(chosen.run(ThreadSession(), request[2]));
 }
 
 }  // namespace tvm_ascend

@@ -1,0 +1,193 @@
+"""An AI CPU project, as the vendor's msOpGen lays it out. Its operators are those of its `.ini`."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from op_strategies.base.errors import AscendError, suggestion
+from op_strategies.base.reading import read_text
+from op_strategies.plugin.cpu_kernel.context import KernelContext
+from op_strategies.plugin.cpu_kernel.cpp import kernel_options, run_block
+from op_strategies.plugin.library import Library
+from op_strategies.plugin.project.compiling import Built, build_library
+from op_strategies.plugin.project.inference import Function, Inference
+from op_strategies.plugin.project.op_info import OpInfo, read_op_info
+from op_strategies.plugin.project.prototypes import read_clauses
+from op_strategies.prototype import OpDef, Port, get_op
+from op_strategies.prototype.blame import at
+from op_strategies.prototype.opdef import CUSTOM
+from op_strategies.prototype.precedence import register_from
+
+KERNELS, _PROTOTYPES, _INFO = "cpukernel/impl", "op_proto", "cpukernel/op_info_cfg"
+_SOURCES, _HEADERS = (".cc", ".cpp", ".cxx"), (".h", ".hpp")
+_DECLARED = re.compile(r"\bREG_OP\s*\(\s*(\w+)")
+_REGISTERED = re.compile(r"(?:\bREG_OP|_FUNC_REG)\s*\(\s*(\w+)")
+_VALUE_READ = re.compile(r'\bGetInputConstData\s*\(\s*(?:"(\w+)"\s*,)?')
+
+Texts = Mapping[Path, str]
+
+
+def load(folder: Path) -> tuple[set[OpDef], set[Path]]:
+    """Builds and registers its operators. Returns them, and the files that they depend on."""
+    ini_files = _files(folder / _INFO, [".ini"])
+    infos = _infos(ini_files)
+    texts = {
+        p: read_text(p, "the source") for p in _files(folder / _PROTOTYPES, _SOURCES + _HEADERS)
+    }
+    built = _build_prototypes(folder / _PROTOTYPES, texts, infos), _build_kernels(folder / KERNELS)
+    prototypes, kernels = (Library(each.path) for each in built)
+    prototypes.path = kernels.path = folder  # for errors
+    compiled = [text for path, text in texts.items() if path in built[0].inputs]
+    declared = []
+    for op_type, info in infos.items():
+        with at(op_type):
+            declared.append(_operator(op_type, info, prototypes, kernels, compiled))
+    for op, inference, export in declared:
+        registered = register_from(op, {"__file__": str(folder)})
+        _add_kernel(registered, infos[op.name], inference, kernels, export)
+    ops = {get_op(CUSTOM + op_type) for op_type in infos}
+    return ops, {*ini_files, *texts, *built[0].inputs, *built[1].inputs}
+
+
+def _files(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """At any depth. Editors and archivers leave hidden files behind."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in suffixes
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and path.is_file()
+    )
+
+
+def _infos(ini_files: Iterable[Path]) -> dict[str, OpInfo]:
+    infos: dict[str, OpInfo] = {}
+    for path in ini_files:
+        for op_type, info in read_op_info(path).items():
+            if (first := infos.setdefault(op_type, info)) != replace(info, path=first.path):
+                raise AscendError(f"{first.path} and {path} differ about {op_type}.")
+    if not infos:
+        raise AscendError(f"no .ini file in {_INFO}/aicpu_kernel names an operator.")
+    return infos
+
+
+def _include_folders(folder: Path) -> list[Path]:
+    inner = [*folder.glob("*/"), *folder.glob("third_party/*/")]
+    return [folder, *sorted(path for path in inner if not path.name.startswith("."))]
+
+
+def _build_prototypes(folder: Path, texts: Texts, infos: Mapping[str, OpInfo]) -> Built:
+    """The files of other operators are left out: they may need more of CANN than there is here."""
+    registered = {path: set(_REGISTERED.findall(text)) for path, text in texts.items()}
+    sources = [path for path in texts if path.suffix.lower() in _SOURCES]
+    chosen = [path for path in sources if registered[path] & infos.keys()]
+    declared = {path: _DECLARED.findall(text) for path, text in texts.items()}
+    for op_type, info in infos.items():
+        if not (homes := [path for path in texts if op_type in declared[path]]):
+            hint = suggestion(op_type, [name for names in declared.values() for name in names])
+            raise AscendError(
+                f"{info.path.name} has [{op_type}], and {_PROTOTYPES}/ has no REG_OP for it.{hint}"
+            )
+        if not any(h == path or h.name in texts[path] for h in homes for path in chosen):
+            chosen.append(min(homes, key=lambda path: len(path.parts)))
+    spares = [path for path in sources if not registered[path]]
+    return build_library(chosen, _include_folders(folder), spares)
+
+
+def _build_kernels(folder: Path) -> Built:
+    sources = _files(folder, _SOURCES)
+    if not (chosen := [path for path in sources if path.parent == folder]):
+        raise AscendError(f"{KERNELS}/ has no {' or '.join(_SOURCES[:2])} file.")
+    inner = [path for path in sources if path not in chosen and "third_party" not in path.parts]
+    return build_library(chosen, _include_folders(folder), inner)
+
+
+def _export(library: Library, kind: str, op_type: str) -> int | None:
+    found = [n for n, export in enumerate(library.exports) if export[:2] == (kind, op_type)]
+    # A header's REG_OP comes once for each source that includes it.
+    if len({repr(library.exports[n]) for n in found} if kind == "prototype" else found) > 1:
+        raise AscendError(f"it has more than one {kind.replace('infer', 'inference')} registered.")
+    return found[0] if found else None
+
+
+def _operator(
+    op_type: str, info: OpInfo, prototypes: Library, kernels: Library, compiled: Sequence[str]
+) -> tuple[OpDef, Inference, int]:
+    def function(kind: str) -> Function | None:
+        export = _export(prototypes, kind, op_type)
+        return None if export is None else Function(export, prototypes.exports[export][2])
+
+    if (prototype := _export(prototypes, "prototype", op_type)) is None:
+        raise AscendError(
+            "its REG_OP is in a comment or an #if, or in a header that is not included."
+        )
+    if (infer := function("infer")) is None:
+        raise AscendError("it has no INFER_FUNC_REG or COMMON_INFER_FUNC_REG.")
+    if (kernel := _export(kernels, "kernel", op_type)) is None:
+        hint = suggestion(op_type, [export[1] for export in kernels.exports])
+        raise AscendError(f"{KERNELS}/ has no REGISTER_CPU_KERNEL for it.{hint}")
+    declaration = read_clauses(prototypes.exports[prototype][2])
+    inference = Inference(prototypes, infer, function("verify"), declaration.symbols)
+    inputs = [
+        replace(port, value_depend=_value_depend(op_type, port, compiled))
+        for port in _narrowed("input", declaration.inputs, info)
+    ]
+    outputs = [
+        replace(port, shape_depends_on_compute=info.sets_shapes)
+        for port in _narrowed("output", declaration.outputs, info)
+    ]
+    op = OpDef(
+        op_type,
+        inputs,
+        outputs,
+        attrs=declaration.attrs,
+        infer_shape=lambda node: inference(node).shapes,
+        infer_dtype=lambda node: inference(node).dtypes,
+    )
+    return op, inference, kernel
+
+
+def _value_depend(op_type: str, port: Port, compiled: Sequence[str]) -> str | None:
+    """REG_OP does not say which values inference reads, so its sources have to."""
+    own = (text for text in compiled if op_type in _REGISTERED.findall(text))
+    if any(port.name in _VALUE_READ.findall(text) for text in own):
+        return "required"
+    reads = {name.rstrip("0123456789") for text in compiled for name in _VALUE_READ.findall(text)}
+    return "optional" if reads & {"", port.name.rstrip("0123456789")} else None
+
+
+def _narrowed(side: str, ports: Sequence[Port], info: OpInfo) -> list[Port]:
+    """The `.ini` file has the dtypes that the kernel takes, of those that the prototype allows."""
+    narrowed = list(ports)
+    for _, key, dtypes in (each for each in info.ports if each.side == side):
+        places = [n for n, port in enumerate(ports) if key in (n, port.name)]
+        if not places:
+            raise AscendError(f"{info.path.name} has an {side} {key!r}, and REG_OP has none.")
+        port = ports[places[0]]
+        if not (common := [d for d in dict.fromkeys(dtypes) if d in (port.dtype_list or dtypes)]):
+            raise AscendError(f"{info.path.name} and REG_OP share no dtype for {port.name!r}.")
+        narrowed[places[0]] = replace(port, dtype_list=common)
+    return narrowed
+
+
+def _add_kernel(
+    op: OpDef, info: OpInfo, inference: Inference, kernels: Library, export: int
+) -> None:
+    def compute(context: KernelContext) -> int:
+        node = context._node
+        status = run_block(kernels, export, context, inference(node).attrs)
+        for port, desc, array in zip(
+            context._outputs.ports, node.outputs, context.outputs, strict=True
+        ):
+            if array is not None and desc.is_static and array.size > desc.size:
+                raise AscendError(
+                    f"it gave {port.name!r} the shape {array.shape}, and its range ends at {desc}"
+                )
+        return status
+
+    # REGISTER_CPU_KERNEL may have our settings too. The .ini file comes first.
+    axis, size = kernels.exports[export][2:]
+    axis = axis if info.block_axis is None else info.block_axis
+    size = size if info.workspace_size is None else info.workspace_size
+    op.ai_cpu_kernel(**kernel_options(axis, size))(compute)

@@ -1,0 +1,4 @@
+// aicpu::AttrValue, at the vendor's path.
+#pragma once
+
+#include "cpu_context.h"

@@ -1,0 +1,4 @@
+// aicpu::TensorShape, at the vendor's path.
+#pragma once
+
+#include "cpu_tensor.h"
