@@ -2,6 +2,7 @@
 
 from relay_passes.custom import (
     CustomPassContext,
+    Declined,
     Graph,
     Node,
     Stage,
@@ -9,6 +10,7 @@ from relay_passes.custom import (
     Tensor,
     custom_pass,
     load_plugin,
+    pattern_pass,
     unregister_pass,
 )
 from relay_passes.passes import (
@@ -27,6 +29,7 @@ from relay_passes.precision.float16 import ToFloat16
 __all__ = [
     "CustomPassContext",
     "DeadCodeElimination",
+    "Declined",
     "EliminateCommonSubexpr",
     "FoldConstant",
     "FoldScaleAxis",
@@ -43,5 +46,6 @@ __all__ = [
     "ToFloat16",
     "custom_pass",
     "load_plugin",
+    "pattern_pass",
     "unregister_pass",
 ]

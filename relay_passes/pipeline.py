@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from tvm.ir.transform import Pass
 
 from op_strategies.base.errors import AscendError, suggestion
+from op_strategies.platform.soc import Soc
 from relay_passes.custom.dumps import dumping
 from relay_passes.custom.plugins import active_passes
-from relay_passes.custom.stages import CustomPass, Stage, as_tvm_pass
+from relay_passes.custom.stages import Stage, as_tvm_pass
+from relay_passes.ir import cann
 from relay_passes.ir.module import ModuleGraph
 from relay_passes.ir.passes import GraphPass, run_passes
 from relay_passes.passes import (
@@ -36,6 +38,7 @@ class PassOptions:
     precision: str = "origin"
     keep_fp32: frozenset[str] = frozenset()  # names of nodes
     saturates: bool = False  # the chip has no infinity or NaN
+    soc: Soc | None = None  # for a custom pass that asks what the AI Core takes
 
     def __post_init__(self) -> None:
         check_precision(self.precision)
@@ -46,7 +49,8 @@ def graph_passes(options: PassOptions, convert: Sequence[Pass] = ()) -> list[Pas
 
     `convert` turns opaque calls into operators; custom passes may add or unblock some.
     """
-    custom = _custom_passes()
+    custom = _custom_passes(options.soc)
+    last = custom.get(Stage.AFTER_ORIGIN_GRAPH_OPTIMIZE)
     narrowing = [NarrowQuantization(options.keep_fp32), ToFloat16(options.keep_fp32)]
     return [
         custom[Stage.BEFORE_INFER_SHAPE],
@@ -58,6 +62,7 @@ def graph_passes(options: PassOptions, convert: Sequence[Pass] = ()) -> list[Pas
         *convert,
         *([TraceInfinities()] if options.saturates else []),
         FoldConstant(),
+        *([last, *convert, FoldConstant()] if last else []),
         FuseResidualNorm(),
         *(narrowing if options.precision == "fp16" else []),
     ]
@@ -85,7 +90,7 @@ def _built_in_names() -> list[str]:
     return [str(each.info.name) for each in passes]
 
 
-def _custom_passes() -> dict[Stage, Pass]:
+def _custom_passes(soc: Soc | None) -> dict[Stage, Pass]:
     passes = active_passes()
     reserved = {*_built_in_names(), "ToFloat16", *(stage.value for stage in Stage)}
     for declared in passes:
@@ -94,13 +99,27 @@ def _custom_passes() -> dict[Stage, Pass]:
                 f"The custom pass in {declared.source} needs another name: "
                 f"{declared.name!r} is built in."
             )
-    return {stage: _stage(stage, [p for p in passes if p.stage is stage]) for stage in Stage}
+    stages = {stage: [p for p in passes if p.stage is stage] for stage in Stage}
+    if not stages[Stage.AFTER_ORIGIN_GRAPH_OPTIMIZE]:
+        del stages[Stage.AFTER_ORIGIN_GRAPH_OPTIMIZE]
+    dump = {"is_cann": any(declared.is_cann for declared in passes)}
+    return {
+        stage: _stage(
+            stage,
+            [as_tvm_pass(each, soc) for each in members],
+            is_last=stage is list(stages)[-1],
+            **dump,
+        )
+        for stage, members in stages.items()
+    }
 
 
-def _stage(stage: Stage, passes: Sequence[CustomPass]) -> Pass:
+def _stage(stage: Stage, passes: Sequence[Pass], **dump: bool) -> Pass:
     def run(graph: ModuleGraph) -> None:
-        with dumping(graph, stage):
-            run_passes(graph, map(as_tvm_pass, passes))
+        with dumping(graph, stage, **dump):
+            run_passes(graph, passes)
+        if stage is not Stage.BEFORE_INFER_SHAPE:  # the next stage finds them as they were spelled
+            cann.lower(graph)
 
     return GraphPass(stage.value, 0, run, is_group=True)
 

@@ -27,6 +27,7 @@ class PassReport:
     name: str
     rewrites: tuple[Rewrite, ...] = ()
     declined: tuple[Decline, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 _RECORDINGS: ContextVar[tuple[list[PassReport], ...]] = ContextVar("recordings", default=())
@@ -79,4 +80,5 @@ def summary(reports: Iterable[PassReport], examples: int = 3) -> str:
             more = f" and {len(nodes) - examples} more" if len(nodes) > examples else ""
             shown = ", ".join(map(repr, nodes[:examples]))
             lines.append(f"  declined {rule} at {shown}{more}: {reason}")
+        lines += (f"  {note}" for note in report.notes)
     return "\n".join(lines)

@@ -12,6 +12,7 @@ from op_strategies.platform.soc import DEFAULT_SOC, Soc, get_soc
 from relay_passes import FoldConstant
 from relay_passes.fuse.attention import FuseAttention
 from relay_passes.fuse.rotary import FuseRotary
+from relay_passes.ir import cann
 from relay_passes.ir.module import ModuleGraph
 from relay_passes.ir.passes import graph_pass, sequence
 from relay_passes.ir.terms import OPAQUE
@@ -39,7 +40,9 @@ OPTIONAL_PASSES = ("FuseRotary", "FuseAttention", "SinkViews", JOIN_TASKS)
 
 def ai_core_passes(options: Options, codegen: Codegen) -> list[Pass]:
     """From a model to calls of generated regions, with the AI CPU's operators between them."""
-    rewriting = PassOptions(options.precision, options.keep_fp32, options.soc.saturates)
+    rewriting = PassOptions(
+        options.precision, options.keep_fp32, options.soc.saturates, options.soc
+    )
     return [
         LoadVendorOperators,
         LowerRelay,
@@ -102,7 +105,7 @@ def partition_for_ascend(
 @graph_pass
 def ConvertOpaqueNodes(graph: ModuleGraph) -> None:
     """The importer emits Relax, so a graph that has such nodes is written and read again."""
-    if any(term.op == OPAQUE for term in graph.terms()):
+    if any(term.op == OPAQUE and not cann.is_vendors(term) for term in graph.terms()):
         graph.load(frontend.convert_opaque(graph.module()))
 
 

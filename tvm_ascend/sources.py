@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from op_strategies.platform.soc import Soc
 from relay_passes.custom import Graph
 from relay_passes.ir.names import input_names
 from tvm_ascend import es
+from tvm_ascend.es import cann_file, cann_import
 from tvm_ascend.es.graph_file import is_graph_file
 from tvm_ascend.frontend.caches import Cache, caches_of
 from tvm_ascend.frontend.deciding import switches
@@ -90,6 +91,8 @@ def open_source(model: Any, soc: Soc, max_trips: int | None = None) -> Source:
     if isinstance(model, Source):
         return model
     if isinstance(model, str | os.PathLike) and is_graph_file(model):
+        if cann_file.is_one(model):
+            return _cann_source(cann_file.load(model))
         model = es.load(model)
     if isinstance(model, es.Graph):
         model = model.editable()
@@ -108,6 +111,15 @@ def open_source(model: Any, soc: Soc, max_trips: int | None = None) -> Source:
         f"Cannot compile a {type(model).__name__}. Give the path of an ONNX file, "
         "an onnx.ModelProto, an IRModule or an Eager Style graph."
     )
+
+
+def _cann_source(graph: Graph) -> Source:
+    inputs = cann_import.inputs_of(graph)
+
+    def specialise(shapes: Shapes, _values: Values) -> tvm.IRModule:
+        return cann_import.to_relax(graph, [replace(x, shape=shapes[x.name]) for x in inputs])
+
+    return Source(inputs, cann_import.output_names(graph), specialise)
 
 
 def _sized(mod: tvm.IRModule, shapes: Shapes) -> tvm.IRModule:

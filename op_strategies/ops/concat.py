@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from tvm import relax
 
+from op_strategies.cann import movement
 from op_strategies.kernels.copy.blocked import CHANNELS, has_zeros, keep_blocked
 from op_strategies.kernels.copy.copying import LIMITS, copy_strategy
 from op_strategies.kernels.copy.regions import Copy, Region
-from op_strategies.prototype import Cann, Stock, Trait, Workload
+from op_strategies.prototype import Stock, Trait, Workload
 from op_strategies.prototype.axes import except_along
 from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.tensors import TensorDesc, describe_all
@@ -90,7 +91,7 @@ builtin(
     slices=True,
     limits=LIMITS,
     traits=Trait.MOVES | Trait.JOIN,
-    cann=Cann(["ConcatD", "ConcatV2D"], {"concat_dim": "axis"}),
+    cann=movement.CONCAT,
 )
 
 builtin(
@@ -102,4 +103,5 @@ builtin(
     slices=True,
     limits=LIMITS,
     traits=Trait.MOVES,
+    cann=movement.SPLIT,
 )

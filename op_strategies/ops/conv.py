@@ -7,6 +7,7 @@ from typing import Any
 
 from tvm import relax, te, tirx
 
+from op_strategies.cann import windows
 from op_strategies.kernels.cube.conv import IMG2COL, MAX_KERNEL
 from op_strategies.kernels.cube.conv_forms import SIDES, expand_conv
 from op_strategies.kernels.cube.conv_transpose import expand_transposed
@@ -14,7 +15,7 @@ from op_strategies.kernels.cube.stem import STEM
 from op_strategies.kernels.opaque import opaque
 from op_strategies.kernels.window.depthwise import add_depthwise
 from op_strategies.platform.dtypes import FACTORS, PRODUCTS
-from op_strategies.prototype import Cann, Node, OpStrategy, Stock, Trait, Workload
+from op_strategies.prototype import Node, OpStrategy, Stock, Trait, Workload
 from op_strategies.prototype.axes import batch_only
 from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.schema import builtin, schema
@@ -113,9 +114,7 @@ builtin(
     limits=f"Each side of a kernel, over its stride, up to {MAX_KERNEL}; in 2-D and 3-D "
     "dilation too. What 16 output pixels read of 16 channels must fit in half of L1.",
     traits=Trait.CONVOLUTION | Trait.LAYER | Trait.ACCUMULATES,
-    cann=Cann(
-        ["Conv2D"], inputs={"Conv2D": ("x", "filter")}, becomes=["Conv3D", "DepthwiseConv2D"]
-    ),
+    cann=windows.CONV,
     onnx_form=_conv_form,
 )
 
@@ -172,5 +171,5 @@ builtin(
     flops=lambda node: 2 * node.input(0).size * math.prod(node.input(1).shape[1:]),
     limits="As Conv.",
     traits=Trait.CONVOLUTION | Trait.LAYER | Trait.ACCUMULATES,
-    cann=Cann(becomes=["Conv2DTranspose", "Deconvolution"]),
+    cann=windows.CONV_TRANSPOSE,
 )

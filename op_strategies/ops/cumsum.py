@@ -5,6 +5,7 @@ import operator
 import numpy as np
 from tvm import relax
 
+from op_strategies.cann.reductions import REDUCTIONS
 from op_strategies.kernels.vector.scan import running_sum, sides, tilings
 from op_strategies.ops.sequential import running
 from op_strategies.platform.dtypes import FLOATS
@@ -87,4 +88,5 @@ CUMSUM = running(
         running_sum, "scan", tiling=tilings, condition=_condition
     ),
     expand=_expand,
+    cann=REDUCTIONS["CumSum"],
 )

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from tvm import relax, tirx
 
+from op_strategies.cann.elementwise import CAST, WHERE
 from op_strategies.kernels.vector.declare import declare, evaluator
 from op_strategies.kernels.vector.pointwise import pointwise_strategy
 from op_strategies.kernels.vector.scalars import cast, like
 from op_strategies.platform.dtypes import FLOATS
-from op_strategies.prototype import Cann, Stock, Trait
+from op_strategies.prototype import Stock, Trait
 from op_strategies.prototype.onnx_form import OnnxWriter, renamed
 from op_strategies.prototype.schema import builtin, schema, stock
 
@@ -131,12 +132,10 @@ _unary("Atanh", "atanh", np.arctanh)
 _binary("Add", "add", np.add, tirx.Add, NUMBERS, _SUM | Trait.COMMUTATIVE)
 _binary("Sub", "subtract", np.subtract, tirx.Sub, NUMBERS, _SUM)
 _binary("Mul", "multiply", np.multiply, tirx.Mul, NUMBERS, _EXACT | Trait.GROWS | Trait.COMMUTATIVE)
-_division("Div", "divide", _divide, tirx.Div, NUMBERS, _EXACT | Trait.GROWS, cann=Cann(["RealDiv"]))
-_binary("Max", "maximum", np.maximum, tirx.Max, NUMBERS, _EXTREME, cann=Cann(["Maximum"]))
-_binary("Min", "minimum", np.minimum, tirx.Min, NUMBERS, _EXTREME, cann=Cann(["Minimum"]))
-_binary(
-    "Pow", "power", _power, _pow, FLOATS, _POWER | Trait.NO_BFLOAT16, cann=Cann(becomes=["Square"])
-)
+_division("Div", "divide", _divide, tirx.Div, NUMBERS, _EXACT | Trait.GROWS)
+_binary("Max", "maximum", np.maximum, tirx.Max, NUMBERS, _EXTREME)
+_binary("Min", "minimum", np.minimum, tirx.Min, NUMBERS, _EXTREME)
+_binary("Pow", "power", _power, _pow, FLOATS, _POWER | Trait.NO_BFLOAT16)
 _binary("And", "logical_and", np.logical_and, tirx.And, BOOL, Trait.NO_FLOATS)
 _binary("Or", "logical_or", np.logical_or, tirx.Or, BOOL, Trait.NO_FLOATS)
 _binary("Xor", "logical_xor", np.logical_xor, tirx.NE, BOOL, Trait.NO_FLOATS)
@@ -204,6 +203,7 @@ declare(
 builtin(
     schema("Cast(input) -> output", to=str),
     stock("astype", to="dtype"),
+    cann=CAST,
     evaluate=evaluator(lambda x, to: x),
     formula=lambda attrs, x: cast(x, attrs["to"]),
     strategy=pointwise_strategy,
@@ -218,6 +218,7 @@ builtin(
         "Where(condition: B, X: T, Y: T) -> output: T", BOOL * (len(NUMBERS) + 1), NUMBERS + BOOL
     ),
     stock("where"),
+    cann=WHERE,
     evaluate=evaluator(np.where),
     formula=lambda attrs, *scalars: tirx.Select(*scalars),
     strategy=pointwise_strategy,

@@ -9,6 +9,7 @@ import numpy as np
 from tvm import relax, te, tirx, topi
 
 from op_strategies.base.errors import AscendError
+from op_strategies.cann import movement
 from op_strategies.kernels.ai_cpu import Body, index, loop, require, store
 from op_strategies.kernels.copy.blocked import CHANNELS
 from op_strategies.kernels.copy.copying import LIMITS, TILE_SIZES, TileSize, add_copy, movable
@@ -145,4 +146,5 @@ GATHER = builtin(
     limits=LIMITS,
     flops=lambda node: node.output.size,
     traits=Trait.MOVES | Trait.PICKS,
+    cann=movement.GATHER,
 )

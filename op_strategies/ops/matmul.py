@@ -7,11 +7,12 @@ import numpy as np
 from tvm import relax
 
 from op_strategies.base.errors import AscendError
+from op_strategies.cann import products
 from op_strategies.kernels.cube.matmul import matmul_strategy
 from op_strategies.kernels.cube.split_k import expand_split
 from op_strategies.platform.dtypes import FACTORS, FLOATS, PRODUCTS, numpy_dtype
 from op_strategies.platform.units import FRACTAL_ROWS
-from op_strategies.prototype import Attrs, Cann, Defined, Node, Stock, TensorDesc, Trait
+from op_strategies.prototype import Attrs, Defined, Node, Stock, TensorDesc, Trait
 from op_strategies.prototype.axes import of_product, only
 from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.schema import builtin, schema
@@ -100,11 +101,6 @@ def _legalize_partial(bb: relax.BlockBuilder, inputs: Sequence[Any], attrs: Attr
 
 
 _SUMS = ["float32"] * len(FLOATS)
-_CANN_TYPES = ("MatMulV2", "BatchMatMul", "BatchMatMulV2")
-_CANN_ATTRS = {
-    **dict.fromkeys(("transpose_a", "transpose_x1", "adj_x1"), "transA"),
-    **dict.fromkeys(("transpose_b", "transpose_x2", "adj_x2"), "transB"),
-}
 
 MATMUL = builtin(
     schema("MatMul(A: T, B: T) -> Y: U", FACTORS, PRODUCTS),
@@ -116,7 +112,7 @@ MATMUL = builtin(
     slices=True,
     flops=_flops,
     traits=Trait.MATMUL | Trait.LAYER | Trait.ACCUMULATES,
-    cann=Cann(_CANN_TYPES, _CANN_ATTRS),
+    cann=products.MATMUL,
 )
 
 
@@ -161,7 +157,7 @@ builtin(
     slices=True,
     flops=_flops,
     traits=Trait.MATMUL | Trait.LAYER | Trait.ACCUMULATES,
-    cann=Cann(["GEMM"], _CANN_ATTRS, {"GEMM": ("a", "b", "c", "alpha", "beta")}, _CANN_TYPES),
+    cann=products.GEMM,
     onnx_form=_gemm_form,
 )
 

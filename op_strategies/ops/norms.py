@@ -10,6 +10,7 @@ import numpy as np
 from tvm import relax, te, tirx, topi
 
 from op_strategies.base.errors import AscendError
+from op_strategies.cann import norms
 from op_strategies.kernels.cube.expansion import Expansion
 from op_strategies.kernels.vector.declare import evaluator
 from op_strategies.kernels.vector.groups import groups_strategy
@@ -17,7 +18,7 @@ from op_strategies.kernels.vector.lines import Recipe, Statistic, variance
 from op_strategies.kernels.vector.scalars import like
 from op_strategies.kernels.vector.sweep import sweep_strategy
 from op_strategies.platform.dtypes import FLOATS, numpy_dtype
-from op_strategies.prototype import Attrs, Cann, Defined, Node, Stock, Trait, Workload
+from op_strategies.prototype import Attrs, Defined, Node, Stock, Trait, Workload
 from op_strategies.prototype.axes import batch_only, except_from
 from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.opdef import Operands
@@ -153,12 +154,13 @@ LAYER_NORM = _norm(
     axes=except_from("axis"),
     slices=True,
     strategy=sweep_strategy(lambda workload: _recipe(workload, workload.attrs["axis"])),
-    cann=Cann(becomes=["LayerNorm", "LayerNormV3", "LayerNormV4"]),
+    cann=norms.LAYER_NORM,
     onnx_form=_layer_norm_form,
 )
 _norm(
     schema("RMSNormalization(X: T, scale: T) -> Y: T", FLOATS, axis=-1, epsilon=1e-5),
     _stock("rms_norm", _read_layer),
+    cann=norms.RMS_NORM,
     evaluate=evaluator(lambda x, scale, **attrs: _standardised(x, **attrs, centre=False) * scale),
     axes=except_from("axis"),
     slices=True,
@@ -172,7 +174,7 @@ INSTANCE_NORM = _norm(
     axes=batch_only,
     slices=True,
     strategy=sweep_strategy(_instance_recipe),
-    cann=Cann(becomes=["InstanceNorm"]),
+    cann=norms.INSTANCE_NORM,
 )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from tvm import relax
 
 from op_strategies.base.errors import AscendError
+from op_strategies.cann import movement
 from op_strategies.kernels.copy.blocked import CHANNELS, has_zeros, keep_blocked
 from op_strategies.kernels.copy.copying import LIMITS, copy_strategy, movable
 from op_strategies.kernels.copy.regions import Copy, Fill, Region
@@ -144,4 +145,5 @@ builtin(
     axes=lambda node: broadcasting(node, np.reshape(node.attrs["pads"], (2, -1)).nonzero()[1]),
     slices=True,
     traits=Trait.MOVES,
+    cann=movement.PAD,
 )

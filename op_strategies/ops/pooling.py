@@ -8,6 +8,7 @@ from typing import Any
 from tvm import relax
 
 from op_strategies.base.errors import AscendError
+from op_strategies.cann import windows
 from op_strategies.kernels.copy.blocked import as_blocked
 from op_strategies.kernels.window import pool
 from op_strategies.kernels.window.sliding import Window
@@ -86,6 +87,7 @@ def _pooling(op_type: str, kind: str, dtypes: Sequence[str], traits: Trait, **at
     return builtin(
         schema(f"{op_type}(X: T) -> Y: T", dtypes, **every),
         _binding(kind),
+        cann=windows.POOLING[op_type],
         strategy=_strategy,
         flops=lambda node: node.output.size * int(math.prod(node.attrs["kernel_shape"])),
         axes=batch_only,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from tvm import relax, tirx
 
+from op_strategies.cann.reductions import GLOBAL_AVERAGE_POOL, REDUCTIONS
 from op_strategies.kernels.vector.declare import evaluator
 from op_strategies.kernels.vector.lines import (
     POSITION,
@@ -63,7 +64,6 @@ def _reduction(
     statistics: str | Callable[[int], tuple[Statistic, ...]],  # a reduction, or those of a length
     traits: Trait,
     in_turn: bool = True,  # whether reducing the axes one after another gives the same
-    cann: str = "",  # the vendor's type
     onnx_form: Callable[..., str | None] = _accumulating_form,
 ) -> None:
     steps = statistics if callable(statistics) else lambda length: (Statistic(statistics),)
@@ -105,7 +105,7 @@ def _reduction(
         slices=True,
         limits="" if in_turn else "adjacent axes",
         traits=traits,
-        cann=Cann([cann], {"keep_dims": "keepdims"}) if cann else Cann(),
+        cann=REDUCTIONS.get(op_type, Cann()),
         onnx_form=onnx_form if accumulates else None,
     )
 
@@ -131,11 +131,11 @@ def _variance_form(out: OnnxWriter, x: str) -> str:
 
 
 _SUMMED, _SUMS = (*FLOATS, "int32"), Trait.MIXES | Trait.ACCUMULATES
-_reduction("ReduceSum", _op.sum, np.sum, (*_SUMMED, I64), "sum", _SUMS, cann="ReduceSumD")
+_reduction("ReduceSum", _op.sum, np.sum, (*_SUMMED, I64), "sum", _SUMS)
 _reduction("ReduceProd", _op.prod, np.prod, _SUMMED, "prod", Trait.ACCUMULATES)
 _reduction("ReduceMax", _op.max, _extreme(np.max, 0), _ORDERED, "max", Trait.MIXES)
 _reduction("ReduceMin", _op.min, _extreme(np.min, 1), _ORDERED, "min", Trait.MIXES)
-_reduction("ReduceMean", _op.mean, np.mean, FLOATS, lambda n: (mean(n),), _SUMS, cann="ReduceMeanD")
+_reduction("ReduceMean", _op.mean, np.mean, FLOATS, lambda n: (mean(n),), _SUMS)
 _reduction(
     "ReduceVariance",
     _op.variance,
@@ -163,6 +163,7 @@ builtin(
     ),
     evaluate=evaluator(lambda x: x.mean(tuple(range(2, x.ndim)), keepdims=True)),
     expand=lambda bb, workload, inputs: workload.op(*inputs),
+    cann=GLOBAL_AVERAGE_POOL,
     axes=batch_only,
     slices=True,
     traits=Trait.POOL | Trait.MIXES | Trait.ACCUMULATES,
@@ -204,6 +205,7 @@ def _position(op_type: str, name: str, extreme: str) -> None:
         evaluate=evaluator(lambda x, axis, keepdims: function(x, axis, keepdims=bool(keepdims))),
         strategy=sweep_strategy(recipe),
         axes=reducing("axis"),
+        cann=REDUCTIONS[op_type],
         traits=Trait.RANKS,
         limits="at most 2^24 elements along the axis",
     )

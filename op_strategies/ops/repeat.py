@@ -3,10 +3,11 @@
 import numpy as np
 from tvm import relax
 
+from op_strategies.cann import movement
 from op_strategies.kernels.copy.copying import LIMITS, copy_strategy
 from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.ops.views import result_shape
-from op_strategies.prototype import Cann, Node, Stock, Trait, Workload, describe
+from op_strategies.prototype import Node, Stock, Trait, Workload, describe
 from op_strategies.prototype.axes import broadcasting
 from op_strategies.prototype.schema import builtin, schema, stock
 
@@ -39,6 +40,7 @@ builtin(
     evaluate=lambda node, arrays: np.broadcast_to(arrays[0], node.output.shape),
     strategy=copy_strategy(_moves),
     axes=broadcasting,
+    cann=movement.EXPAND,
     limits=LIMITS,
     traits=Trait.MOVES,
 )
@@ -51,5 +53,5 @@ builtin(
     axes=lambda node: broadcasting(node, _repeated(node)),
     limits=LIMITS,
     traits=Trait.MOVES,
-    cann=Cann(["TileD"], {"multiples": "repeats"}),
+    cann=movement.TILE,
 )

@@ -9,6 +9,7 @@ import numpy as np
 from tvm import relax, tirx
 
 from op_strategies.base.errors import AscendError
+from op_strategies.cann import movement
 from op_strategies.kernels.ai_cpu import Body, grid, index, require, serial, store
 from op_strategies.kernels.copy import elements
 from op_strategies.kernels.copy.copying import LIMITS, TILE_SIZES, movable
@@ -298,6 +299,7 @@ builtin(
     serial(_infer_gather_elements, _gather_elements),
     strategy=_elements_strategy,
     expand=_expand_elements,
+    cann=movement.GATHER_ELEMENTS,
     axes=except_along("axis"),
     limits=f"{LIMITS} {WHERE_FASTER}",
     traits=Trait.MIXES | Trait.PICKS,
@@ -305,6 +307,7 @@ builtin(
 builtin(
     schema("ScatterElements(data: T, indices, updates: T) -> output: T", axis=0, reduction="none"),
     serial(_infer_scatter_elements, _scatter_elements),
+    cann=movement.SCATTER_ELEMENTS,
     traits=Trait.MIXES | Trait.GROWS,
 )
 builtin(
@@ -317,6 +320,7 @@ builtin(
     serial(_infer_gather_nd, _gather_nd),
     strategy=lambda workload: _copying(_slices, _refuse_slices),
     expand=_as_gather,
+    cann=movement.GATHER_ND,
     limits=f"{LIMITS} {WHERE_FASTER}",
     traits=Trait.MIXES | Trait.PICKS,
 )

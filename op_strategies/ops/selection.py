@@ -14,6 +14,7 @@ import numpy as np
 from tvm import relax, tirx
 
 from op_strategies.base.errors import AscendError
+from op_strategies.cann.reductions import TOP_K
 from op_strategies.kernels import ai_cpu
 from op_strategies.kernels.ai_cpu import Body, grid, index, loop, require, serial, store, when
 from op_strategies.kernels.forecast import SLOWER, WHERE_FASTER, copy_us, loses_to_ai_cpu
@@ -219,6 +220,7 @@ builtin(
     serial(_infer_top_k, _top_k, lambda xs, attrs: _sorting_space(xs[0].shape[attrs["axis"]])),
     strategy=_top_k_strategy,
     expand=_expand_top_k,
+    cann=TOP_K,
     axes=except_along("axis"),
     limits=f"Float16 or float32. {WHERE_FASTER}",
     # A heap of the k best is enough.

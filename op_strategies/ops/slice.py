@@ -5,6 +5,7 @@ from typing import Any
 
 from tvm import relax, tirx
 
+from op_strategies.cann import movement
 from op_strategies.kernels.copy.blocked import CHANNELS, has_zeros, keep_blocked, stored_index
 from op_strategies.kernels.copy.copying import LIMITS, copy_strategy
 from op_strategies.kernels.copy.regions import Copy, Region
@@ -87,4 +88,5 @@ builtin(
     slices=True,
     limits=f"{LIMITS} Constant bounds and steps.",
     traits=Trait.MOVES | Trait.PICKS,
+    cann=movement.SLICE,
 )

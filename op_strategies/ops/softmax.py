@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from tvm import tirx
 
+from op_strategies.cann import norms
 from op_strategies.kernels.vector.declare import evaluator
 from op_strategies.kernels.vector.lines import Recipe, Statistic
 from op_strategies.kernels.vector.scalars import like
 from op_strategies.kernels.vector.sweep import sweep_strategy
 from op_strategies.platform.dtypes import FLOATS
-from op_strategies.prototype import Cann, OpStrategy, Trait, Workload
+from op_strategies.prototype import OpStrategy, Trait, Workload
 from op_strategies.prototype.axes import except_along
 from op_strategies.prototype.schema import builtin, schema, stock
 
@@ -49,11 +50,12 @@ builtin(
     axes=except_along("axis"),
     slices=True,
     traits=Trait.ACCUMULATES | Trait.VANISHES,
-    cann=Cann(["SoftmaxV2"]),
+    cann=norms.SOFTMAX,
 )
 builtin(
     schema("LogSoftmax(input: T) -> output: T", FLOATS, axis=-1),
     stock("nn.log_softmax", axis="axis"),
+    cann=norms.LOG_SOFTMAX,
     evaluate=evaluator(_log_softmax),
     strategy=_strategy(
         Statistic("max", update=tirx.Sub),

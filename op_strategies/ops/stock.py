@@ -1,5 +1,6 @@
 """What the passes know of operators that have no prototype. TVM's own code runs them."""
 
+from op_strategies.cann import movement, norms
 from op_strategies.ops.sequential import DRIFTS
 from op_strategies.prototype import Cann, Trait
 from op_strategies.prototype.registry import register_stock
@@ -22,8 +23,10 @@ register_stock(
     "relax.nn.batch_norm",
     "BatchNormalization",
     traits=Trait.LAYER,
-    cann=Cann(becomes=["BatchNorm", "BNInference"]),
+    cann=norms.BATCH_NORM,
     onnx_form=lambda out, *inputs: out.op("BatchNormalization", *inputs, **out.attrs),
 )
 register_stock("relax.nn.dropout", "Dropout", onnx_form=lambda out, x: x)
 register_stock("Constant", cann=Cann(["Const"]))
+register_stock("Identity", cann=movement.IDENTITY)
+register_stock("Shape", cann=movement.SHAPE)

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from tvm import relax
 
+from op_strategies.cann import movement
 from op_strategies.kernels.copy.blocked import CHANNELS
 from op_strategies.kernels.copy.copying import LIMITS, copy_strategy
 from op_strategies.kernels.copy.regions import Copy, Region
 from op_strategies.platform.dtypes import c0
 from op_strategies.platform.formats import NC1HWC0
-from op_strategies.prototype import Cann, Stock, Trait, Workload
+from op_strategies.prototype import Stock, Trait, Workload
 from op_strategies.prototype.axes import only
 from op_strategies.prototype.schema import builtin, schema
 from op_strategies.prototype.strategy import row_major
@@ -49,5 +50,5 @@ builtin(
     axes=lambda node: only(node, np.argsort(node.attrs["perm"]).tolist()),
     slices=True,
     traits=Trait.MOVES,
-    cann=Cann(["TransposeD"]),
+    cann=movement.TRANSPOSE,
 )

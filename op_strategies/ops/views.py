@@ -10,6 +10,7 @@ from typing import Any
 from tvm import relax
 
 from op_strategies.base.errors import AscendError
+from op_strategies.cann import movement
 from op_strategies.prototype import Stock, Trait, describe
 from op_strategies.prototype.onnx_form import OnnxWriter
 from op_strategies.prototype.schema import builtin, schema, stock
@@ -30,6 +31,7 @@ def _view(op_type: str, binding: Stock, onnx_form: Any = None, **attrs: Any) -> 
         is_view=True,
         flops=lambda node: 0,
         traits=Trait.RESHAPE | Trait.MOVES,
+        cann=movement.VIEWS[op_type],
         onnx_form=onnx_form,
     )
 

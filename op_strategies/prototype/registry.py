@@ -173,6 +173,14 @@ def cann_aliases() -> dict[str, str]:
     return {alias: ours for ours, facts in records.items() for alias in facts.cann.aliases}
 
 
+@functools.cache
+def cann_forms() -> dict[str, tuple[str, Any]]:
+    """Each of the vendor's types that has a `CannForm`, with our type and that form."""
+    _catalogue()
+    records = (_STOCK | _BY_TYPE).items()
+    return {form.type: (ours, form) for ours, facts in records for form in facts.cann.forms}
+
+
 def legalizations() -> dict[str, Legalize]:
     """For `LegalizeOps`: the CPU code that takes the place of TVM's."""
     _catalogue()

@@ -3,6 +3,7 @@
 import enum
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 
 class Trait(enum.Flag):
@@ -70,6 +71,10 @@ class Cann:
     # By alias, the names of its inputs where they are not x, or x1, x2, …
     inputs: Mapping[str, Sequence[str]] = field(default_factory=dict)
     becomes: Sequence[str] = ()  # other types that ATC may give such a node, for --keep_dtype
+    # Each a `CannForm`: the vendor's operators that it computes, for code written against CANN.
+    forms: Sequence[Any] = ()
+    # As `attrs`, but only for the forms, so that code in ONNX's words never meets these names.
+    renamed: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

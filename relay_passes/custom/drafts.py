@@ -18,7 +18,8 @@ from op_strategies.prototype import (
     spread,
 )
 from op_strategies.prototype.opdef import Operands
-from relay_passes.ir.opaque import WAITING, Opaque, opaque_call, unknown_type
+from relay_passes.ir import cann
+from relay_passes.ir.opaque import CANN, WAITING, Opaque, opaque_call, unknown_type
 from relay_passes.ir.views import Node
 from relay_passes.onnx.schemas import dtype_name, infer_types, schema_of
 
@@ -37,15 +38,25 @@ def check_declared(op_type: str, attrs: Mapping[str, Any]) -> None:
 
 
 def unconnected(node: Node, port: int) -> str:
-    op = find_op(node.op_type)
+    op = node._declaration
     ports = spread(op.inputs, max(port + 1, len(node.inputs))) if op else []
     return f"its input {port}{f' ({ports[port].name})' if port < len(ports) else ''} is unconnected"
 
 
 def expression(node: Node, operands: Operands) -> relax.Expr:
+    if node.domain == CANN:
+        return _vendors(node, operands)
     if (opaque := node._identity.opaque) is not None:
         return _opaque(node, dataclasses.replace(opaque, attrs=node.attrs), operands)
     return _from_declaration(node, list(operands))
+
+
+def _vendors(node: Node, operands: Operands) -> relax.Call:
+    types = [tensor._term.ty for tensor in node._outputs]
+    if node._stale:
+        lowering = cann.Lowering.around(node._operands)
+        types = lowering.types(node.op_type, node.attrs, operands, len(types))
+    return cann.call(node.op_type, node.attrs, operands, types)
 
 
 def _opaque(node: Node, opaque: Opaque, operands: Operands) -> relax.Call:

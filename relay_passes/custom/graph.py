@@ -64,6 +64,10 @@ class Graph(GraphView):
 
     def add_input(self, name: str, shape: Sequence[Any], dtype: str = "float32") -> Tensor:
         """Add an input of the model, behind those that it has."""
+        return self._add_input(name, shape, dtype)
+
+    def _add_input(self, name: str, shape: Any, dtype: Any) -> Tensor:
+        """The shape and the dtype may be None, in a pattern or a graph that is still built."""
         self._check_is_model("inputs")
         if any(tensor.name == name for tensor in self.inputs):
             raise AscendError(f"The graph already has an input named {name!r}.")
@@ -71,6 +75,11 @@ class Graph(GraphView):
         self._scope.params.append(term := Term(terms.PARAMETER, var))
         term.scope, term.tensors, term.label = self._scope, (name,), var.name
         return self._add_source(name, term)
+
+    def _retype_input(self, node: Node, shape: Any, dtype: str | None) -> None:
+        node._term.retype(relax.TensorType(shape, dtype))
+        for reader, _ in node.outputs[0].consumers:
+            reader._touch(retype=True)
 
     def add_constant(self, value: Any, name: str | None = None) -> Tensor:
         """An array keeps its dtype; Python's floats become float32, and its integers int64."""
@@ -110,16 +119,10 @@ class Graph(GraphView):
         if isinstance(inputs, Tensor):
             raise AscendError(f"The inputs of {op_type} are given as a list.")
         tensors = [self._tensor(operand, op_type, inputs) for operand in inputs]
-        home = ordering.innermost([self, *ordering.homes(tensors)])
-        term = Term(terms.IF if op_type == IF else terms.DRAFT, relax.Var("lv", unknown_type()))
-        connect(term, [tensor._term if tensor else Term(terms.ABSENT, None) for tensor in tensors])
-        link(term, home._scope.result, is_dataflow=op_type != IF)
-        identity = Identity(op_type, "", attrs, None if subgraphs else term.args)
-        term.value = node = Node(home, name or op_type, term, identity)
-        term.names, term.label, node._subgraphs = (node.name,), node.name, dict(subgraphs or {})
-        node._touch(retype=True)
+        node = self._add_draft(Identity(op_type, "", attrs), tensors, name or op_type)
         if subgraphs:
-            term.scopes = tuple(subgraphs[role]._scope for role in _BRANCHES)
+            node._subgraphs = dict(subgraphs)
+            node._term.scopes = tuple(subgraphs[role]._scope for role in _BRANCHES)
             outputs = outputs or len(subgraphs["then_branch"].outputs)
         elif outputs is None and find_op(op_type):
             self._infer(node)
@@ -195,6 +198,19 @@ class Graph(GraphView):
         result._touch()
         named = outputs if isinstance(outputs, Mapping) else (tensor.name for tensor in tensors)
         self._output_names = list(named)
+
+    def _add_draft(self, identity: Identity, inputs: Sequence[Tensor | None], name: str) -> Node:
+        """A node that has no outputs yet."""
+        home = ordering.innermost([self, *ordering.homes(inputs)])
+        is_if = (identity.op_type, identity.domain) == (IF, "")
+        term = Term(terms.IF if is_if else terms.DRAFT, relax.Var("lv", unknown_type()))
+        connect(term, [tensor._term if tensor else Term(terms.ABSENT, None) for tensor in inputs])
+        link(term, home._scope.result, is_dataflow=not is_if)
+        identity = identity._replace(inputs=None if is_if else term.args)
+        term.value = node = Node(home, name, term, identity)
+        term.names, term.label = (node.name,), node.name
+        node._touch(retype=True)
+        return node
 
     def _add_source(self, name: str, term: Term) -> Tensor:
         node = Node(self, name, term, identify(term))

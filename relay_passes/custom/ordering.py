@@ -7,6 +7,8 @@ from relay_passes.ir.identity import CONSTANT, DATA, FUNCTION, NET_OUTPUT
 from relay_passes.ir.terms import ITEM, Term
 from relay_passes.ir.views import GraphView, Node, Tensor
 
+CONTROL_INPUTS = "_control_inputs"  # the private attribute that names them
+
 
 class Fault(AscendError):
     """An error that already names its node."""
@@ -95,11 +97,17 @@ def topological(nodes: Iterable[Node], needs: Callable[[Node], Iterable[Node]]) 
     return list(done)
 
 
+def controls(node: Node) -> list[Node]:
+    """The nodes from which a control edge leads to `node`."""
+    names = node._attrs.get(CONTROL_INPUTS) or node._notes.get(CONTROL_INPUTS, ())
+    return list(filter(None, map(node._model.root.find_node, names)))
+
+
 def _needs(node: Node) -> list[Node]:
     """What the node reads, also from within its subgraphs."""
     inner = [each for graph in node._subgraphs.values() for each in graph.nodes(subgraphs=True)]
     own = {*inner, node} if node.op_type == FUNCTION else set(inner)
-    read_nodes = (p for each in (node, *inner) for p in producers(each.inputs))
+    read_nodes = (p for each in (node, *inner) for p in (*producers(each.inputs), *controls(each)))
     return [producer for producer in read_nodes if producer not in own]
 
 

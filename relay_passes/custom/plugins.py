@@ -9,6 +9,8 @@ from op_strategies.plugin.vendors import OPERATOR_FOLDER, load_vendor_ops, vendo
 from relay_passes.custom.cpp import declare_pass
 from relay_passes.custom.stages import CustomPass, clash, register_pass, registered_passes
 
+STAND_IN_MARK = "include/tvm_ascend/cann.h"  # tells our ASCEND_HOME_PATH from a toolkit's
+
 
 def load_plugin(path: str | os.PathLike[str]) -> None:
     """Load a file of passes, operators or kernels, for all later builds in this process.
@@ -35,10 +37,23 @@ def _declared(exported: ExportedPass) -> CustomPass:
     return passes[0]
 
 
+def _python_pass_files() -> list[Path]:
+    """Those of ASCEND_GE_PY_PASS_PATH, unless a real toolkit is set up, whose passes they are."""
+    home = os.environ.get("ASCEND_HOME_PATH")
+    if not home or not Path(home, STAND_IN_MARK).is_file():
+        return []
+    listed = map(str.strip, os.environ.get("ASCEND_GE_PY_PASS_PATH", "").split(os.pathsep))
+    files: list[Path] = []
+    for path in map(Path, filter(None, listed)):
+        files += sorted(path.glob("[!_]*.py")) if path.is_dir() else [path]
+    return files
+
+
 def active_passes() -> list[CustomPass]:
     """The passes of the vendor folders as they now are, then those registered in this process."""
     load_vendor_ops()
     files = [*vendor_files("custom_fusion_passes"), *vendor_files(OPERATOR_FOLDER)]
+    files += _python_pass_files()
     found = [declared for path in files for declared in _passes_of(path)]
     passes: dict[str, CustomPass] = {}
     for declared in (*found, *registered_passes()):

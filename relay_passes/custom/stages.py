@@ -2,6 +2,7 @@
 
 import contextlib
 import enum
+import inspect
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -9,9 +10,11 @@ from itertools import zip_longest
 from typing import TypeVar
 
 from op_strategies.base.errors import AscendError, InternalError, owning_faults
+from op_strategies.platform.soc import Soc
 from op_strategies.plugin.loading import COLLECTOR, describe_failure
 from relay_passes.custom.commit import committed
 from relay_passes.custom.graph import Graph
+from relay_passes.ir import cann
 from relay_passes.ir.identity import CONSTANT, NET_OUTPUT
 from relay_passes.ir.module import ModuleGraph
 from relay_passes.ir.passes import GraphPass
@@ -25,6 +28,11 @@ class Stage(enum.Enum):
     BEFORE_INFER_SHAPE = "CustomPassesBeforeInferShape"
     AFTER_INFER_SHAPE = "CustomPassesAfterInferShape"
     AFTER_BUILTIN_FUSION = "CustomPassesAfterBuiltinFusion"
+    AFTER_ORIGIN_GRAPH_OPTIMIZE = "CustomPassesAfterOriginGraphOptimize"
+
+    @property
+    def is_before_fusion(self) -> bool:
+        return self in (Stage.BEFORE_INFER_SHAPE, Stage.AFTER_INFER_SHAPE)
 
 
 class Status(enum.IntEnum):
@@ -40,6 +48,8 @@ class CustomPassContext:
     stage: Stage
     error_message: str = ""
     _declined: list[Decline] = field(default_factory=list, repr=False)
+    _soc: Soc | None = field(default=None, repr=False)
+    _notes: dict[str, None] = field(default_factory=dict, repr=False)  # for the summary
 
     def set_error_message(self, message: str) -> None:
         """The cause to show when the pass then returns a failing status."""
@@ -59,11 +69,12 @@ class CustomPass:
     name: str
     stage: Stage
     function: PassFunction
+    is_cann: bool = False  # it sees the graph in the vendor's words
 
     @property
     def source(self) -> str:
         """The file that defines the pass."""
-        code = getattr(self.function, "__code__", None)
+        code = getattr(inspect.unwrap(self.function), "__code__", None)
         return code.co_filename if code else repr(self.function)
 
 
@@ -99,14 +110,18 @@ def custom_pass(
         raise AscendError(f"The stage of {name!r} is {stage!r}, which is none of {stages}.")
 
     def decorate(function: _Function) -> _Function:
-        declared = CustomPass(name, stage, function)
-        if (collector := COLLECTOR.get()) is not None:
-            collector.append(declared)
-        else:
-            register_pass(declared)
+        declare(CustomPass(name, stage, function))
         return function
 
     return decorate
+
+
+def declare(declared: CustomPass) -> None:
+    """Register a pass, unless the file that is being loaded has its passes gathered."""
+    if (collector := COLLECTOR.get()) is not None:
+        collector.append(declared)
+    else:
+        register_pass(declared)
 
 
 def register_pass(declared: CustomPass) -> None:
@@ -144,15 +159,14 @@ def noting_edits() -> Iterator[list[Edit]]:
         _EDITS.reset(token)
 
 
-def as_tvm_pass(declared: CustomPass) -> GraphPass:
-    return GraphPass(declared.name, 0, lambda module: _run(declared, module))
+def as_tvm_pass(declared: CustomPass, soc: Soc | None = None) -> GraphPass:
+    return GraphPass(declared.name, 0, lambda module: _run(declared, module, soc))
 
 
-def _run(declared: CustomPass, module: ModuleGraph) -> None:
-    # On a copy, so that the user may keep what the pass was given.
+def _run(declared: CustomPass, module: ModuleGraph, soc: Soc | None) -> None:
     with owning_faults(f"Reading the graph for the custom pass {declared.name!r}"):
-        graph, name = Graph._of(module.copy()), declared.name
-    context = CustomPassContext(name, declared.stage)
+        graph, name = _shown(declared, module), declared.name
+    context = CustomPassContext(name, declared.stage, _soc=soc)
     try:
         status = declared.function(graph, context)
     except InternalError:
@@ -178,7 +192,19 @@ def _run(declared: CustomPass, module: ModuleGraph) -> None:
         raise
     except AscendError as error:
         raise AscendError(f"The custom pass {name!r} broke the graph. {error}") from error
-    publish(PassReport(name, tuple(_rewrites(graph)), tuple(context._declined)))
+    words = "the vendor's" if declared.is_cann else "ONNX's"
+    idle = [f"It changed nothing. It saw the graph with {words} types."] * (not graph._model.edited)
+    notes = (*context._notes, *idle)
+    publish(PassReport(name, tuple(_rewrites(graph)), tuple(context._declined), notes))
+
+
+def _shown(declared: CustomPass, module: ModuleGraph) -> Graph:
+    """A view of a copy, so that the user may keep what the pass was given."""
+    if not declared.is_cann:
+        cann.lower(module)
+        return Graph._of(module.copy())
+    cann.regroup(copy := module.copy(), splits_gemm=declared.stage.is_before_fusion)
+    return Graph._of(copy, identify=cann.identify)
 
 
 def _touched(graph: Graph) -> Iterator[tuple[str, bool]]:

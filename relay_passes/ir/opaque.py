@@ -21,6 +21,8 @@ from op_strategies.prototype.relax_ops import define_op
 _NAME = "relax.ascend.opaque"
 # The domain of an opaque call that stands for a prototype and waits for its inputs' types.
 WAITING = "ascend"
+# The domain of a node in the vendor's words, which `ir/cann.py` lowers.
+CANN = "cann"
 
 
 @dataclass(frozen=True)

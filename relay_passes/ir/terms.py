@@ -80,8 +80,12 @@ class Term:
         return self.expr.ty
 
     def retype(self, ty: tvm.ir.Type) -> None:
-        self.expr = type(self.expr)(self.expr.name, ty)
-        for cached in ("ty", "dtype", "ndim", "shape"):
+        self.set_expr(type(self.expr)(self.expr.name, ty))
+
+    def set_expr(self, expr: relax.Expr) -> None:
+        """Another variable, or for a constant another value."""
+        self.expr = expr
+        for cached in ("ty", "dtype", "ndim", "shape", "array", "peak"):
             vars(self).pop(cached, None)
 
     @property

@@ -5,7 +5,7 @@ Edges and types are the terms' own. Names with a leading underscore are for this
 
 import abc
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, Self
@@ -14,12 +14,14 @@ import numpy as np
 
 from op_strategies.base.errors import AscendError
 from op_strategies.prototype import TensorDesc, describe, find_op, spread
+from op_strategies.prototype.cann_form import Declaration, spelling_of
 from relay_passes.ir import terms
 from relay_passes.ir.aliases import attribute_name, type_name
 from relay_passes.ir.flow import connect, unpack
 from relay_passes.ir.identity import Identity, identify
 from relay_passes.ir.module import ModuleGraph
 from relay_passes.ir.names import input_names, output_names
+from relay_passes.ir.opaque import CANN
 from relay_passes.ir.terms import Scope, Term, flatten, leaves
 
 
@@ -29,6 +31,7 @@ class Model:
 
     module: ModuleGraph
     root: Any
+    identify: Callable[[Term], Identity] = identify  # in whose words the nodes are
     functions: dict[str, Any] = field(default_factory=dict)  # the graphs of the module's others
     names: dict[str, "Node"] = field(default_factory=dict)  # removed nodes too
     nodes: dict[Term, "Node"] = field(default_factory=dict)
@@ -101,6 +104,9 @@ class Node:
         self._subgraphs: dict[str, Any] = {}
         self._stale = False  # the outputs' types have to be inferred again
         self._has_new_attrs = False
+        # What the vendor's interfaces were told of it and the compiler ignores: attributes by
+        # name, and descriptions by (side, port). They last as long as this view.
+        self._notes: dict[Any, Any] = {}
         # As it was read. An added node has no first inputs.
         self._first_inputs: tuple[Tensor | None, ...] | None = None
         self._first_types: list[Any] | None = None  # of those inputs, then its own
@@ -141,12 +147,12 @@ class Node:
     @property
     def input_ports(self) -> list[str]:
         """The prototype's name for each input."""
-        op = find_op(self.op_type)
+        op = self._declaration
         return _port_names(op.inputs if op else (), len(self._operands), "x")
 
     @property
     def output_ports(self) -> list[str]:
-        op = find_op(self.op_type)
+        op = self._declaration
         return _port_names(op.outputs if op else (), len(self._outputs), "y")
 
     @property
@@ -169,9 +175,15 @@ class Node:
         if self._identity.inputs is None:
             raise AscendError(f"The attributes of {self} cannot be changed. Replace the node.")
         self._touch(retype=True)
-        self._attrs[attribute_name(self.op_type, name)] = value
+        self._attrs[name if self.domain == CANN else attribute_name(self.op_type, name)] = value
         self._has_new_attrs = True
         self._draft()
+
+    @property
+    def _declaration(self) -> Declaration | None:
+        if self.domain != CANN:
+            return find_op(self.op_type)
+        return spelling.declared if (spelling := spelling_of(self.op_type)) else None
 
     @property
     def _operands(self) -> Sequence[Term | None]:
@@ -248,14 +260,19 @@ class GraphView(abc.ABC):
         self._output_names: list[str] = []
 
     @classmethod
-    def _of(cls, module: ModuleGraph, entry: str | None = None) -> Self:
+    def _of(
+        cls,
+        module: ModuleGraph,
+        entry: str | None = None,
+        identify: Callable[[Term], Identity] = identify,
+    ) -> Self:
         """`entry` is by default "main", or else the first public function."""
         flows = module.open_flows
         public = sorted(name for name, f in flows.items() if "global_symbol" in f.function.attrs)
         entry = entry or ("main" if "main" in flows else next(iter(public or flows), "main"))
         if entry not in flows:
             raise AscendError(f"The module has no Relax function named {entry!r}.")
-        model = Model(module, None)
+        model = Model(module, None, identify)
         bearers = Counter(name for term in module.terms() for name in term.nodes)
         for name in sorted(flows, key=lambda name: name != entry):
             graph = model.functions[name] = cls._over(name, model, flows[name].body, None)
@@ -334,7 +351,7 @@ class GraphView(abc.ABC):
         self._output_names = [f"output{index}" for index in range(len(self.outputs))]
 
     def _show_term(self, term: Term, bearers: Counter[str], name: str = "") -> None:
-        identity, origin, model = identify(term), term.nodes, self._model
+        identity, origin, model = self._model.identify(term), term.nodes, self._model
         # The name that the fewest calls stand for says most about this one.
         free = (each for each in origin if each not in model.names)
         name = min(free, key=bearers.__getitem__, default=(*origin, name)[0]) or identity.op_type

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from op_strategies.prototype import OpDef, ParamType
+from op_strategies.prototype import ParamType
+from op_strategies.prototype.cann_form import Declaration
 from tvm_ascend.cann.eager_c import NUMBERS, block, equals
 from tvm_ascend.cann.parameters import Parameter, Signature, is_optional
 from tvm_ascend.cann.spelling import Names, scalar, string
@@ -11,7 +12,7 @@ _TYPES = NUMBERS | {"string": "std::string", "type": "DataType", "tensor": "Tens
 _HOLDERS = "std::vector<EsTensorHolder>"
 
 
-def function(op: OpDef) -> str:
+def function(op: Declaration) -> str:
     signature = Signature(op)
     parameters: list[tuple[str, str]] = []  # each with its default
     owner = ""

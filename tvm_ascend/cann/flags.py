@@ -24,6 +24,11 @@ def ldflags() -> list[str]:
     return [f"-L{folder}", f"-Wl,-rpath,{folder}", "-ltvm_ascend_es"]
 
 
+def cache_folder() -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
+    return cache / "tvm-ascend"
+
+
 def _builtin_folder() -> Path:
     """In the user's cache, and named after what it holds, so that it is never out of date."""
     from tvm_ascend.cann import eager_code, op_classes
@@ -32,8 +37,7 @@ def _builtin_folder() -> Path:
     files = dict(eager_code.headers(builtin_ops(), "es_all_ops"))
     files["all_ops.h"] = op_classes.builtin_header()
     digest = hashlib.sha256(repr(files).encode()).hexdigest()[:16]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
-    folder = cache / "tvm-ascend" / f"include-{digest}"
+    folder = cache_folder() / f"include-{digest}"
     if all((folder / name).is_file() for name in files):
         return folder
     try:

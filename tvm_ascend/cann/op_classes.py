@@ -1,9 +1,10 @@
 """Writes the classes `ge::op::Type`, with which a pass in C++ makes nodes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from op_strategies.prototype import Attr, OpDef, ParamType, Port, all_ops, get_op
+from op_strategies.prototype.cann_form import Declaration
 from op_strategies.prototype.registry import cann_aliases
 from tvm_ascend.cann.spelling import GENERATED
 
@@ -17,11 +18,24 @@ def users_header(ops: Sequence[OpDef]) -> str:
 
 
 def builtin_header() -> str:
-    """They are in a namespace of their own, so that a user's operator may have the same name."""
     types = {op.type: op.type for op in all_ops() if not op.is_custom} | cann_aliases()
+    return _namespaced({name: _builtin(name, op_type) for name, op_type in types.items()})
+
+
+def cann_header(forms: Sequence[Declaration]) -> str:
+    """all_ops.h in the vendor's dialect."""
+    clauses = {form.name: list(_clauses(form)) for form in forms} | {
+        "Data": ["INPUT(x)", "OUTPUT(y)", "ATTR(index, Int, )"],
+        **{name: _builtin(name, "Constant") for name in ("Const", "Constant")},
+    }
+    return _namespaced(clauses)
+
+
+def _namespaced(clauses: Mapping[str, Sequence[str]]) -> str:
+    """They are in a namespace of their own, so that a user's operator may have the same name."""
     classes = (
-        _declaration(f'TVM_ASCEND_OP(builtin_op, {name}, "{name}")', name, _builtin(name, op_type))
-        for name, op_type in types.items()
+        _declaration(f'TVM_ASCEND_OP(builtin_op, {name}, "{name}")', name, listed)
+        for name, listed in clauses.items()
     )
     return _HEAD + "".join(classes) + "\nnamespace op {\nusing namespace builtin_op;\n}\n}\n"
 
@@ -42,7 +56,7 @@ def _builtin(name: str, op_type: str) -> list[str]:
     return list(dict.fromkeys(clauses))
 
 
-def _clauses(op: OpDef) -> Iterator[str]:
+def _clauses(op: Declaration) -> Iterator[str]:
     yield from (_port(port, "INPUT") for port in op.inputs)
     yield from (_port(port, "OUTPUT") for port in op.outputs)
     for attr in op.attrs:  # the prototype has the defaults

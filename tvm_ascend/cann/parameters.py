@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from op_strategies.prototype import Attr, OpDef, ParamType, Port
+from op_strategies.prototype import Attr, ParamType, Port
+from op_strategies.prototype.cann_form import Declaration
 from op_strategies.prototype.opdef import CUSTOM
 from tvm_ascend.cann.spelling import Names, string
 from tvm_ascend.es.python_code import call_attrs
@@ -33,7 +34,7 @@ class Parameter:
 class Signature:
     """The inputs come first, then the required attributes, then the others."""
 
-    def __init__(self, op: OpDef) -> None:
+    def __init__(self, op: Declaration) -> None:
         self.op_type = string(CUSTOM + op.name if op.is_custom else op.type)
         self.names = Names()
         self.inputs = [(port, self.names(port.name)) for port in op.inputs]

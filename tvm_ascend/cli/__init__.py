@@ -23,6 +23,7 @@ from tvm_ascend.cli import (
     compare,
     compile,
     dump_parser,
+    env,
     es,
     op,
     profile,
@@ -41,6 +42,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "profile": profile.command,
     "tune": tune.command,
     "quantize": quantize.command,
+    "env": env.command,
 }
 # Commands that have commands of their own. The module's docstring is the help.
 GROUPS = {"op": op, "es": es, "dump-parser": dump_parser}
@@ -60,15 +62,19 @@ def _top(
     ),
     cflags: bool = flag("--cflags", "Show the compiler's flags for C and C++ code."),
     ldflags: bool = flag("--ldflags", "Show the linker's flags."),
+    cann: bool = flag("--cann", "With these two: for code in the vendor's dialect."),
     cmakedir: bool = flag("--cmakedir", "Show the folder of the CMake package."),
 ) -> None:
     """Compile models for a simulated Huawei Ascend NPU. Every latency is an estimate."""
     if cflags or ldflags or cmakedir:
-        from tvm_ascend.cann import flags
+        from tvm_ascend.cann import flags, home
 
-        words = [*(flags.cflags() if cflags else ()), *(flags.ldflags() if ldflags else ())]
+        words = (home.cflags() if cann else flags.cflags()) if cflags else []
+        words += (home.ldflags() if cann else flags.ldflags()) if ldflags else []
         print(flags.CMAKE_FOLDER if cmakedir else shlex.join(words))
         raise typer.Exit
+    if cann:
+        raise AscendError("--cann goes with --cflags or --ldflags.")
 
 
 def _spelled(arguments: Sequence[str]) -> list[str]:

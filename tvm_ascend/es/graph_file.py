@@ -40,17 +40,17 @@ def is_graph_file(path: str | os.PathLike[str]) -> bool:
 
 
 def encode(name: str, steps: Sequence[Statement], outputs: Mapping[str, Result]) -> str:
-    as_json = json.JSONEncoder(default=_fields).encode
+    as_json = json.JSONEncoder(default=fields_of).encode
     lines = ",\n".join(map(as_json, steps))
     head = as_json({"format": FORMAT, "version": VERSION, "name": name})[:-1]
     return f'{head}, "steps": [\n{lines}\n], "outputs": {as_json(outputs)}}}\n'
 
 
-def _fields(value: Any) -> dict[str, Any]:
+def fields_of(value: Any) -> dict[str, Any]:
     if isinstance(value, np.ndarray):
         data = base64.b64encode(value.tobytes()).decode()
         return {"dtype": value.dtype.name, "shape": value.shape, "data": data}
-    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
 
 
 def decode(data: bytes) -> tuple[str, tuple[Statement, ...], dict[str, Result]]:
@@ -62,16 +62,16 @@ def decode(data: bytes) -> tuple[str, tuple[Statement, ...], dict[str, Result]]:
         raise AscendError("it is neither a graph file nor a binary ONNX file.")
     check_version("it", document.get("version"), VERSION)
     steps = []
-    for number, fields in enumerate(_field(document, "steps", list)):
+    for number, fields in enumerate(field(document, "steps", list)):
         try:
             steps.append(_decode_step(fields))
         except (AscendError, ValueError, RecursionError) as error:
             raise reworded(error, f"step {number}: {error}") from None
-    outputs = {name: _result(item) for name, item in _field(document, "outputs", dict).items()}
-    return _field(document, "name", str), tuple(steps), outputs
+    outputs = {name: _result(item) for name, item in field(document, "outputs", dict).items()}
+    return field(document, "name", str), tuple(steps), outputs
 
 
-def _field(fields: Any, name: str, kind: type) -> Any:
+def field(fields: Any, name: str, kind: type) -> Any:
     if not (isinstance(fields, dict) and isinstance(fields.get(name), kind)):
         raise AscendError(f"{name!r} is missing, or is not a {kind.__name__}.")
     return fields[name]
@@ -79,17 +79,17 @@ def _field(fields: Any, name: str, kind: type) -> Any:
 
 def _decode_step(fields: Any) -> Statement:
     if isinstance(fields, dict) and "input" in fields:
-        dtype = dtype_named(_field(fields, "dtype", str))
-        return Input(_field(fields, "input", str), _shape(fields), dtype)
+        dtype = dtype_named(field(fields, "dtype", str))
+        return Input(field(fields, "input", str), _shape(fields), dtype)
     if isinstance(fields, dict) and "constant" in fields:
-        return Constant(_field(fields, "constant", str), _array(fields.get("value")))
-    inputs, attrs, defaults = (_field(fields, key, dict) for key in ("inputs", "attrs", "defaults"))
+        return Constant(field(fields, "constant", str), _array(fields.get("value")))
+    inputs, attrs, defaults = (field(fields, key, dict) for key in ("inputs", "attrs", "defaults"))
     return Call(
-        op=_field(fields, "op", str),
+        op=field(fields, "op", str),
         inputs={port: _argument(item) for port, item in inputs.items()},
-        attrs={name: _attribute(item) for name, item in attrs.items()},
-        defaults={name: _attribute(item) for name, item in defaults.items()},
-        name=_field(fields, "name", str),
+        attrs={name: attribute(item) for name, item in attrs.items()},
+        defaults={name: attribute(item) for name, item in defaults.items()},
+        name=field(fields, "name", str),
     )
 
 
@@ -101,26 +101,26 @@ def _argument(item: Any, in_list: bool = False) -> Any:
     return _array(item) if isinstance(item, dict) and "data" in item else _result(item)
 
 
-def _attribute(item: Any) -> Any:
+def attribute(item: Any) -> Any:
     if isinstance(item, list):
-        return tuple(map(_attribute, item))
+        return tuple(map(attribute, item))
     return _array(item) if isinstance(item, dict) else item
 
 
 def _result(fields: Any) -> Result:
-    return Result(_field(fields, "step", int), _field(fields, "output", int))
+    return Result(field(fields, "step", int), field(fields, "output", int))
 
 
 def _shape(fields: Any) -> tuple[int, ...]:
-    shape = tuple(_field(fields, "shape", list))
+    shape = tuple(field(fields, "shape", list))
     if not all(type(size) is int and 0 <= size < 2**63 for size in shape):
         raise AscendError(f"{list(shape)} is not a shape.")
     return shape
 
 
 def _array(fields: Any) -> np.ndarray:
-    dtype, shape = numpy_dtype(dtype_named(_field(fields, "dtype", str))), _shape(fields)
-    data = base64.b64decode(_field(fields, "data", str), validate=True)
+    dtype, shape = numpy_dtype(dtype_named(field(fields, "dtype", str))), _shape(fields)
+    data = base64.b64decode(field(fields, "data", str), validate=True)
     if len(data) != math.prod(shape) * dtype.itemsize:
         raise AscendError(f"{len(data)} bytes do not make an array {dtype.name}{list(shape)}.")
     return np.frombuffer(data, dtype).reshape(shape)

@@ -13,6 +13,7 @@ import numpy as np
 
 from op_strategies.base.errors import AscendError
 from op_strategies.prototype import Attr, OpDef, ParamType, Port, Trait, all_ops
+from op_strategies.prototype.cann_form import Declaration
 from op_strategies.prototype.opdef import CUSTOM
 from relay_passes.onnx.schemas import schema_of
 
@@ -94,7 +95,7 @@ def builtin_module() -> str:
     return f"{head}{imports}{definitions}\n\n{copies}{_BUILTIN_END}"
 
 
-def call_attrs(op: OpDef) -> list[Attr]:
+def call_attrs(op: Declaration) -> list[Attr]:
     """The attributes that a caller gives. A dynamic input is counted by its list."""
     counted = {port.count_name for port in op.inputs if port.is_dynamic}
     return [attr for attr in op.attrs if attr.name not in counted]

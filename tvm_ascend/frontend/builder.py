@@ -1,6 +1,7 @@
 """Collects the bindings of a module under import, and computes at once those that are constant."""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from contextvars import ContextVar
@@ -13,6 +14,7 @@ from tvm import relax, tirx
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import Trait, array_of, constant, facts_of, read_call
 from op_strategies.prototype.tensors import describe_all, describe_type
+from relay_passes.custom.plugins import active_passes
 from relay_passes.ir.names import ENCLOSING, WIDE, Origin, span_of, stamp, with_listed
 from relay_passes.ir.opaque import read_opaque
 from tvm_ascend.frontend.entries import follow, gives_sizes
@@ -21,6 +23,7 @@ from tvm_ascend.frontend.weights import Unsupported, check_size
 
 # A constant result is computed at import if it has no more elements than this, or than its inputs.
 _SMALL = 1 << 16
+_REARRANGING = ("relax.permute_dims", "relax.tile", "relax.concat")
 _CURRENT: ContextVar["Builder"] = ContextVar("builder")
 
 
@@ -99,6 +102,10 @@ class Builder:
     def step_of(self, expr: relax.Expr) -> Binding | None:
         return self._by_var.get(expr.__chandle__())
 
+    def value_of(self, var: relax.Expr) -> relax.Expr | None:
+        """What a variable is bound to."""
+        return step.value if (step := self.step_of(var)) else None
+
     def since(self, count: int) -> list[Binding]:
         """Every step that is newer than that count, in whichever scope."""
         return list(itertools.islice(reversed(self._by_var.values()), self.count - count))
@@ -115,9 +122,8 @@ class Builder:
             if result.size == 0:
                 return constant(np.empty(result.shape, numpy_dtype(result.dtype)))
         operands = list(_operands(value))
-        if all(isinstance(operand, tvm.ir.GenericConst) for operand in operands) and (
-            (folded := _evaluated(value)) is not None
-        ):
+        is_constant = all(isinstance(operand, tvm.ir.GenericConst) for operand in operands)
+        if is_constant and not self._shows(value) and (folded := _evaluated(value)) is not None:
             return folded
         entries = None
         if gives_sizes(value) or any(self._entries(operand) is not None for operand in operands):
@@ -128,6 +134,15 @@ class Builder:
         step = self._bind(value, value.ty, operands)
         step.entries = entries
         return step.var
+
+    def _shows(self, value: relax.Expr) -> bool:
+        """The vendor's passes expect to find the nodes that rearrange weights."""
+        is_move = isinstance(value, relax.Call) and getattr(value.op, "name", "") in _REARRANGING
+        return is_move and "float" in str(value.ty.dtype) and self._serves_cann
+
+    @functools.cached_property
+    def _serves_cann(self) -> bool:
+        return any(declared.is_cann for declared in active_passes())
 
     def _entries(self, expr: relax.Expr) -> np.ndarray | None:
         return step.entries if (step := self.step_of(expr)) else None

@@ -9,11 +9,11 @@ from tvm import relax
 from op_strategies.base.errors import AscendError, InternalError, internal_error, owning_faults
 from op_strategies.prototype.opdef import Operands
 from op_strategies.prototype.tensors import describe_type
-from relay_passes.ir import terms
+from relay_passes.ir import cann, terms
 from relay_passes.ir.flow import Flow
 from relay_passes.ir.module import ModuleGraph
-from relay_passes.ir.names import with_folded
-from relay_passes.ir.opaque import Opaque, read_opaque
+from relay_passes.ir.names import blaming, with_folded
+from relay_passes.ir.opaque import CANN, Opaque, read_opaque
 from relay_passes.ir.terms import Scope, Term, same_type
 from tvm_ascend.frontend.builder import Builder
 from tvm_ascend.frontend.graph import Node, ValueSpec
@@ -31,6 +31,8 @@ def _opaque_terms(graph: ModuleGraph | Flow) -> list[Term]:
 def convert_opaque(mod: tvm.IRModule) -> tvm.IRModule:
     """Convert the opaque calls whose inputs' types have become known, and infer the rest anew."""
     with owning_faults("Inferring types"), contextlib.closing(ModuleGraph(mod)) as graph:
+        cann.lower(graph)
+        mod = graph.module()
         pending = {name: flow for name, flow in graph.flows.items() if _opaque_terms(flow)}
         if not pending:
             return mod
@@ -41,7 +43,9 @@ def convert_opaque(mod: tvm.IRModule) -> tvm.IRModule:
                 nodes = (node for term in flow.terms() for node in term.nodes)
                 gone = {n: "computed at import" for n in nodes if n not in builder.computed}
                 builder.module.update_func(mod.get_global_var(name), with_folded(new, gone))
-    return builder.finished()
+    with contextlib.closing(ModuleGraph(builder.finished())) as graph:
+        cann.lower(graph)
+        return graph.module()
 
 
 @dataclass
@@ -78,7 +82,9 @@ class _Replay:
         if term.op in (terms.BIND, terms.FUNCTION):
             return term.operands(args)[0] if term.op == terms.BIND else term.value
         value = term.current(args, typed=False)
-        if (parsed := read_opaque(value)) is not None and not parsed[0].cause:
+        if (parsed := read_opaque(value)) is not None and parsed[0].domain == CANN:
+            return self._retyped(term, *parsed)
+        if parsed is not None and not parsed[0].cause:
             return self._converted(term, *parsed)
         try:
             return builder.emit(value)
@@ -88,6 +94,14 @@ class _Replay:
             if isinstance(error, InternalError) or (is_same and not isinstance(error, AscendError)):
                 raise internal_error(f"Inferring the types at node {nodes}", error) from error
             raise AscendError(f"The types at node {nodes} conflict: {error}") from error
+
+    def _retyped(self, term: Term, opaque: Opaque, operands: Operands) -> relax.Expr:
+        """A node in the vendor's words that has waited for the types of its inputs."""
+        builder, count = self.walk.builder, len(getattr(term.ty, "fields", [term.ty]))
+        lowering = cann.Lowering(builder.value_of)
+        with blaming(term.nodes):
+            types = lowering.types(opaque.type, opaque.attrs, operands, count)
+        return builder.emit(cann.call(opaque.type, opaque.attrs, operands, types))
 
     def _converted(self, term: Term, opaque: Opaque, operands: Operands) -> relax.Expr:
         is_tuple = isinstance(term.ty, tvm.ir.TupleType)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from tvm import tirx
 
+from op_strategies.cann.elementwise import ELEMENTWISE
 from op_strategies.kernels.vector.pointwise import pointwise_strategy
 from op_strategies.platform.dtypes import numpy_dtype
-from op_strategies.prototype import Node, OpDef, Trait
+from op_strategies.prototype import Cann, Node, OpDef, Trait
 from op_strategies.prototype.axes import broadcasting
 from op_strategies.prototype.binding import Binding
 from op_strategies.prototype.schema import builtin, schema, stock
@@ -59,5 +60,6 @@ def declare(
         traits=traits,
         axes=broadcasting,
         slices=formula is not None,
+        cann=ELEMENTWISE.get(op_type, Cann()),
         **fields,
     )

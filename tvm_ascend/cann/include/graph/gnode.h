@@ -1,9 +1,7 @@
-// A node of the graph that a pass edits. It is a handle, valid until the pass returns.
+// A node of a graph. It is a handle: one that a pass got is valid until the pass returns.
 #pragma once
 
-#include <memory>
-
-#include "graph/tensor.h"
+#include "tvm_ascend/remote.h"
 
 namespace ge {
 
@@ -17,11 +15,27 @@ using ConstGraphPtr = std::shared_ptr<const Graph>;
 class GNode {
  public:
   GNode() = default;
+  explicit GNode(tvm_ascend::Remote self) : self_(self) {}
 
-  graphStatus GetName(AscendString& name) const { return Read(name, "name"); }
-  graphStatus GetType(AscendString& type) const { return Read(type, "op_type"); }
+  graphStatus GetName(AscendString& name) const { return self_.Read(name, "name"); }
+  graphStatus GetType(AscendString& type) const { return self_.Read(type, "op_type"); }
   size_t GetInputsSize() const { return Count("input_count"); }
   size_t GetOutputsSize() const { return Count("output_count"); }
+
+  graphStatus GetInputIndexByName(const AscendString& name, int32_t& index) const {
+    return self_.Read(index, "index_of", "input", name, -1);
+  }
+  graphStatus GetOutputIndexByName(const AscendString& name, int32_t& index) const {
+    return self_.Read(index, "index_of", "output", name, -1);
+  }
+  graphStatus GetDynamicInputIndexesByName(const AscendString& name,
+                                           std::vector<int32_t>& indexes) const {
+    return self_.Read(indexes, "places", "input", name);
+  }
+  graphStatus GetDynamicOutputIndexesByName(const AscendString& name,
+                                            std::vector<int32_t>& indexes) const {
+    return self_.Read(indexes, "places", "output", name);
+  }
 
   // The producer and its output; a null node if the input has no edge.
   std::pair<GNodePtr, int32_t> GetInDataNodesAndPortIndexs(int32_t index) const {
@@ -34,71 +48,90 @@ class GNode {
     return Ends("consumers", index);
   }
 
+  std::vector<GNodePtr> GetInControlNodes() const {
+    return self_.Pointers<GNode>("control_nodes", "input");
+  }
+  std::vector<GNodePtr> GetOutControlNodes() const {
+    return self_.Pointers<GNode>("control_nodes", "output");
+  }
+
+  // The branches of an If, or the condition and the body of a While.
+  template <class Subgraph = Graph>
+  graphStatus GetALLSubgraphs(std::vector<std::shared_ptr<Subgraph>>& graphs) const {
+    graphs = self_.Pointers<Subgraph>("bodies");
+    return graphs.empty() ? GRAPH_FAILED : GRAPH_SUCCESS;
+  }
+  template <class Subgraph = Graph>
+  graphStatus GetSubgraph(uint32_t index, std::shared_ptr<Subgraph>& graph) const {
+    const auto graphs = self_.Pointers<Subgraph>("bodies");
+    if (index >= graphs.size()) return GRAPH_FAILED;
+    graph = graphs[index];
+    return GRAPH_SUCCESS;
+  }
+
   graphStatus GetInputConstData(int32_t index, Tensor& data) const {
-    return Read(data, "input_constant", index);
+    return self_.Read(data, "input_constant", index);
   }
   graphStatus GetInputDesc(int32_t index, TensorDesc& desc) const {
-    return Read(desc, "input_desc", index);
+    return Desc("input_desc", index, desc);
   }
   graphStatus GetOutputDesc(int32_t index, TensorDesc& desc) const {
-    return Read(desc, "output_desc", index);
+    return Desc("output_desc", index, desc);
   }
 
   // Types are inferred. A description that differs from them when the pass ends gives a warning.
   graphStatus UpdateInputDesc(int32_t index, const TensorDesc& desc) {
-    return Edit("expect_desc", "input", index, desc);
+    return self_.Edit("expect_desc", "input", index, tvm_ascend::Described(desc));
   }
   graphStatus UpdateOutputDesc(int32_t index, const TensorDesc& desc) {
-    return Edit("expect_desc", "output", index, desc);
+    return self_.Edit("expect_desc", "output", index, tvm_ascend::Described(desc));
   }
 
-  bool HasAttr(const AscendString& name) const { return session_.Call("attr", handle_, name).ok; }
+  bool HasAttr(const AscendString& name) const { return self_.Call("attr", name).ok; }
 
   // T is a number, a string, DataType, Tensor, or a vector of such.
   template <class T>
   graphStatus GetAttr(const AscendString& name, T& value) const {
-    return Read(value, "attr", name);
+    return self_.Read(value, "attr", name);
   }
 
   template <class T>
   graphStatus SetAttr(const AscendString& name, const T& value) const {
-    return Edit("set_attr", name, value);
+    return self_.Edit("set_attr", name, value);
   }
+
+  // These two are for tvm-ascend's own headers.
+  const tvm_ascend::Remote& Remote() const { return self_; }
+  tvm_ascend::Value ToValue() const { return self_.handle; }
 
  private:
-  friend class Graph;
-
-  GNode(tvm_ascend::Session session, int64_t handle) : session_(session), handle_(handle) {}
-
-  template <class T, class... Arguments>
-  graphStatus Read(T& out, const char* method, const Arguments&... arguments) const {
-    const tvm_ascend::Reply reply = session_.Call(method, handle_, arguments...);
-    return reply.ok && reply.value.To(out) ? GRAPH_SUCCESS : GRAPH_FAILED;
-  }
-
-  template <class... Arguments>
-  graphStatus Edit(const char* method, const Arguments&... arguments) const {
-    return session_.Call(method, handle_, arguments...).ok ? GRAPH_SUCCESS : GRAPH_FAILED;
-  }
-
   size_t Count(const char* method) const {
     size_t count = 0;
-    Read(count, method);
+    self_.Read(count, method);
     return count;
   }
 
+  graphStatus Desc(const char* method, int32_t index, TensorDesc& desc) const {
+    const tvm_ascend::Reply reply = self_.Call(method, index);
+    if (!reply.ok || !reply.value.To(desc)) return GRAPH_FAILED;
+    if (tvm_ascend::kCann) {
+      desc.SetFormat(tvm_ascend::FormatNamed(reply.value[2].text));
+      desc.SetOriginFormat(tvm_ascend::FormatNamed(reply.value[3].text));
+    }
+    return GRAPH_SUCCESS;
+  }
+
   std::vector<std::pair<GNodePtr, int32_t>> Ends(const char* method, int32_t index) const {
-    const tvm_ascend::Reply reply = session_.Call(method, handle_, index);
+    const tvm_ascend::Reply reply = self_.Call(method, index);
     std::vector<std::pair<GNodePtr, int32_t>> ends;
     for (const tvm_ascend::Value& end : reply.value.items) {
-      ends.emplace_back(std::make_shared<GNode>(GNode(session_, end[0].number)),
+      ends.emplace_back(std::make_shared<GNode>(tvm_ascend::Remote(self_.session, end[0].number)),
                         end[1].As<int32_t>());
     }
     return ends;
   }
 
-  tvm_ascend::Session session_;
-  int64_t handle_ = 0;
+  tvm_ascend::Remote self_;
 };
 
 }  // namespace ge

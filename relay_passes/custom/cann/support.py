@@ -1,0 +1,48 @@
+"""Whether the AI Core takes a node."""
+
+from collections.abc import Sequence
+
+from tvm import relax
+
+from op_strategies.base.errors import AscendError
+from op_strategies.platform.soc import Soc
+from op_strategies.prototype import Workload, read_call, select_implementation
+from relay_passes.custom.cann import nodes
+from relay_passes.custom.inference import infer_node, operands_of
+from relay_passes.ir.cann import Lowering
+from relay_passes.ir.conversion import emitted
+from relay_passes.ir.opaque import CANN
+from relay_passes.ir.views import Node
+
+
+def why_not_on_ai_core(node: Node, soc: Soc) -> str:
+    """Empty if it does. Steps on constants alone do not count, as they are folded."""
+    if node.domain != CANN:
+        return f"{nodes.type_of(node)} has no AI Core kernel"
+    try:
+        infer_node(node)
+    except AscendError as error:
+        return str(error)
+    lowering = Lowering.around(node._operands)
+    found = emitted(lambda _: lowering.expression(node.op_type, node.attrs, operands_of(node)))
+    return "the type of an input is unknown" if found[1] is None else _first_refusal(*found, soc)
+
+
+def _first_refusal(bindings: Sequence[relax.Binding], result: relax.Expr, soc: Soc) -> str:
+    for value in (*(binding.value for binding in bindings), result):
+        if not isinstance(value, relax.Call):
+            continue
+        if (parsed := read_call(value)) is None:
+            return f"{value.op.name} has no AI Core kernel"
+        call, operands = parsed
+        if call.op.is_view or all(desc is None or desc.constant for desc in call.inputs):
+            continue
+        workload, expand = Workload.of(call, soc), call.op.expand
+        if not isinstance(reason := select_implementation(workload), str):
+            continue
+        if expand is None or not all(desc.is_static and desc.size for desc in workload.tensors):
+            return reason
+        steps = emitted(lambda builder: expand(builder, workload, operands))  # noqa: B023
+        if reason := reason if steps[1] is None else _first_refusal(*steps, soc):
+            return reason
+    return ""

@@ -1,0 +1,114 @@
+"""What the vendor's Graph Engine does with a built graph: its sessions, which run it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from op_strategies.base.errors import AscendError
+from op_strategies.platform.dtypes import numpy_dtype
+from op_strategies.platform.soc import DEFAULT_SOC, get_soc
+from relay_passes.custom import Graph
+from tvm_ascend.es import cann_import
+from tvm_ascend.model import Model, compile
+from tvm_ascend.runtime.signature import Input
+
+# The values of ge.exec.precision_mode and ge.exec.precision_mode_v2 that ask for float16.
+_NARROWING = ("force_fp16", "allow_fp32_to_fp16", "allow_mix_precision", "fp16", "mixed_float16")
+_global_options: dict[str, str] = {}
+
+
+def initialize(options: Mapping[str, str]) -> None:
+    """These are the defaults of later sessions."""
+    _settings(options)
+    _global_options.update(options)
+
+
+def finalize() -> None:
+    _global_options.clear()
+
+
+def _settings(options: Mapping[str, str]) -> dict[str, Any]:
+    """Of the other options none changes a value."""
+    mode = options.get("ge.exec.precision_mode_v2") or options.get("ge.exec.precision_mode", "")
+    is_narrow = mode.removesuffix("_fp16") in _NARROWING or mode in _NARROWING
+    soc = get_soc(options.get("ge.socVersion") or DEFAULT_SOC)
+    return {"soc": soc, "precision": "fp16" if is_narrow else "origin"}
+
+
+@dataclass
+class _Added:
+    graph: Graph
+    settings: Mapping[str, Any]
+    models: dict[tuple[Input, ...], Model] = field(default_factory=dict)
+
+
+class Session:
+    """It compiles a graph once for each set of input types, and keeps its graphs' variables."""
+
+    def __init__(self, options: Mapping[str, str]) -> None:
+        self._options = {**_global_options, **options}
+        self._graphs: dict[int, _Added] = {}
+        self.variables: dict[str, np.ndarray] = {}
+
+    def add(self, number: int, graph: Graph, options: Mapping[str, str]) -> None:
+        if number in self._graphs:
+            raise AscendError(f"The session already has a graph {number}.")
+        self._graphs[number] = _Added(graph, _settings({**self._options, **options}))
+
+    def remove(self, number: int) -> None:
+        self._added(number)
+        del self._graphs[number]
+
+    def compile(self, number: int) -> None:
+        """Only a graph whose inputs all have sizes can be compiled before its first run."""
+        added = self._added(number)
+        inputs = cann_import.inputs_of(added.graph)
+        if all(x.shape is not None and None not in x.shape for x in inputs):
+            self._model(added, inputs)
+
+    def run(self, number: int, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        added = self._added(number)
+        declared, count = cann_import.inputs_of(added.graph), len(added.graph.inputs)
+        if len(arrays) != count:
+            raise AscendError(f"Graph {number} has {count} inputs, and was given {len(arrays)}.")
+        arrays = [*arrays, *map(self._variable, declared[count:])]
+        inputs = tuple(_fitted(*pair) for pair in zip(declared, arrays, strict=True))
+        given = {spec.name: array for spec, array in zip(inputs, arrays, strict=True)}
+        results = list(self._model(added, inputs).run(given).values())
+        outputs = len(added.graph.outputs)
+        self.variables |= zip((x.name for x in declared[count:]), results[outputs:], strict=True)
+        return results[:outputs]
+
+    def _added(self, number: int) -> _Added:
+        if number not in self._graphs:
+            raise AscendError(f"The session has no graph {number}.")
+        return self._graphs[number]
+
+    def _variable(self, spec: Input) -> np.ndarray:
+        if spec.shape is None or None in spec.shape:
+            raise AscendError(f"The variable {spec.name!r} needs fixed sizes.")
+        shape: Any = spec.shape
+        return self.variables.get(spec.name, np.zeros(shape, numpy_dtype(spec.dtype)))
+
+    def _model(self, added: _Added, inputs: tuple[Input, ...]) -> Model:
+        if inputs not in added.models:
+            module = cann_import.to_relax(added.graph, inputs)
+            added.models[inputs] = compile(module, **added.settings)
+        return added.models[inputs]
+
+
+def _fitted(spec: Input, array: np.ndarray) -> Input:
+    found = replace(spec, dtype=array.dtype.name, shape=array.shape)
+    if spec.shape is None:
+        return found
+    sizes = zip(spec.shape, array.shape, strict=False)
+    fits = len(spec.shape) == array.ndim and all(own in (None, size) for own, size in sizes)
+    if not fits or spec.dtype != found.dtype:
+        wanted = [-1 if size is None else size for size in spec.shape]
+        raise AscendError(
+            f"Input {spec.name!r} is {spec.dtype}{wanted}, "
+            f"and was given {found.dtype}{list(array.shape)}."
+        )
+    return found

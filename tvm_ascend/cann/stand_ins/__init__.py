@@ -1,0 +1,1 @@
+"""Modules with the vendor's names. `tvm-ascend env` puts this folder on PYTHONPATH."""

@@ -1,0 +1,5 @@
+"""The vendor's path to `TensorHolder`."""
+
+from .graph_builder import TensorHolder
+
+__all__ = ["TensorHolder"]
