@@ -1,20 +1,22 @@
 """An AI CPU project, as the vendor's msOpGen lays it out. Its operators are those of its `.ini`."""
 
 import re
+import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from op_strategies.base.errors import AscendError, suggestion
 from op_strategies.base.reading import read_text
 from op_strategies.plugin.cpu_kernel.context import KernelContext
 from op_strategies.plugin.cpu_kernel.cpp import kernel_options, run_block
 from op_strategies.plugin.library import Library
-from op_strategies.plugin.project.compiling import Built, build_library
+from op_strategies.plugin.project.compiling import Built, build_library, own_header
 from op_strategies.plugin.project.inference import Function, Inference
 from op_strategies.plugin.project.op_info import OpInfo, read_op_info
 from op_strategies.plugin.project.prototypes import read_clauses
-from op_strategies.prototype import OpDef, Port, get_op
+from op_strategies.prototype import OpDef, Port, find_op, get_op
 from op_strategies.prototype.blame import at
 from op_strategies.prototype.opdef import CUSTOM
 from op_strategies.prototype.precedence import register_from
@@ -28,26 +30,52 @@ _VALUE_READ = re.compile(r'\bGetInputConstData\s*\(\s*(?:"(\w+)"\s*,)?')
 Texts = Mapping[Path, str]
 
 
-def load(folder: Path) -> tuple[set[OpDef], set[Path]]:
-    """Builds and registers its operators. Returns them, and the files that they depend on."""
+class Loaded(NamedTuple):
+    ops: set[OpDef]
+    files: set[Path]  # all that they depend on
+    skipped: list[str]  # operators that have no prototype
+
+
+def load(folder: Path) -> Loaded:
+    """Builds and registers its operators. One with no REG_OP needs a prototype from elsewhere."""
     ini_files = _files(folder / _INFO, [".ini"])
     infos = _infos(ini_files)
-    texts = {
-        p: read_text(p, "the source") for p in _files(folder / _PROTOTYPES, _SOURCES + _HEADERS)
-    }
-    built = _build_prototypes(folder / _PROTOTYPES, texts, infos), _build_kernels(folder / KERNELS)
-    prototypes, kernels = (Library(each.path) for each in built)
-    prototypes.path = kernels.path = folder  # for errors
-    compiled = [text for path, text in texts.items() if path in built[0].inputs]
-    declared = []
-    for op_type, info in infos.items():
-        with at(op_type):
-            declared.append(_operator(op_type, info, prototypes, kernels, compiled))
-    for op, inference, export in declared:
-        registered = register_from(op, {"__file__": str(folder)})
-        _add_kernel(registered, infos[op.name], inference, kernels, export)
-    ops = {get_op(CUSTOM + op_type) for op_type in infos}
-    return ops, {*ini_files, *texts, *built[0].inputs, *built[1].inputs}
+    paths = _files(folder / _PROTOTYPES, _SOURCES + _HEADERS)
+    texts = {path: read_text(path, "the source") for path in paths}
+    declared = {name for text in texts.values() for name in _DECLARED.findall(text)}
+    own = [op_type for op_type in infos if op_type in declared]
+    skipped = [name for name in infos if name not in own and find_op(CUSTOM + name) is None]
+    if skipped:
+        cause = (
+            f"{_PROTOTYPES}/ has no REG_OP for {', '.join(skipped)}, and no plugin that was loaded "
+            f"before has a prototype.{suggestion(skipped[0], declared - infos.keys(), cutoff=0.7)}"
+        )
+        if len(skipped) == len(infos):
+            raise AscendError(cause)
+        warnings.warn(f"Operators of {str(folder)!r} are skipped: {cause}", stacklevel=1)
+    files = {*ini_files, *texts}
+
+    def opened(built: Built) -> Library:
+        files.update(built.inputs)
+        library = Library(built.path)
+        library.path = folder  # for errors
+        return library
+
+    records = {}
+    if own:
+        built = _build_prototypes(folder / _PROTOTYPES, texts, own)
+        prototypes, compiled = opened(built), [texts[p] for p in built.inputs & texts.keys()]
+        for op_type in own:
+            with at(op_type):
+                records[op_type] = _operator(op_type, infos[op_type], prototypes, compiled)
+    kernels = opened(_build_kernels(folder / KERNELS))
+    exports = {name: _kernel(kernels, name) for name in infos if name not in skipped}
+    for op_type, export in exports.items():
+        op, inference = records.get(op_type) or (get_op(CUSTOM + op_type), None)
+        if inference is not None:
+            op = register_from(op, {"__file__": str(folder)})
+        _add_kernel(op, infos[op_type], inference, kernels, export)
+    return Loaded({get_op(CUSTOM + op_type) for op_type in exports}, files, skipped)
 
 
 def _files(folder: Path, suffixes: Collection[str]) -> list[Path]:
@@ -77,19 +105,15 @@ def _include_folders(folder: Path) -> list[Path]:
     return [folder, *sorted(path for path in inner if not path.name.startswith("."))]
 
 
-def _build_prototypes(folder: Path, texts: Texts, infos: Mapping[str, OpInfo]) -> Built:
+def _build_prototypes(folder: Path, texts: Texts, op_types: Sequence[str]) -> Built:
     """The files of other operators are left out: they may need more of CANN than there is here."""
     registered = {path: set(_REGISTERED.findall(text)) for path, text in texts.items()}
     sources = [path for path in texts if path.suffix.lower() in _SOURCES]
-    chosen = [path for path in sources if registered[path] & infos.keys()]
-    declared = {path: _DECLARED.findall(text) for path, text in texts.items()}
-    for op_type, info in infos.items():
-        if not (homes := [path for path in texts if op_type in declared[path]]):
-            hint = suggestion(op_type, [name for names in declared.values() for name in names])
-            raise AscendError(
-                f"{info.path.name} has [{op_type}], and {_PROTOTYPES}/ has no REG_OP for it.{hint}"
-            )
-        if not any(h == path or h.name in texts[path] for h in homes for path in chosen):
+    chosen = [path for path in sources if registered[path].intersection(op_types)]
+    for op_type in op_types:
+        homes = [path for path in texts if op_type in registered[path]]
+        homes = [path for path in homes if op_type in _DECLARED.findall(texts[path])]
+        if not any(home == path or home.name in texts[path] for home in homes for path in chosen):
             chosen.append(min(homes, key=lambda path: len(path.parts)))
     spares = [path for path in sources if not registered[path]]
     return build_library(chosen, _include_folders(folder), spares)
@@ -99,8 +123,14 @@ def _build_kernels(folder: Path) -> Built:
     sources = _files(folder, _SOURCES)
     if not (chosen := [path for path in sources if path.parent == folder]):
         raise AscendError(f"{KERNELS}/ has no {' or '.join(_SOURCES[:2])} file.")
-    inner = [path for path in sources if path not in chosen and "third_party" not in path.parts]
-    return build_library(chosen, _include_folders(folder), inner)
+    inner = [
+        path
+        for path in sources
+        if path not in chosen and folder / "third_party" not in path.parents
+    ]
+    # A project may have its own copy of the vendor's header, which only declares these functions.
+    spares = [*inner, own_header("cpu_kernel_utils.h")]
+    return build_library(chosen, _include_folders(folder), spares)
 
 
 def _export(library: Library, kind: str, op_type: str) -> int | None:
@@ -111,9 +141,17 @@ def _export(library: Library, kind: str, op_type: str) -> int | None:
     return found[0] if found else None
 
 
+def _kernel(kernels: Library, op_type: str) -> int:
+    with at(op_type):
+        if (export := _export(kernels, "kernel", op_type)) is None:
+            hint = suggestion(op_type, [name for _, name, *_ in kernels.exports])
+            raise AscendError(f"{KERNELS}/ has no REGISTER_CPU_KERNEL for it.{hint}")
+    return export
+
+
 def _operator(
-    op_type: str, info: OpInfo, prototypes: Library, kernels: Library, compiled: Sequence[str]
-) -> tuple[OpDef, Inference, int]:
+    op_type: str, info: OpInfo, prototypes: Library, compiled: Sequence[str]
+) -> tuple[OpDef, Inference]:
     def function(kind: str) -> Function | None:
         export = _export(prototypes, kind, op_type)
         return None if export is None else Function(export, prototypes.exports[export][2])
@@ -124,9 +162,6 @@ def _operator(
         )
     if (infer := function("infer")) is None:
         raise AscendError("it has no INFER_FUNC_REG or COMMON_INFER_FUNC_REG.")
-    if (kernel := _export(kernels, "kernel", op_type)) is None:
-        hint = suggestion(op_type, [export[1] for export in kernels.exports])
-        raise AscendError(f"{KERNELS}/ has no REGISTER_CPU_KERNEL for it.{hint}")
     declaration = read_clauses(prototypes.exports[prototype][2])
     inference = Inference(prototypes, infer, function("verify"), declaration.symbols)
     inputs = [
@@ -145,7 +180,7 @@ def _operator(
         infer_shape=lambda node: inference(node).shapes,
         infer_dtype=lambda node: inference(node).dtypes,
     )
-    return op, inference, kernel
+    return op, inference
 
 
 def _value_depend(op_type: str, port: Port, compiled: Sequence[str]) -> str | None:
@@ -172,9 +207,11 @@ def _narrowed(side: str, ports: Sequence[Port], info: OpInfo) -> list[Port]:
 
 
 def _add_kernel(
-    op: OpDef, info: OpInfo, inference: Inference, kernels: Library, export: int
+    op: OpDef, info: OpInfo, inference: Inference | None, kernels: Library, export: int
 ) -> None:
     def compute(context: KernelContext) -> int:
+        if inference is None:
+            return run_block(kernels, export, context, {})
         node = context._node
         status = run_block(kernels, export, context, inference(node).attrs)
         for port, desc, array in zip(

@@ -46,10 +46,19 @@ def build_library(
         ) from None
 
 
+def own_header(name: str) -> Path:
+    return _headers_home() / "include" / name
+
+
+def _headers_home() -> Path:
+    if deferred.headers_home is None:
+        raise AscendError("a project is built against tvm_ascend's headers. Import it first.")
+    return Path(deferred.headers_home)
+
+
 class _Build:
     def __init__(self, cache: Path, include_folders: Sequence[Path]) -> None:
-        if (home := deferred.headers_home) is None:
-            raise AscendError("a project is built against tvm_ascend's headers. Import it first.")
+        home = _headers_home()
         self._cache, self._hashes = cache, dict[Path, str]()
         self._compiler = _words("CXX") or ["c++"]
         if (program := shutil.which(self._compiler[0])) is None:

@@ -3,21 +3,13 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 from op_strategies.base.errors import AscendError
 from op_strategies.base.file_use import note_input
 from op_strategies.plugin.project import aicpu
-from op_strategies.prototype import OpDef, all_ops
+from op_strategies.prototype import all_ops
 
-
-class _Loaded(NamedTuple):
-    files: set[Path]  # those that were read, and their folders, which show a new file
-    stamps: list[object]
-    ops: set[OpDef]
-
-
-_LOADED: dict[Path, _Loaded] = {}
+_LOADED: dict[Path, tuple[aicpu.Loaded, list[object]]] = {}
 
 
 def is_project(folder: Path) -> bool:
@@ -32,14 +24,19 @@ def load_project(folder: Path) -> None:
             + "".join(f" Did you mean {str(folder / name)!r}?" for name in inner[:1])
         )
     folder = folder.resolve()
-    loaded = _LOADED.get(folder)
-    if not (loaded and loaded.stamps == _stamps(loaded.files) and loaded.ops <= set(all_ops())):
-        ops, inputs = aicpu.load(folder)
-        files = {path for path in inputs if path.is_relative_to(folder)}
-        files |= {path.parent for path in files}
-        loaded = _LOADED[folder] = _Loaded(files, _stamps(files), ops)
-    for path in sorted(loaded.files):
+    if folder not in _LOADED or _has_changed(*_LOADED[folder]):
+        loaded = aicpu.load(folder)
+        files = {path for path in loaded.files if path.is_relative_to(folder)}
+        files |= {path.parent for path in files}  # which show that there is a new file
+        _LOADED[folder] = loaded._replace(files=files), _stamps(files)
+    for path in sorted(_LOADED[folder][0].files):
         note_input(path)
+
+
+def _has_changed(loaded: aicpu.Loaded, stamps: list[object]) -> bool:
+    ops = set(all_ops())
+    has_gained = any(op.is_custom and op.name in loaded.skipped for op in ops)
+    return has_gained or not loaded.ops <= ops or stamps != _stamps(loaded.files)
 
 
 def _stamps(files: Iterable[Path]) -> list[object]:

@@ -1,4 +1,4 @@
 // The statuses of AI CPU kernels. This folder is searched last, so a project's own header wins.
 #pragma once
 
-#include "cpu_types.h"
+#include "tvm_ascend/kernel_status.h"

@@ -5,17 +5,20 @@
 
 #include "tvm_ascend/types.h"
 
+// CANN has them in status.h, so code written for it may well declare its own.
+#if !TVM_ASCEND_IS_CANN && !TVM_ASCEND_IS_PROJECT
+#include "tvm_ascend/kernel_status.h"
+#endif
+
 #define AICPU_VISIBILITY
 
 namespace aicpu {
 
 using namespace tvm_ascend::types;
 
-enum KernelStatus : uint32_t {
-  KERNEL_STATUS_OK = 0,
-  KERNEL_STATUS_PARAM_INVALID = 1,
-  KERNEL_STATUS_INNER_ERROR = 2,
-  KERNEL_STATUS_TIMEOUT = 3,
-};
+// Headers that projects have copied from CANN mention these.
+class AttrValueImpl;
+class TensorImpl;
+class TensorShapeImpl;
 
 }  // namespace aicpu
