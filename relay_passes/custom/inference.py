@@ -1,6 +1,7 @@
 """The types of the nodes that an edit has reached."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Sequence
 
 import tvm
@@ -112,6 +113,7 @@ def blaming(node: Node) -> Iterator[None]:
         if not isinstance(error, conflicts):
             raise internal_error(f"Inferring the types of {node}", error) from error
         cause = (str(error).strip().splitlines() or [type(error).__name__])[-1].rstrip(".")
+        cause = re.sub(r"^In ir\.Op\(.*?support_level=\d+\), ", "", cause)
         if cause.endswith("unconnected"):
             raise Fault(f"At {node}, {cause}.") from None
         shown = ", ".join(str(tensor.desc or "unknown") for tensor in node.inputs if tensor)

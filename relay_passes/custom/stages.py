@@ -50,6 +50,7 @@ class CustomPassContext:
     _declined: list[Decline] = field(default_factory=list, repr=False)
     _soc: Soc | None = field(default=None, repr=False)
     _notes: dict[str, None] = field(default_factory=dict, repr=False)  # for the summary
+    _hints: dict[str, None] = field(default_factory=dict, repr=False)  # if it changes nothing
 
     def set_error_message(self, message: str) -> None:
         """The cause to show when the pass then returns a failing status."""
@@ -193,8 +194,8 @@ def _run(declared: CustomPass, module: ModuleGraph, soc: Soc | None) -> None:
     except AscendError as error:
         raise AscendError(f"The custom pass {name!r} broke the graph. {error}") from error
     words = "the vendor's" if declared.is_cann else "ONNX's"
-    idle = [f"It changed nothing. It saw the graph with {words} types."] * (not graph._model.edited)
-    notes = (*context._notes, *idle)
+    idle = [f"It changed nothing. It saw the graph with {words} types.", *context._hints]
+    notes = (*context._notes, *(() if graph._model.edited else idle))
     publish(PassReport(name, tuple(_rewrites(graph)), tuple(context._declined), notes))
 
 

@@ -70,6 +70,9 @@ def load(folder: Path) -> Loaded:
                 records[op_type] = _operator(op_type, infos[op_type], prototypes, compiled)
     kernels = opened(_build_kernels(folder / KERNELS))
     exports = {name: _kernel(kernels, name) for name in infos if name not in skipped}
+    if unlisted := sorted({name for _, name, *_ in kernels.exports} - infos.keys()):
+        cause = f"no .ini file has a section for {', '.join(unlisted)}."
+        warnings.warn(f"Kernels of {str(folder)!r} are skipped: {cause}", stacklevel=1)
     for op_type, export in exports.items():
         op, inference = records.get(op_type) or (get_op(CUSTOM + op_type), None)
         if inference is not None:

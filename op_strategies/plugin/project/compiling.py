@@ -126,7 +126,8 @@ class _Build:
         objects = [each for each in results if isinstance(each, Built)]
         arguments = [str(each.path) for each in objects]
         arguments += ["-shared", "-pthread", "-Wl,-z,defs", *_words("LDFLAGS")]
-        path = self._cache / f"{_digest(arguments)}.so"
+        named = [os.stat(word).st_mtime_ns for word in _words("LDFLAGS") if os.path.isfile(word)]
+        path = self._cache / f"{_digest([arguments, named])}.so"
         if not path.is_file():
             with tempfile.TemporaryDirectory(dir=self._cache) as drafts:
                 if said := self._run([*arguments, "-o", Path(drafts, "so")]):

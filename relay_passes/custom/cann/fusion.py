@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from op_strategies.base.errors import AscendError
+from op_strategies.base.errors import AscendError, InternalError
 from op_strategies.prototype import Attrs
 from relay_passes.custom import matching
 from relay_passes.custom.cann import building, descs, nodes
@@ -81,20 +81,24 @@ def matches(
             if (count := count + 1) > most:
                 raise AscendError(f"The pattern {pattern.name!r} keeps matching its replacement.")
             if not (reason := matching.obstacle(match.nodes, match.outputs)):
+                for each in match.nodes:
+                    each._notes[Match] = match
                 yield match
+                for each in match.nodes:
+                    del each._notes[Match]
             elif context is not None:
                 context.decline(node, reason)
-    if context is not None and not count and graph is graph._model.root:
+    if context is not None and not count and graph is graph._model.root and not graph._model.edited:
         present = set(map(nodes.type_of, graph.nodes(subgraphs=True))) | {DATA, *_COPIES}
         absent = sorted(set(map(nodes.type_of, pattern.nodes())) - present)
         why = f": the model has no {' and no '.join(absent)}" if absent else ""
-        context._notes[f"The pattern {pattern.name!r} fits nowhere in the main graph{why}."] = None
+        context._hints[f"The pattern {pattern.name!r} fits nowhere in the main graph{why}."] = None
 
 
 def nodes_of_types(graph: Graph, op_types: Sequence[str], context: CustomPassContext) -> list[Node]:
     everywhere = map(nodes.type_of, graph._model.root.nodes(subgraphs=True))
     if not set(op_types) & set(everywhere):
-        context._notes[f"The model has no {' and no '.join(op_types)}."] = None
+        context._hints[f"The model has no {' and no '.join(op_types)}."] = None
     return [node for node in graph.nodes() if nodes.type_of(node) in op_types]
 
 
@@ -125,7 +129,19 @@ def replace(place: Match | Node | Boundary, replacement: Graph) -> None:
 
 
 def infer_shape(replacement: Graph, place: Match | Node | Boundary) -> None:
-    """Give the replacement's inputs the types of the place's. Raises on a conflict."""
+    """Give the replacement's inputs the types of the place's. Raises on a conflict.
+
+    Passes often name one node of a match where they mean all of it, so that is tried too.
+    """
+    try:
+        _infer_at(replacement, place)
+    except AscendError as error:
+        if isinstance(error, InternalError) or Match not in getattr(place, "_notes", ()):
+            raise
+        _infer_at(replacement, place._notes[Match])  # type: ignore[union-attr]
+
+
+def _infer_at(replacement: Graph, place: Match | Node | Boundary) -> None:
     trial, inputs = Graph(replacement.name), []
     for own, given in zip(replacement.inputs, Boundary.of(place).inputs, strict=False):
         desc = given.desc

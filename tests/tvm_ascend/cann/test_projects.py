@@ -121,7 +121,6 @@ KERNEL(Same) {
   return memcpy_s(y->GetData(), y->GetDataSize(), x->GetData(), x->GetDataSize());
 }
 KERNEL(Outer) { return KERNEL_STATUS_INNER_ERROR; }
-KERNEL(Undeclared) { return *Data<float>(ctx.Output(0)) = 7, 0; }
 """
 INFO = """[Total]
 opInfo.functionName=RunCpuKernelWithBlock
@@ -303,12 +302,20 @@ def test_a_fault_in_an_ini_file_is_named(project, old, new, cause):
 
 
 def test_an_operator_with_no_reg_op_takes_a_prototype_from_python(project):
-    (project / INI).write_text(INFO + "[Undeclared]")
-    with pytest.warns(UserWarning, match="no REG_OP for Undeclared"):
+    (project / "op_proto/above.cc").write_text(MANUAL["op_proto/above.cc"])
+    with pytest.warns(UserWarning, match="no REG_OP for Total, Count, Same, Outer"):
         load_plugin(project)
-    register(OpDef("Undeclared", [Port("x")], [Port("y", follow="x")]))
-    load_plugin(project)
-    assert run("(float[1] x) => (float[1] y)", "y = my.Undeclared(x)", x=np.float32([0])) == [[7]]
+    register(OpDef("Same", [Port("x")], [Port("y", follow="x")]))
+    with pytest.warns(UserWarning, match="no REG_OP for Total, Count, Outer"):
+        load_plugin(project)
+    assert run("(float[1] x) => (float[1] y)", "y = my.Same(x)", x=np.float32([7])) == [[7]]
+
+
+def test_a_kernel_that_no_ini_file_lists_is_skipped_with_a_warning(project):
+    (project / INI).write_text(INFO.replace("[Outer]", ""))
+    with pytest.warns(UserWarning, match=r"no \.ini file has a section for Outer"):
+        load_plugin(project)
+    assert "Outer" not in [op.type for op in all_ops()]
 
 
 def test_the_compilers_errors_are_shown(project):

@@ -27,5 +27,11 @@ class Session:
         self._session.remove(graph_id)
         return 0
 
+    def run_graph_with_stream_async(
+        self, graph_id: int, stream: object, inputs: Sequence[Tensor]
+    ) -> list[Tensor]:
+        """There is one stream, and the results are ready at once."""
+        return self.run_graph(graph_id, inputs)
+
     def run_graph(self, graph_id: int, inputs: Sequence[Tensor]) -> list[Tensor]:
         return list(map(Tensor._of, self._session.run(graph_id, list(map(array_in, inputs)))))
