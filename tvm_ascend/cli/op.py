@@ -25,7 +25,7 @@ _MAX_COMBINATIONS = 256
 @dataclass(frozen=True)
 class TableOptions:
     soc: str = option("CHIP", "Whose prototypes to show.", default=DEFAULT_SOC)
-    plugin: list[Path] | None = option("FILE|DIR", "Load operators. Repeatable.")
+    plugin: list[Path] | None = option("PATH", "Load operators. Repeatable.")
 
     def load(self) -> Soc:
         soc = get_soc(self.soc)

@@ -97,7 +97,7 @@ class ModelOptions(AtcOptions):
     )
     disable_pass: list[str] | None = option("NAME", "Skip this pass. Repeatable.")
     plugin: list[Path] | None = option(
-        "FILE|DIR", "Load custom passes or operators, or build a project. Repeatable."
+        "PATH", "Load custom passes or operators, or build a project. Repeatable."
     )
     pass_summary: bool | None = flag(
         "--pass-summary", "Say what each pass rewrote and declined.", None

@@ -59,7 +59,7 @@ def _loaded(op_type: str) -> OpDef:
     if op is None or op.kernels.ai_cpu is None:
         raise AscendError(
             f"The model needs the AI CPU kernel of the operator {op_type}, which is not loaded. "
-            "Import the file that declares it, or give that file to --plugin."
+            "Import the file that declares it, or give that file or project to --plugin."
         )
     return op
 

@@ -12,7 +12,7 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -116,9 +116,10 @@ class _Build:
             os.replace(rule, listing)
         return Built(path, inputs)
 
-    def _name(self, source: Path, inputs: Iterable[Path]) -> Path:
-        for file in set(inputs) - self._hashes.keys():
-            self._hashes[file] = hashlib.sha256(file.read_bytes()).hexdigest()
+    def _name(self, source: Path, inputs: frozenset[Path]) -> Path:
+        for file in inputs:
+            if file not in self._hashes:
+                self._hashes[file] = hashlib.sha256(file.read_bytes()).hexdigest()
         contents = [(file, self._hashes[file]) for file in sorted(inputs)]
         return self._cache / f"{_digest([self._setting, source, contents])}.o"
 
