@@ -96,6 +96,14 @@ class GraphSession(Session):
     def subgraphs(self, graph: Graph) -> list[int]:
         return list(map(self._handle, graph.subgraphs))
 
+    def graph_attr(self, graph: Graph, name: str) -> Any:
+        if name not in graph._notes:
+            raise AscendError(f"The graph has no attribute {name!r}.")
+        return graph._notes[name]
+
+    def set_graph_attr(self, graph: Graph, name: str, value: Any) -> None:
+        graph._notes[name] = value
+
     def bodies(self, node: Node) -> list[int]:
         return list(map(self._handle, node.subgraphs.values()))
 

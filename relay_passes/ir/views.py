@@ -258,6 +258,7 @@ class GraphView(abc.ABC):
         self._model, self._scope, self._parent = model, scope, parent
         self._nodes: dict[Node, None] = {}
         self._output_names: list[str] = []
+        self._notes: dict[str, Any] = {}  # attributes from the vendor's interfaces, all ignored
 
     @classmethod
     def _of(

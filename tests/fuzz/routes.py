@@ -12,6 +12,8 @@ from onnx.reference import ReferenceEvaluator
 
 import tvm_ascend
 import tvm_ascend.cli
+from relay_passes.custom.stages import CustomPass, Stage, register_pass, unregister_pass
+from relay_passes.ir.opaque import CANN
 from tests.fuzz.graph import onnx_type, session
 
 _KIB = {"l1": 128, "l0a": 64, "l0b": 64, "l0c": 128, "ub": 64}
@@ -144,6 +146,23 @@ def emit(case, folder):
     return dict(zip((value.name for value in model.graph.output), results, strict=True)), None
 
 
+def respell(graph, _context):
+    """A private attribute makes a node be built again from its type and attributes in CANN."""
+    for node in graph.nodes(subgraphs=True):
+        if node.domain == CANN:
+            node.set_attr("_seen", True)
+
+
+def cann(case, folder):
+    """Each node goes into the vendor's words and back, before and after the built-in passes."""
+    stages = (Stage.BEFORE_INFER_SHAPE, Stage.AFTER_BUILTIN_FUSION)
+    with contextlib.ExitStack() as passes:
+        for stage in stages:
+            register_pass(CustomPass(stage.name, stage, respell, is_cann=True))
+            passes.callback(unregister_pass, stage.name)
+        return plain(case, folder)
+
+
 # "double" differs from "plain" in its cases, which are of float64.
 ROUTES = {route.__name__: route for route in (plain, tune, chip, dynamic, branch, loop, emit)}
-ROUTES |= {"double": plain, "ranged": ranged}
+ROUTES |= {"double": plain, "ranged": ranged, "cann": cann}

@@ -26,6 +26,8 @@ def cann_header(forms: Sequence[Declaration]) -> str:
     """all_ops.h in the vendor's dialect."""
     clauses = {form.name: list(_clauses(form)) for form in forms} | {
         "Data": ["INPUT(x)", "OUTPUT(y)", "ATTR(index, Int, )"],
+        "Variable": ["INPUT(x)", "OUTPUT(y)", "ATTR(index, Int, )"],
+        "Assign": ["INPUT(ref)", "INPUT(value)", "OUTPUT(ref)"],
         **{name: _builtin(name, "Constant") for name in ("Const", "Constant")},
     }
     return _namespaced(clauses)

@@ -145,6 +145,9 @@ class CannSession(GraphSession):
         given = dict(attrs) | {role: self._object(handle) for role, handle in bodies}
         return list(map(self._held, builder.call(op_type, operands, given, count)))
 
+    def graph_of(self, builder: Builder) -> int:
+        return self._handle(builder.graph)
+
     def set_output(self, builder: Builder, tensor: int, index: int) -> None:
         builder.set_output(self._operand(tensor), index)
 

@@ -90,10 +90,10 @@ class EsGraphBuilder {
     return CreateConst(std::vector<T>{value}, {});
   }
 
-  // A graph's attributes change nothing here.
   template <class T>
-  Status SetAttr(const char*, const T&) {
-    return SUCCESS;
+  Status SetAttr(const char* name, const T& value) {
+    const tvm_ascend::Remote graph(builder_->session, builder_->Call("graph_of").value.number);
+    return graph.Edit("set_graph_attr", name, value);
   }
 
   static Status SetOutput(const EsTensorHolder& tensor, int64_t index) {

@@ -1,6 +1,7 @@
 // A node of a graph. It is a handle: one that a pass got is valid until the pass returns.
 #pragma once
 
+#include "graph/attr_value.h"
 #include "tvm_ascend/remote.h"
 
 namespace ge {
@@ -89,7 +90,7 @@ class GNode {
 
   bool HasAttr(const AscendString& name) const { return self_.Call("attr", name).ok; }
 
-  // T is a number, a string, DataType, Tensor, or a vector of such.
+  // T is a number, a string, DataType, Tensor, a vector of such, or AttrValue.
   template <class T>
   graphStatus GetAttr(const AscendString& name, T& value) const {
     return self_.Read(value, "attr", name);

@@ -24,6 +24,14 @@ class Graph {
   std::vector<GNode> GetAllNodes() const { return self_.Several<GNode>("nodes", true); }
   std::vector<GraphPtr> GetAllSubgraphs() const { return self_.Pointers<Graph>("subgraphs"); }
 
+  // A graph's attributes are kept, and change nothing.
+  graphStatus SetAttr(const AscendString& name, const AttrValue& value) {
+    return self_.Edit("set_graph_attr", name, value);
+  }
+  graphStatus GetAttr(const AscendString& name, AttrValue& value) const {
+    return self_.Read(value, "graph_attr", name);
+  }
+
   GraphPtr GetSubGraph(const char* name) const {
     for (const GraphPtr& graph : GetAllSubgraphs()) {
       if (AscendString own; graph->GetName(own) == GRAPH_SUCCESS && own == name) return graph;

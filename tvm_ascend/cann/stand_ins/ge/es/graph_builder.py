@@ -108,7 +108,7 @@ def _set_node_attr(_self: "GraphBuilder", tensor: TensorHolder, attr_name: str, 
 
 
 def _set_graph_attr(self: "GraphBuilder", attr_name: str, value: Any) -> None:
-    self._attrs[attr_name] = value
+    self._builder.graph._notes[attr_name] = value
 
 
 def _set_tensor_attr(
@@ -121,7 +121,7 @@ def _set_tensor_attr(
 class GraphBuilder:
     def __init__(self, name: str | None = None) -> None:
         self.name = name or "graph"
-        self._builder, self._attrs = Builder(self.name), dict[str, Any]()
+        self._builder = Builder(self.name)
 
     def create_input(
         self,
@@ -168,9 +168,7 @@ class GraphBuilder:
         """With no outputs, each tensor that nothing reads is one."""
         for index, tensor in enumerate(outputs or ()):
             self.set_graph_output(tensor, index)
-        graph = Graph._of(self._builder.build())
-        graph._attrs = self._attrs
-        return graph
+        return Graph._of(self._builder.build())
 
     def _constant(self, value: Tensor | None) -> TensorHolder:
         if value is None:

@@ -23,12 +23,11 @@ class DumpFormat(enum.Enum):
 class Graph:
     def __init__(self, name: str = "graph") -> None:
         self._graph = custom.Graph(name)
-        self._attrs: dict[str, Any] = {}  # they change nothing
 
     @classmethod
     def _of(cls, graph: custom.Graph) -> Self:
         view = cls.__new__(cls)
-        view._graph, view._attrs = graph, {}
+        view._graph = graph
         return view
 
     @property
@@ -53,12 +52,12 @@ class Graph:
         return next((graph for graph in self.get_all_subgraphs() if graph.name == name), None)
 
     def get_attr(self, key: str) -> Any:
-        if key not in self._attrs:
+        if key not in self._graph._notes:
             raise AscendError(f"The graph has no attribute {key!r}.")
-        return self._attrs[key]
+        return self._graph._notes[key]
 
     def set_attr(self, key: str, value: Any) -> None:
-        self._attrs[key] = value
+        self._graph._notes[key] = value
 
     def remove_node(self, node: Node) -> None:
         self._graph.remove_node(node._node)
