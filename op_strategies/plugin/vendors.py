@@ -15,8 +15,7 @@ from op_strategies.plugin.library import header_versions
 from op_strategies.plugin.loading import load_file, loader_of
 from op_strategies.plugin.project.folders import is_project
 from op_strategies.prototype import OpDef, all_ops
-from op_strategies.prototype.precedence import GIVES_WAY
-from op_strategies.prototype.registry import source_of
+from op_strategies.prototype.registry import GIVES_WAY, source_of
 
 # No CANN installation has a folder of this name, so its own Python files are never run.
 OPERATOR_FOLDER = "tvm_ascend_ops"

@@ -5,8 +5,7 @@ from op_strategies.prototype.epilogue import Epilogue
 from op_strategies.prototype.json_file import read_prototypes
 from op_strategies.prototype.opdef import Attr, Attrs, Node, OpDef, ParamType, Port
 from op_strategies.prototype.ports import SocConfig, spread
-from op_strategies.prototype.precedence import register
-from op_strategies.prototype.registry import all_ops, facts_of, find_op, get_op, read_call
+from op_strategies.prototype.registry import all_ops, facts_of, find_op, get_op, read_call, register
 from op_strategies.prototype.strategy import (
     Implementation,
     OpStrategy,

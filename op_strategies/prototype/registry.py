@@ -4,6 +4,8 @@ import dataclasses
 import functools
 import os
 import sys
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from typing import Any, Protocol
 
 import tvm
@@ -34,6 +36,8 @@ _STOCK: dict[str, Facts] = {}  # of operators with no prototype, by Relax name a
 _SOURCES: dict[str, tuple[str, str]] = {}  # the file and module of each user's operator
 _LOADING = forks.Lock()
 _NO_FACTS = Facts()
+# While a vendor's files load: whether an operator gives way to that of an earlier vendor.
+GIVES_WAY: ContextVar[Callable[[OpDef], bool] | None] = ContextVar("gives way", default=None)
 
 
 @functools.cache
@@ -57,12 +61,18 @@ def register(op: OpDef) -> OpDef:
     Example:
         double = register(OpDef("Double", [Port("x")], [Port("y", follow="x")]))
     """
+    return register_from(op, sys._getframe(1).f_globals)
+
+
+def register_from(op: OpDef, origin: Mapping[str, Any]) -> OpDef:
+    """On behalf of the `__file__` or the `__name__` in `origin`."""
     if not isinstance(op, OpDef):
         raise AscendError(f"register takes an OpDef, not a {type(op).__name__}.")
+    if (gives_way := GIVES_WAY.get()) and gives_way(op):
+        return op
     with _LOADING:
         if op.is_custom:
-            caller = sys._getframe(1).f_globals
-            op = _admitted(op, (caller.get("__file__") or "", caller.get("__name__", "")))
+            op = _admitted(op, (origin.get("__file__") or "", origin.get("__name__", "")))
         elif op.type in _BY_TYPE:
             raise AscendError(f"An operator of type {op.type!r} is already registered.")
         _BY_RELAX_NAME.update(dict.fromkeys(op.binding.install(op), op))

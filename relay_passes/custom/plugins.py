@@ -16,8 +16,8 @@ def load_plugin(path: str | os.PathLike[str]) -> None:
     """Load a file of passes, operators or kernels, for all later builds in this process.
 
     Args:
-        path: A Python file, or a `.so` built against tvm-ascend's headers. It runs once, and
-            again when it has changed.
+        path: A Python file, a `.so` built against tvm-ascend's headers, or the folder of an AI
+            CPU project. It runs once, and again when it has changed.
 
     Example:
         load_plugin("my_passes.py")

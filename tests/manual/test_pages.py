@@ -10,7 +10,7 @@ from op_strategies import KernelBuilder
 from op_strategies.base.errors import KernelError
 from op_strategies.platform import isa
 from tests.custom_ops import own_registry  # noqa: F401
-from tests.manual import chips, listings, reference
+from tests.manual import cann_types, chips, listings, reference
 from tvm_ascend.cli import main
 
 TUTORIALS = listings.ROOT / "tutorials" / "custom_ops"
@@ -24,6 +24,11 @@ def test_the_reference_is_current():
 def test_the_table_of_chips_is_current():
     text = chips.PAGE.read_text(encoding="utf-8")
     assert text == chips.renewed(text) and "| `910b2` |" in text
+
+
+def test_the_list_of_the_vendors_types_is_current():
+    text = cann_types.PAGE.read_text(encoding="utf-8")
+    assert text == cann_types.renewed(text) and "`ZerosLike`" in text
 
 
 def test_each_instruction_and_rule_of_the_table_is_put_in_words():

@@ -1,12 +1,12 @@
 """The flags for a compiler. The built-in operators' headers are written when first asked for."""
 
 import hashlib
-import os
 import shutil
 import tempfile
 from pathlib import Path
 
 from op_strategies.base.errors import AscendError
+from op_strategies.plugin.project.compiling import cache_folder
 from tvm_ascend.runtime.library import library_path
 
 _HERE = Path(__file__).resolve().parent
@@ -22,11 +22,6 @@ def ldflags() -> list[str]:
     """Only Eager Style programs need them. A plugin that is given them does not use them."""
     folder = library_path().resolve().parent
     return [f"-L{folder}", f"-Wl,-rpath,{folder}", "-ltvm_ascend_es"]
-
-
-def cache_folder() -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
-    return cache / "tvm-ascend"
 
 
 def _builtin_folder() -> Path:

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from op_strategies.base.errors import AscendError
+from op_strategies.plugin.project.compiling import cache_folder
 from op_strategies.prototype.registry import cann_forms
 from relay_passes.custom.cann.nodes import COLLECTIVES
 from relay_passes.custom.plugins import STAND_IN_MARK
 from tvm_ascend.cann import eager_code, op_classes
-from tvm_ascend.cann.flags import cache_folder
 from tvm_ascend.cann.spelling import GENERATED, string
 
 _HERE = Path(__file__).resolve().parent

@@ -23,7 +23,15 @@ from tvm_ascend.cann import engine
 from tvm_ascend.es import cann_file
 
 _LENGTH = struct.Struct("=Q")
-_QUESTIONS = ("attr", "producers", "consumers", "input_constant", "index_of", "places", "graph_attr")
+_QUESTIONS = (
+    "attr",
+    "producers",
+    "consumers",
+    "input_constant",
+    "index_of",
+    "places",
+    "graph_attr",
+)
 
 
 class ProgramSession(CannSession):

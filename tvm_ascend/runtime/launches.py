@@ -85,7 +85,7 @@ class LaunchList:
             for record in self.records
         ]
         head = {"version": VERSION, "soc": self.soc, "folded": self.folded}
-        head |= {"precision": self.precision, "passes": list(map(dataclasses.asdict, self.passes))}
+        head |= {"precision": self.precision, "passes": list(map(_pass_fields, self.passes))}
         return json.dumps({**head, "images": list(images), "records": records})
 
     @classmethod
@@ -125,6 +125,11 @@ def _parse(fields: dict[str, Any], images: list[str]) -> LaunchRecord:
         parsed[role] = tuple(Extent(*extent) for extent in fields[role])
     parsed["image"] = None if fields["image"] is None else images[fields["image"]]
     return LaunchRecord(**parsed)
+
+
+def _pass_fields(report: PassReport) -> dict[str, Any]:
+    """Its notes are for whoever compiles, and are not stored."""
+    return {key: value for key, value in dataclasses.asdict(report).items() if key != "notes"}
 
 
 def _parse_pass(fields: dict[str, Any]) -> PassReport:

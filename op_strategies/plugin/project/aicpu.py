@@ -19,7 +19,7 @@ from op_strategies.plugin.project.prototypes import read_clauses
 from op_strategies.prototype import OpDef, Port, find_op, get_op
 from op_strategies.prototype.blame import at
 from op_strategies.prototype.opdef import CUSTOM
-from op_strategies.prototype.precedence import register_from
+from op_strategies.prototype.registry import register_from
 
 KERNELS, _PROTOTYPES, _INFO = "cpukernel/impl", "op_proto", "cpukernel/op_info_cfg"
 _SOURCES, _HEADERS = (".cc", ".cpp", ".cxx"), (".h", ".hpp")

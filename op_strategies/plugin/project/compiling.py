@@ -30,12 +30,16 @@ class Built(NamedTuple):
     inputs: frozenset[Path]  # every source and header that it was made of
 
 
+def cache_folder() -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
+    return cache / "tvm-ascend"
+
+
 def build_library(
     sources: Sequence[Path], include_folders: Sequence[Path], spares: Sequence[Path] = ()
 ) -> Built:
     """`spares` are further sources, which are compiled only if the library lacks a symbol."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
-    cache = cache / "tvm-ascend" / "projects"
+    cache = cache_folder() / "projects"
     try:
         cache.mkdir(parents=True, exist_ok=True)
         return _Build(cache, include_folders).library(sources, spares)
