@@ -103,7 +103,8 @@ class SplitsBias : public DecomposePass {
     return builder.BuildAndReset({es::BiasAdd(y, bias, "NCHW")});
   }
 };
-REG_DECOMPOSE_PASS(SplitsBias, {"Conv2D", "Conv2DV2"}).Stage(CustomPassStage::kAfterOriginGraphOptimize);
+REG_DECOMPOSE_PASS(SplitsBias, {"Conv2D", "Conv2DV2"})
+    .Stage(CustomPassStage::kAfterOriginGraphOptimize);
 
 class Broken : public DecomposePass {
  public:
@@ -129,7 +130,8 @@ static Status Links(GraphPtr& graph, CustomPassContext&) {
   GNode difference = branch->AddNodeByOp(op::Sub("difference").set_input_x2(twice));
   GNode product = branch->AddNodeByOp(twice);
   CHECK(product.SetAttr("_mark", std::vector<AscendString>{"a", "b"}) == SUCCESS);
-  return branch->AddDataEdge(*x, output, product, 0) | branch->AddDataEdge(*x, output, difference, 0) |
+  return branch->AddDataEdge(*x, output, product, 0) |
+         branch->AddDataEdge(*x, output, difference, 0) |
          branch->AddDataEdge(product, 0, difference, 1) | branch->RemoveNode(old) |
          branch->AddDataEdge(difference, 0, *reader, port);
 }
@@ -176,7 +178,8 @@ static std::unique_ptr<Graph> Built(Outputs outputs) {
   return builder.BuildAndReset(outputs(builder, builder.CreateInput(0, "x")));
 }
 #define BUILT(...) \
-  Built([]([[maybe_unused]] EsGraphBuilder& b, EsTensorHolder x) -> std::vector<EsTensorHolder> { __VA_ARGS__; })
+  Built([]([[maybe_unused]] EsGraphBuilder& b, EsTensorHolder x) \
+        -> std::vector<EsTensorHolder> { __VA_ARGS__; })
 
 int main() {
   CHECK(GEInitialize({{"ge.socVersion", "Ascend910B2"}}) == SUCCESS);
@@ -279,7 +282,8 @@ def test_a_program_builds_runs_dumps_and_saves_graphs(build):
 
 def test_a_collective_operator_is_refused_by_name_with_the_flags_alone(tmp_path):
     (tmp_path / "a.cc").write_text(
-        '#include "es_HcomAllReduce.h"\nauto y = ge::es::HcomAllReduce(ge::es::EsTensorHolder(), "sum");'
+        '#include "es_HcomAllReduce.h"\n'
+        'auto y = ge::es::HcomAllReduce(ge::es::EsTensorHolder(), "sum");'
     )
     line = 'eval "c++ -std=c++17 -fsyntax-only a.cc $(tvm-ascend --cflags --cann)" || true'
     assert "HcomAllReduce is a collective operator" in shell(line, tmp_path).stderr
