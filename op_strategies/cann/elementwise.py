@@ -71,7 +71,8 @@ def _bounds(attrs: Mapping[str, Any], x: TensorDesc) -> Mapping[str, Any]:
 
 
 def _elu(x: Expr, alpha: float, scale: float, input_scale: float) -> Expr:
-    below = (_op.exp(x * like(x, input_scale)) - like(x, 1)) * like(x, alpha)
+    exponent = _op.minimum(x, like(x, 0)) * like(x, input_scale)
+    below = (_op.exp(exponent) - like(x, 1)) * like(x, alpha)
     return _op.where(_op.greater(x, like(x, 0)), x, below) * like(x, scale)
 
 

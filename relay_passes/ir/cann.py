@@ -4,6 +4,7 @@ A node that the vendor's interfaces have added or changed is an opaque call of t
 It keeps its spelling and its private attributes until `lower` makes our operators of it.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -25,6 +26,7 @@ from relay_passes.ir.module import ModuleGraph
 from relay_passes.ir.names import blaming
 from relay_passes.ir.opaque import CANN, Opaque, opaque_call, read_opaque, unknown_type
 from relay_passes.ir.terms import Term, const
+from relay_passes.ir.wholes import fingerprint, wholes_of
 
 _MAX_FOLDED = 200  # steps that lead to an input which has to be a constant
 
@@ -57,11 +59,30 @@ def identify(term: Term) -> Identity:
 def regroup(graph: ModuleGraph, *, splits_gemm: bool) -> None:
     """Group the terms as CANN's ONNX plugin groups nodes, where our importer differs from it."""
     for flow in graph.open_flows.values():
+        _join_wholes(flow)
         for term in flow.terms():
             if term.op == "add" and term.args[0].has(Trait.CONVOLUTION):
                 _join_bias(flow, term, *term.args)
             elif splits_gemm and term.has(Trait.MATMUL) and len(term.args) == 3:
                 _split_gemm(flow, term)
+
+
+def _join_wholes(flow: Flow) -> None:
+    wholes, groups = wholes_of(flow.function), defaultdict(list)
+    for term in flow.terms() if wholes else ():
+        if term.op[0] != "#" and term.nodes and term.nodes[-1] in wholes:
+            groups[term.nodes[-1]].append(term)
+    for name, group in groups.items():
+        whole, last = wholes[name], group[-1]
+        if fingerprint([(term.expr, term.current()) for term in group]) == whole.fingerprint:
+            read = (arg for term in group for arg in term.args if arg not in group)
+            x = next(arg for arg in read if isinstance(arg.expr, relax.Var))
+            inputs = [x, *(const(*constant) for constant in whole.constants)]
+            flow.replace({last: _node(whole.op_type, whole.attrs, inputs, last)}, "")
+
+
+def _node(op_type: str, attrs: Mapping[str, Any], inputs: Sequence[Any], like: Term) -> Term:
+    return terms.call(lambda *operands: call(op_type, attrs, operands, [like.ty]), *inputs)
 
 
 def _join_bias(flow: Flow, add: Term, conv: Term, bias: Term) -> None:
@@ -76,11 +97,7 @@ def _join_bias(flow: Flow, add: Term, conv: Term, bias: Term) -> None:
         vector = bias.args[0]
     else:
         return
-
-    def joined(*operands: relax.Expr) -> relax.Expr:
-        return call(seen.op_type, seen.attrs, operands, [add.ty])
-
-    flow.replace({add: terms.call(joined, *seen.inputs or (), vector)}, "")
+    flow.replace({add: _node(seen.op_type, seen.attrs, [*(seen.inputs or ()), vector], add)}, "")
 
 
 def _split_gemm(flow: Flow, gemm: Term) -> None:

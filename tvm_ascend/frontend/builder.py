@@ -17,6 +17,7 @@ from op_strategies.prototype.tensors import describe_all, describe_type
 from relay_passes.custom.plugins import active_passes
 from relay_passes.ir.names import ENCLOSING, WIDE, Origin, span_of, stamp, with_listed
 from relay_passes.ir.opaque import read_opaque
+from relay_passes.ir.wholes import Whole, with_wholes
 from tvm_ascend.frontend.entries import follow, gives_sizes
 from tvm_ascend.frontend.ranges import active_ranges
 from tvm_ascend.frontend.weights import Unsupported, check_size
@@ -76,6 +77,7 @@ class Builder:
         self.notes: dict[str, str] = {}  # what became of the weights that each node dequantises
         self.wide: set[str] = set()  # the nodes whose steps need float32
         self.enclosing: set[str] = set()  # the nodes that hold other nodes
+        self.wholes: dict[str, Whole] = {}  # by node, for the vendor's passes
         self.steps: list[Binding] = []  # of the innermost scope
         self.count = 0
         self.memory_bytes = memory_bytes
@@ -138,10 +140,10 @@ class Builder:
     def _shows(self, value: relax.Expr) -> bool:
         """The vendor's passes expect to find the nodes that rearrange weights."""
         is_move = isinstance(value, relax.Call) and getattr(value.op, "name", "") in _REARRANGING
-        return is_move and "float" in str(value.ty.dtype) and self._serves_cann
+        return is_move and "float" in str(value.ty.dtype) and self.serves_cann
 
     @functools.cached_property
-    def _serves_cann(self) -> bool:
+    def serves_cann(self) -> bool:
         return any(declared.is_cann for declared in active_passes())
 
     def _entries(self, expr: relax.Expr) -> np.ndarray | None:
@@ -208,7 +210,8 @@ class Builder:
         mod = self.module.get()
         for name, function in mod.functions_items():
             if isinstance(function, relax.Function) and "global_symbol" in function.attrs:
-                listed = with_listed(function, WIDE, self.wide & self.computed)
+                noted = with_wholes(function, self.wholes)
+                listed = with_listed(noted, WIDE, self.wide & self.computed)
                 mod[name] = with_listed(listed, ENCLOSING, self.enclosing & self.computed)
         with tvm.transform.PassContext():
             mod = relax.transform.CanonicalizeBindings()(mod)

@@ -22,10 +22,11 @@ from tvm_ascend.frontend.builder import Builder
 from tvm_ascend.frontend.custom import converter_for
 from tvm_ascend.frontend.deferred import Deferred, convert_packed
 from tvm_ascend.frontend.graph import Function, FunctionKey, Graph, Node, Reference, ValueSpec
-from tvm_ascend.frontend.table import Site, defaults_of, has_body, overload_for
+from tvm_ascend.frontend.table import CONVERTERS, Site, defaults_of, has_body, overload_for
 from tvm_ascend.frontend.tensor import Tensor, Untyped, Widened, fields, several, typed
 from tvm_ascend.frontend.validation import check_node, unless_invalid
 from tvm_ascend.frontend.weights import DTYPES, Unreadable, Unsupported
+from tvm_ascend.frontend.wholes import whole_of
 
 OLDEST_OPSET = 7
 NEWEST_OPSET = onnx.defs.onnx_opset_version()
@@ -167,6 +168,7 @@ class Walk:
             check_node(schema, inputs, attrs, checks_types=not overloaded)
         elif own is not None and node.domain == "" and own.is_standard:
             raise AscendError("This opset does not have the operator.")
+        kept = len(self.builder.steps)
         with unless_invalid(node, opset, inputs, attrs):
             if own is not None:
                 run = functools.partial(self._subgraph, frame)
@@ -184,6 +186,11 @@ class Walk:
                 results = list(several(node.type, *operands, **attrs))
         if any(node.outputs[len(results) :]):
             raise Unsupported(f"Only {len(results)} of its outputs can be computed.")
+        is_standard = not node.domain and own is CONVERTERS.get(("", node.type))
+        if self.builder.serves_cann and frame.is_users and is_standard:
+            steps, completed = self.builder.steps[kept:], {**defaults_of(schema), **attrs}
+            if whole := whole_of(node.type, inputs, completed, steps):
+                self.builder.wholes[frame.prefix + node.name] = whole
         return results
 
     def _call(

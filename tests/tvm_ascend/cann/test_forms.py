@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import tvm_ascend
 from op_strategies.prototype.registry import cann_forms
+from relay_passes import custom_pass
 from tests.relay_passes.custom.conftest import no_custom_passes  # noqa: F401
 from tests.small_models import normal, parse
 from tests.tvm_ascend.cann.dialect import built, checked, graph_pass, run
@@ -356,6 +357,20 @@ def _shown(node):
         ("y, z = Split <axis=1> (x)", [("Split", [1, "*"])], {"num_split": 2}),
         ("y = ReduceMean <axes=[2]> (x)", [("ReduceMean", ["*", [2]])], {"keep_dims": True}),
         ("y = Softmax <axis=1> (x)", [("SoftmaxV2", ["*"])], {"axes": [1]}),
+        ("t = Clip (x, low, high) y = Neg (t)", [("ClipByValue", ["*"] * 3), ("Neg", ["*"])], {}),
+        ("t = Clip (x, , high) y = Neg (t)", [("Minimum", ["*"] * 2), ("Neg", ["*"])], {}),
+        ("y = HardSigmoid <beta=0.25> (x)", [("HardSigmoid", ["*"])], {"beta": 0.25}),
+        ("y = Elu <alpha=0.5> (x)", [("Elu", ["*"])], {"alpha": 0.5}),
+        (
+            "t = GlobalAveragePool (x) u = Flatten (t) v2 = Unsqueeze (u, one) y = Squeeze (v2)",
+            [
+                ("GlobalAveragePool", ["*"]),
+                ("Flatten", ["*"]),
+                ("UnsqueezeV3", ["*", [1]]),
+                ("Squeeze", ["*"]),
+            ],
+            {},
+        ),
         ("y = Div (x, c)", [("RealDiv", ["*", "*"])], {}),
         (f"y = MaxPool {POOL} (x)", [("MaxPoolV3", ["*"])], POOLING),
         (
@@ -377,6 +392,7 @@ def _shown(node):
 )
 def test_an_onnx_node_is_shown_as_the_vendors_plugin_makes_it(nodes, shown, attrs):
     weights = {"filter": FILTER, "c": C, "v": V * V, "w": normal(6, 6), "rows": np.int64([28, 6])}
+    weights |= {"low": np.float32(-0.5), "high": np.float32(0.25), "one": np.int64([1])}
     model, seen = parse(f"g (float[1,4,7,6] x) => (y) {{ {nodes} }}", **weights), []
 
     @graph_pass
@@ -388,6 +404,25 @@ def test_an_onnx_node_is_shown_as_the_vendors_plugin_makes_it(nodes, shown, attr
 
     checked(model, "look")
     assert seen == [shown, attrs]
+
+
+def test_a_node_is_not_shown_whole_once_a_part_of_it_has_changed():
+    model = parse("g (float[5,4] x) => (y) { y = HardSigmoid <alpha=0.5, beta=0.25> (x) }")
+    seen = []
+
+    @custom_pass("Steepen")
+    def steepen(graph, context):
+        (product,) = graph.nodes(op_type="Mul")
+        graph.set_input(product, 1, graph.add_constant(np.float32(2)))
+
+    @graph_pass
+    def look(graph):
+        for node in graph.get_all_nodes():
+            seen.append(node.type)
+            node.set_attr("_seen", True)
+
+    assert_allclose(tvm_ascend.compile(model).run({"x": A})["y"], (2 * A + 0.25).clip(0, 1), 1e-5)
+    assert "Mul" in seen
 
 
 def test_a_node_that_waits_for_an_unknown_one_is_lowered_once_that_is_replaced():
