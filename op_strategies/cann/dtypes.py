@@ -7,7 +7,7 @@ from tvm import relax
 
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
-from op_strategies.prototype import TensorDesc, constant, describe
+from op_strategies.prototype import TensorDesc, array_of, constant, describe
 
 NUMBERS = {
     **{"float32": 0, "float16": 1, "int8": 2, "int32": 3, "uint8": 4, "int16": 6, "uint16": 7},
@@ -38,10 +38,33 @@ def like(operand: relax.Expr, value: Any) -> relax.Expr:
 
 
 def promoted(*operands: relax.Expr) -> list[relax.Expr]:
-    """In one dtype. As in PyTorch, any float wins over any integer."""
-    dtypes = {desc(operand).dtype for operand in operands}
+    """In one dtype. As in PyTorch, any float wins over any integer, and a number widens nothing."""
+    firm = {desc(x).dtype for x in operands if _number(x) is None}
+    dtypes = {desc(x).dtype for x in operands if not any(_holds(to, _number(x)) for to in firm)}
     floats = {dtype for dtype in dtypes if "float" in dtype}
     if len(floats) > 1:
         dtypes = {"float64" if "float64" in floats else "float32"}
     common = np.result_type(*map(numpy_dtype, dtypes if len(floats) != 1 else floats)).name
     return [cast(operand, common) for operand in operands]
+
+
+def _number(operand: relax.Expr) -> np.ndarray | None:
+    array = array_of(operand)
+    return None if array is None or array.ndim else array
+
+
+def _holds(dtype: str, number: np.ndarray | None) -> bool:
+    if number is None:
+        return False
+    with np.errstate(all="ignore"):
+        held = number.astype(numpy_dtype(dtype))
+    if "float" in dtype:
+        return bool(np.isfinite(held) == np.isfinite(number) and (held == 0) == (number == 0))
+    return dtype != "bool" and "float" not in number.dtype.name and held.item() == number.item()
+
+
+def channel_axis(x: relax.Expr, data_format: str) -> int:
+    rank, known = len(desc(x).shape), ("NCHW", "NCDHW", "NHWC", "NDHWC")
+    if data_format not in known:
+        raise AscendError(f"its data_format is {data_format!r}, and not one of {', '.join(known)}")
+    return min(1, rank - 1) if data_format.startswith("NC") else rank - 1

@@ -9,7 +9,15 @@ from tvm import relax
 from tvm.relax import Expr
 
 from op_strategies.base.errors import AscendError
-from op_strategies.cann.dtypes import NUMBERS, cast, desc, dtype_numbered, like, promoted
+from op_strategies.cann.dtypes import (
+    NUMBERS,
+    cast,
+    channel_axis,
+    desc,
+    dtype_numbered,
+    like,
+    promoted,
+)
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import Cann, TensorDesc, array_of, get_op
 from op_strategies.prototype.cann_form import CannForm, by_name
@@ -30,7 +38,7 @@ def _binary(name: str, ours: str) -> CannForm:
 
 def _with_number(name: str, ours: str) -> CannForm:
     def build(x: Expr, value: float) -> Expr:
-        if "float" not in desc(x).dtype and value != int(value):
+        if "float" not in desc(x).dtype and not float(value).is_integer():
             return _op.astype(get_op(ours)(cast(x, "float32"), relax.const(value)), desc(x).dtype)
         return get_op(ours)(x, like(x, value))
 
@@ -44,11 +52,25 @@ def _real_div(x1: Expr, x2: Expr) -> Expr:
 
 
 def _bias_add(x: Expr, bias: Expr, data_format: str) -> Expr:
-    after = len(desc(x).shape) - 2 if data_format.startswith("NC") else 0
+    after = len(desc(x).shape) - 1 - channel_axis(x, data_format)
     return _op.add(x, _op.reshape(bias, (desc(bias).size, *[1] * after)))
 
 
+def _pow(x1: Expr, x2: Expr) -> Expr:
+    is_float = any("float" in desc(x).dtype for x in (x1, x2))
+    return get_op("Pow" if is_float else "IntegerPow")(*promoted(x1, x2))
+
+
+def _logical(name: str, ours: str) -> CannForm:
+    def build(x1: Expr, x2: Expr) -> Expr:
+        return get_op(ours)(cast(x1, "bool"), cast(x2, "bool"))
+
+    return CannForm(f"{name}(x1, x2) -> y", build, by_name)
+
+
 def _power(x: Expr, power: float, scale: float, shift: float) -> Expr:
+    if "float" not in desc(x).dtype:
+        raise AscendError(f"it takes floats, not {desc(x)}")
     return _op.power(x * like(x, scale) + like(x, shift), like(x, power))
 
 
@@ -120,10 +142,7 @@ _SAME_BINARY = (
     *("Sub", "FloorDiv", "FloorMod", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Equal"),
     *("NotEqual", "Less", "Greater"),
 )
-_RENAMED_BINARY = {
-    **{"And": "LogicalAnd", "Or": "LogicalOr"},
-    **{"LessOrEqual": "LessEqual", "GreaterOrEqual": "GreaterEqual"},
-}
+_RENAMED_BINARY = {"LessOrEqual": "LessEqual", "GreaterOrEqual": "GreaterEqual"}
 _BASE_E = {"base": -1.0, "scale": 1.0, "shift": 0.0}
 
 ELEMENTWISE: Mapping[str, Cann] = {
@@ -134,7 +153,10 @@ ELEMENTWISE: Mapping[str, Cann] = {
     **{name: Cann(forms=[CannForm(f"{name}(x, y) -> z")]) for name in ("LeftShift", "RightShift")},
     "Round": Cann(forms=[_unary("Round", decimals=0), _unary("Rint")]),
     "Trunc": Cann(forms=[CannForm("Trunc(input_x) -> output_y")]),
-    "Not": Cann(forms=[_unary("LogicalNot")]),
+    **{name: Cann(forms=[_logical(f"Logical{name}", name)]) for name in ("And", "Or")},
+    "Not": Cann(
+        forms=[CannForm("LogicalNot(x) -> y", lambda x: _op.logical_not(cast(x, "bool")), by_name)]
+    ),
     "BitwiseNot": Cann(forms=[_unary("Invert")]),
     "IsNaN": Cann(forms=[_unary("IsNan")]),
     "Add": Cann(
@@ -164,7 +186,7 @@ ELEMENTWISE: Mapping[str, Cann] = {
     "Pow": Cann(
         becomes=["Square"],
         forms=[
-            _binary("Pow", "Pow"),
+            CannForm("Pow(x1, x2) -> y", _pow, by_name),
             CannForm("Power(x) -> y", _power, power=1.0, scale=1.0, shift=0.0),
         ],
     ),

@@ -20,6 +20,8 @@ _END = 2**63 - 1
 
 
 def _ints(value: Any) -> list[int]:
+    if not all(float(n).is_integer() for n in np.reshape(value, -1)):
+        raise AscendError(f"it needs whole numbers, not {value}")
     return list(map(int, np.reshape(value, -1).tolist()))
 
 
@@ -117,8 +119,12 @@ def _strided_slice(
 ) -> Expr:
     starts, ends, steps = _ints(starts), _ints(ends), _ints(steps or [1] * np.size(starts))
     axes = [_axis(axis, x) for axis in (range(len(starts)) if axes is None else _ints(axes))]
+    if not len(starts) == len(ends) == len(steps) == len(axes):
+        raise AscendError("its begin, end, strides and axes differ in length")
     for at, step in enumerate(steps):
         if shrink_axis_mask >> at & 1:
+            if desc(x).is_static and not -(size := desc(x).shape[axes[at]]) <= starts[at] < size:
+                raise AscendError(f"axis {axes[at]} of {desc(x)} has no element {starts[at]}")
             ends[at], steps[at] = starts[at] + 1 or _END, 1
             continue
         if begin_mask >> at & 1:
@@ -140,7 +146,9 @@ def _pad(
     if len(pads := _ints(paddings)) != 2 * len(desc(x).shape):
         raise AscendError(f"its paddings {pads} do not fit {desc(x)}")
     pads = pads[::2] + pads[1::2] if paddings_contiguous else pads
-    value = float(np.reshape(constant_values or 0, ()))
+    value = float(given := np.reshape(constant_values or 0, ()).item())
+    if isinstance(given, int) and value != given:
+        raise AscendError(f"tvm-ascend pads with integers of up to 53 bits, not with {given}")
     return get_op("Pad")(x, pads=pads, mode=mode.lower(), constant_value=value)
 
 

@@ -7,7 +7,7 @@ from tvm import relax
 from tvm.relax import Expr
 
 from op_strategies.base.errors import AscendError
-from op_strategies.cann.dtypes import cast, desc, like
+from op_strategies.cann.dtypes import cast, channel_axis, desc, like
 from op_strategies.prototype import Cann, TensorDesc, get_op
 from op_strategies.prototype.cann_form import CannForm
 
@@ -25,7 +25,10 @@ def _batch_norm(
     is_training: bool,
 ) -> Expr:
     shape, wide = desc(x).shape, cast(x, desc(scale).dtype)
-    axis = 1 if data_format.startswith("NC") else len(shape) - 1
+    axis = channel_axis(x, data_format)
+    vectors = (desc(each) for each in (scale, offset, mean, variance) if each is not None)
+    if len(shape) < 2 or any(vector.size != shape[axis] for vector in vectors):
+        raise AscendError(f"its other inputs need one value for each channel of {desc(x)}")
     others, count = [at for at in range(len(shape)) if at != axis], desc(x).size // shape[axis]
     if is_training:
         mean, variance = _op.mean(wide, others), _op.variance(wide, others)

@@ -36,6 +36,16 @@ def _spatial(values: Sequence[Any], layout: str, what: str) -> list[Any]:
     return [values[layout.index(axis)] for axis in "DHW" if axis in layout]
 
 
+def _window(values: Ints, layout: str, what: str) -> list[int]:
+    """Of a list that has to be 1 for the batch and the channels."""
+    spatial = _spatial(values, layout, what)
+    if min(spatial) < 1 or any(values[layout.index(axis)] != 1 for axis in "NC"):
+        raise AscendError(
+            f"its {what} {list(values)} have to be positive, and 1 for N and C of {layout}"
+        )
+    return spatial
+
+
 def _pads(mode: str, pads: Ints, sizes: Ints, spans: Ints, strides: Ints) -> list[int]:
     """The vendor's are (before, after) for each axis; ours are all before, then all after."""
     if mode == "VALID":
@@ -74,7 +84,7 @@ def _convolve(
     usual = _usual(x, layout)
     filters = given[1] if given[1] != "ND" else usual if layout == usual else usual[2:] + "CN"
     operands = _moved(x, layout, usual), _moved(filter, filters, _usual(filter, filters))
-    steps, gaps = _spatial(strides, layout, "strides"), _spatial(dilations, layout, "dilations")
+    steps, gaps = _window(strides, layout, "strides"), _window(dilations, layout, "dilations")
     kernel = _spatial(desc(filter).shape, filters, "filter's sizes")
     spans = [(size - 1) * gap + 1 for size, gap in zip(kernel, gaps, strict=True)]
     sizes = _spatial(desc(x).shape, layout, "sizes")
@@ -88,6 +98,9 @@ def _convolve(
         least = [(size - 1) * step + span - a - b for size, step, span, a, b in axes]
         extra = _spatial(output_padding, layout, "output_padding")
         extra = [a - b for a, b in zip(wanted, least, strict=True)] if wanted else extra
+        others = desc(x).shape[layout.index("N")], desc(filter).shape[filters.index("C")] * groups
+        if input_size and wanted and tuple(input_size[layout.index(a)] for a in "NC") != others:
+            raise AscendError(f"its input_size {list(input_size)} needs N and C to be {others}")
         y = get_op("ConvTranspose")(*operands, **attrs, output_padding=extra)
     if bias is not None:
         y += relax.op.reshape(cast(bias, desc(x).dtype), (desc(bias).size, *[1] * len(sizes)))
@@ -145,8 +158,8 @@ def _pool(
     exclusive: bool = True,
 ) -> Expr:
     usual, sizes = _usual(x, data_format), _spatial(desc(x).shape, data_format, "sizes")
-    kernel = sizes if global_pooling else _spatial(ksize, data_format, "ksize")
-    steps, mode = _spatial(strides, data_format, "strides"), padding or padding_mode
+    kernel = sizes if global_pooling else _window(ksize, data_format, "ksize")
+    steps, mode = _window(strides, data_format, "strides"), padding or padding_mode
     y = get_op(op_type)(
         _moved(x, data_format, usual),
         kernel_shape=kernel,

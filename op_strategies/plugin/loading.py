@@ -50,6 +50,8 @@ def _run_python(path: Path) -> list[Any]:
     name = "ascend_plugin_" + hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:16]
     module = sys.modules[name] = types.ModuleType(name)
     module.__file__ = str(path)
+    if path.name == "__init__.py":  # so that it can import its modules
+        module.__package__, module.__path__ = name, [str(path.parent)]
     with collecting() as passes:
         exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), module.__dict__)
     return passes

@@ -14,7 +14,8 @@ from op_strategies.prototype.declaration import Operands, Prototype
 from op_strategies.prototype.opdef import Attr, ParamType, Port, spread
 from op_strategies.prototype.registry import cann_forms, facts_of_type, find_op
 from op_strategies.prototype.schema import schema
-from op_strategies.prototype.tensors import TensorDesc
+from op_strategies.prototype.tensors import TensorDesc, describe
+from op_strategies.prototype.traits import Trait
 
 # Before the type of one of our operators that the vendor's of the same name cannot spell.
 ONNX_PREFIX = "ai.onnx::"
@@ -23,6 +24,8 @@ _HINTS = frozenset(
     {"N", "validate_indices", "negative_index_support", "is_preprocessed", "sorted", "opImplMode"}
     | {"enable_hf32"}
 )
+_NUMERIC = Trait.ARITHMETIC | Trait.BOUNDED | Trait.FLOAT_TEST | Trait.GROWS | Trait.LAYER
+_CHOOSING = ("Cast", "Where")  # which are arithmetic in any dtype
 
 
 class Declaration(Protocol):
@@ -171,6 +174,10 @@ class Spelling:
             assert op is not None
             own = {attr.name: attrs[attr.name] for attr in op.attrs if attr.name in attrs}
             return op(*operands[: len(ports)], **own)
+        dtypes = {getattr(describe(x), "dtype", "") for x in operands if x is not None}
+        is_numeric = facts_of_type(self.ours).traits & _NUMERIC and self.ours not in _CHOOSING
+        if is_numeric and dtypes == {"bool"}:
+            raise AscendError("it takes numbers, not bool")
         given = dict(attrs)
         for port in form.inputs:
             mine = [x for at, x in zip(ports, operands, strict=False) if at is port]

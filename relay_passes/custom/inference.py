@@ -100,6 +100,12 @@ def _leaf_types(ty: tvm.ir.Type) -> list[tvm.ir.Type]:
     return [leaf for field in ty.fields for leaf in _leaf_types(field)]
 
 
+def cause_of(conflict: Exception) -> str:
+    """Without TVM's description of its operator."""
+    cause = (str(conflict).strip().splitlines() or [type(conflict).__name__])[-1].rstrip(".")
+    return re.sub(r"^In ir\.Op\(.*?support_level=\d+\), ", "", cause)
+
+
 @contextlib.contextmanager
 def blaming(node: Node) -> Iterator[None]:
     """TVM tells of a conflict by `ValueError` or `TypeError`. Only an edit can cause one."""
@@ -112,9 +118,7 @@ def blaming(node: Node) -> Iterator[None]:
     except Exception as error:
         if not isinstance(error, conflicts):
             raise internal_error(f"Inferring the types of {node}", error) from error
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[-1].rstrip(".")
-        cause = re.sub(r"^In ir\.Op\(.*?support_level=\d+\), ", "", cause)
-        if cause.endswith("unconnected"):
+        if (cause := cause_of(error)).endswith("unconnected"):
             raise Fault(f"At {node}, {cause}.") from None
         shown = ", ".join(str(tensor.desc or "unknown") for tensor in node.inputs if tensor)
         raise Fault(f"There is a type conflict at {node}, with inputs {shown}: {cause}.") from error

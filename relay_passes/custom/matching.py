@@ -2,14 +2,19 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from op_strategies.base.errors import AscendError
+from op_strategies.prototype import Attrs
 from relay_passes.custom.graph import Graph
 from relay_passes.custom.ordering import producers, topological, upstream
 from relay_passes.ir.identity import CONSTANT, DATA
 from relay_passes.ir.views import Node, Tensor
 
 Bound = Mapping[Tensor, Tensor]  # the model's tensor for each of the pattern's
+_AXES = ("axis", "axes", "concat_dim", "dim")
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +65,12 @@ class Matcher:
                     bound,
                 )
 
+    def lacking(self, graph: Graph, type_of: Callable[[Node], str]) -> str:
+        """A clause with the pattern's types that are nowhere in the graph, if there are any."""
+        needed = (n for n in self.pattern.nodes() if n.op_type != DATA and not self.is_optional(n))
+        absent = sorted(set(map(type_of, needed)) - set(map(type_of, graph.nodes(subgraphs=True))))
+        return f": the model has no {' and no '.join(absent)}" if absent else ""
+
     def _outputs(self, wanted: list[Tensor], nodes: list[Node], bound: Bound) -> Iterator[Bound]:
         for node in nodes:
             for tensor in node.outputs[wanted[0].index :][:1]:
@@ -95,6 +106,24 @@ class Matcher:
             return
         for more in self._tensor(next(iter(own), None), next(iter(found), None), bound):
             yield from self._each(own[1:], found[1:], more)
+
+
+def has_attrs(node: Node, attrs: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:
+    """Floats are compared as files hold them, and axes whichever end they are counted from."""
+
+    def plain(name: str, value: Any) -> Any:
+        if name in _AXES and value is not None and (rank := _rank_of_axes(node)):
+            return np.where(np.less(value, 0), np.add(value, rank), value).tolist()
+        return np.float32(value) if isinstance(value, float) else value
+
+    found = Attrs({name: plain(name, attrs.get(name)) for name in wanted})
+    return found == Attrs({name: plain(name, value) for name, value in wanted.items()})
+
+
+def _rank_of_axes(node: Node) -> int | None:
+    """None where the result has more axes than the first input, as either may be meant."""
+    x, y = (side and side[0] and side[0].desc for side in (node.inputs, node.outputs))
+    return len(x.shape) if x and y and len(y.shape) <= len(x.shape) else None
 
 
 def obstacle(nodes: Sequence[Node], outputs: Sequence[Tensor]) -> str | None:

@@ -6,12 +6,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
+import onnx
 
 from op_strategies.base.errors import AscendError
-from op_strategies.prototype import Attrs, Trait
+from op_strategies.prototype import Trait, find_op
 from op_strategies.prototype.registry import facts_of_type
 from relay_passes.custom.graph import Graph
-from relay_passes.custom.matching import Match, Matcher, obstacle, replace
+from relay_passes.custom.matching import Match, Matcher, has_attrs, obstacle, replace
+from relay_passes.custom.ordering import producers
 from relay_passes.custom.stages import CustomPassContext, Stage, custom_pass
 from relay_passes.ir.aliases import type_name
 from relay_passes.ir.identity import CONSTANT
@@ -27,6 +29,7 @@ class _Operators:
 
     def __init__(self, graph: Graph, is_pattern: bool) -> None:
         self._graph, self._is_pattern = graph, is_pattern
+        self._added: list[Node] = []
 
     def __getattr__(self, op_type: str) -> Callable[..., Any]:
         if op_type.startswith("_"):
@@ -38,8 +41,28 @@ class _Operators:
             (tensor := self._graph.add_constant(0)).producer._notes[_ANY_VALUE] = True
             return tensor
         count = outputs or (1 if self._is_pattern else None)
-        found = self._graph.add_node(op_type, inputs, attrs, outputs=count).outputs
-        return found[0] if len(found) == 1 else found
+        self._added.append(node := self._graph.add_node(op_type, inputs, attrs, outputs=count))
+        if self._is_pattern:
+            _check_inputs(node)
+        return node.outputs[0] if len(node.outputs) == 1 else node.outputs
+
+    def _undo(self) -> None:
+        for node in reversed(self._added):
+            before = producers(node.inputs)
+            for each in (node, *(p for p in before if p.op_type == CONSTANT)):
+                is_read = any(tensor.consumers for tensor in each.outputs)
+                if each._first_inputs is None and not each.is_removed and not is_read:
+                    self._graph.remove_node(each)
+
+
+def _check_inputs(node: Node) -> None:
+    op = find_op(node.op_type)
+    if op and len(node.inputs) > len(op.inputs) and not any(p.is_dynamic for p in op.inputs):
+        raise AscendError(
+            f"The pattern {node.graph.name!r} could fit nowhere: in the graph a {op.name} has only "
+            f"the inputs {', '.join(port.name for port in op.inputs)}. What else ONNX gives it is "
+            "an attribute, or a node of its own."
+        )
 
 
 def pattern_pass(
@@ -69,10 +92,17 @@ def pattern_pass(
         @functools.wraps(replacement)
         def run(graph: Graph, context: CustomPassContext) -> None:
             matchers = [Matcher(_graph_of(each), _same, _commutes) for each in patterns]
+            unmatched = list(matchers)
             for node in graph.nodes(subgraphs=True):
                 found = (match for each in matchers for match in each.at(node))
                 if not node.is_removed:
-                    any(_rewrites(replacement, match, context) for match in found)
+                    for match in found:
+                        unmatched.clear()
+                        if _rewrites(replacement, match, context):
+                            break
+            for each in unmatched:
+                why = each.lacking(graph, lambda node: node.op_type)
+                context._hints[f"The pattern {each.pattern.name!r} fits nowhere{why}."] = None
 
         return replacement
 
@@ -94,7 +124,10 @@ def _same(own: Node, found: Node) -> bool:
     if own.op_type != found.op_type:
         return False
     if own.op_type != CONSTANT:
-        return Attrs(own.attrs) == {name: found.attrs.get(name) for name in own.attrs}
+        attrs = dict(own.attrs)
+        if own.op_type == "Cast" and isinstance(attrs.get("to"), int):
+            attrs["to"] = onnx.helper.tensor_dtype_to_np_dtype(attrs["to"]).name
+        return has_attrs(found, found.attrs, attrs)
     wanted, value = (np.asarray(node.outputs[0].constant) for node in (own, found))
     is_alike = wanted.shape == value.shape or (wanted.ndim == 0 and value.size == 1)
     wanted = wanted.astype(value.dtype) if "float" in value.dtype.name else wanted
@@ -108,14 +141,16 @@ def _commutes(node: Node) -> bool:
 
 def _rewrites(replacement: Callable[..., Any], match: Match, context: CustomPassContext) -> bool:
     graph = match.root.graph
+    op, result = _Operators(graph, is_pattern=False), None
     try:
         if reason := obstacle(match.nodes, match.outputs):
             raise Declined(reason)
-        result = replacement(_Operators(graph, is_pattern=False), match, *match.inputs)
+        result = replacement(op, match, *match.inputs)
     except Declined as declined:
         context.decline(match.root, str(declined))
-        return False
-    if result is not None:
+    if result is None:
+        op._undo()
+    else:
         new = [graph._tensor(each, "", ()) for each in _listed(result)]
         replace(match.nodes, match.outputs, new)
     return result is not None

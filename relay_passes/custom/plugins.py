@@ -45,7 +45,8 @@ def _python_pass_files() -> list[Path]:
     listed = map(str.strip, os.environ.get("ASCEND_GE_PY_PASS_PATH", "").split(os.pathsep))
     files: list[Path] = []
     for path in map(Path, filter(None, listed)):
-        files += sorted(path.glob("[!_]*.py")) if path.is_dir() else [path]
+        inside = (*path.glob("[!_]*.py"), *path.glob("[!_]*/__init__.py"))
+        files += sorted(inside) if path.is_dir() else [path]
     return files
 
 

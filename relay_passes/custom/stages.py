@@ -195,7 +195,7 @@ def _run(declared: CustomPass, module: ModuleGraph, soc: Soc | None) -> None:
         raise AscendError(f"The custom pass {name!r} broke the graph. {error}") from error
     words = "the vendor's" if declared.is_cann else "ONNX's"
     idle = [f"It changed nothing. It saw the graph with {words} types.", *context._hints]
-    notes = (*context._notes, *(() if graph._model.edited else idle))
+    notes = (*context._notes, *(() if any(map(_lasts, graph._model.edited)) else idle))
     publish(PassReport(name, tuple(_rewrites(graph)), tuple(context._declined), notes))
 
 
@@ -222,9 +222,13 @@ def _touched(graph: Graph) -> Iterator[tuple[str, bool]]:
         yield from ((name, False) for name in before)
 
 
+def _lasts(edited: Node) -> bool:
+    return not (edited._first_inputs is None and edited.is_removed)
+
+
 def _rewrites(graph: Graph) -> Iterator[Rewrite]:
     for node in graph._model.edited:
         is_added = node._first_inputs is None
-        if node.op_type not in (CONSTANT, NET_OUTPUT) and not (is_added and node.is_removed):
+        if node.op_type not in (CONSTANT, NET_OUTPUT) and _lasts(node):
             verb = "added" if is_added else "removed" if node.is_removed else "changed"
             yield Rewrite(f"{verb} {node.op_type}", (node.name,))

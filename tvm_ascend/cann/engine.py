@@ -6,16 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from op_strategies.base.errors import AscendError
+from op_strategies.base.errors import AscendError, suggestion
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.platform.soc import DEFAULT_SOC, get_soc
 from relay_passes.custom import Graph
+from relay_passes.custom.cann.support import with_options
 from tvm_ascend.es import cann_import
 from tvm_ascend.model import Model, compile
 from tvm_ascend.runtime.signature import Input
 
 # The values of ge.exec.precision_mode and ge.exec.precision_mode_v2 that ask for float16.
-_NARROWING = ("force_fp16", "allow_fp32_to_fp16", "allow_mix_precision", "fp16", "mixed_float16")
+_NARROWING = (
+    *("force_fp16", "allow_fp32_to_fp16", "allow_mix_precision", "allow_mix_precision_fp16"),
+    *("fp16", "mixed_float16"),
+)
+# Those under which the dtypes stay.
+_KEEPING = (
+    *("", "must_keep_origin_dtype", "force_fp32", "cube_fp16in_fp32out", "allow_fp32_to_bf16"),
+    *("allow_mix_precision_bf16", "origin", "mixed_bfloat16", "mixed_hif8", "cube_hif8"),
+)
 _global_options: dict[str, str] = {}
 
 
@@ -32,15 +41,17 @@ def finalize() -> None:
 def _settings(options: Mapping[str, str]) -> dict[str, Any]:
     """Of the other options none changes a value."""
     mode = options.get("ge.exec.precision_mode_v2") or options.get("ge.exec.precision_mode", "")
-    is_narrow = mode.removesuffix("_fp16") in _NARROWING or mode in _NARROWING
+    if mode not in (*_NARROWING, *_KEEPING):
+        hint = suggestion(mode, _NARROWING + _KEEPING)
+        raise AscendError(f"There is no precision mode {mode!r}.{hint}")
     soc = get_soc(options.get("ge.socVersion") or DEFAULT_SOC)
-    return {"soc": soc, "precision": "fp16" if is_narrow else "origin"}
+    return {"soc": soc, "precision": "fp16" if mode in _NARROWING else "origin"}
 
 
 @dataclass
 class _Added:
     graph: Graph
-    settings: Mapping[str, Any]
+    options: Mapping[str, str]
     models: dict[tuple[Input, ...], Model] = field(default_factory=dict)
 
 
@@ -55,7 +66,8 @@ class Session:
     def add(self, number: int, graph: Graph, options: Mapping[str, str]) -> None:
         if number in self._graphs:
             raise AscendError(f"The session already has a graph {number}.")
-        self._graphs[number] = _Added(graph, _settings({**self._options, **options}))
+        _settings(options := {**self._options, **options})
+        self._graphs[number] = _Added(graph, options)
 
     def remove(self, number: int) -> None:
         self._added(number)
@@ -95,7 +107,8 @@ class Session:
     def _model(self, added: _Added, inputs: tuple[Input, ...]) -> Model:
         if inputs not in added.models:
             module = cann_import.to_relax(added.graph, inputs)
-            added.models[inputs] = compile(module, **added.settings)
+            with with_options(added.options):
+                added.models[inputs] = compile(module, **_settings(added.options))
         return added.models[inputs]
 
 

@@ -16,6 +16,7 @@ from relay_passes.custom import Graph, Node
 from relay_passes.custom import Tensor as Edge
 from relay_passes.custom.cann import building, descs, nodes
 from relay_passes.custom.cann.nodes import ASSIGN, VARIABLE, WHILE
+from relay_passes.custom.inference import cause_of
 from relay_passes.custom.ordering import CONTROL_INPUTS, topological
 from relay_passes.custom.ports import OUTPUT
 from relay_passes.ir import cann
@@ -114,9 +115,10 @@ class _Walk:
         if node.op_type == ASSIGN:
             return [self._assign(node, *inputs)]
         if node.op_type in nodes.BODIES:
-            if len(results := self._control(node, inputs)) != len(node.outputs):
-                raise AscendError(f"It has {len(node.outputs)} outputs, its body {len(results)}.")
-            return results
+            for role, body in node.subgraphs.items():
+                if role != "cond" and (count := len(body.outputs)) != len(node.outputs):
+                    raise AscendError(f"It has {len(node.outputs)} outputs, its {role} {count}.")
+            return self._control(node, inputs)
         descs.adopt_formats(node)
         attrs, builder = dict(node.attrs), current()
         if CONTROL_INPUTS in attrs:
@@ -128,8 +130,7 @@ class _Walk:
             )
         except (ValueError, TypeError) as error:  # as TVM tells of a conflict
             shown = ", ".join(str(x.desc) for x in inputs if x is not None)
-            cause = str(error).strip().splitlines()[-1]
-            raise AscendError(f"{node.op_type} cannot take {shown}: {cause}") from error
+            raise AscendError(f"{node.op_type} cannot take {shown}: {cause_of(error)}.") from error
         value = builder.emit(cann.call(node.op_type, attrs, operands, types))
         return list(map(Tensor, fields(value)))
 

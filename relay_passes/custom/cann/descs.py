@@ -112,11 +112,28 @@ def _said_format(tensor: Tensor) -> str | None:
             given = [each for each in node.attrs.get(INPUT_FORMATS, ()) if each != ND]
             return str(given[0]) if given[1:] else nodes.attrs_of(node).get("data_format")
         moves_axes = _has(node, Trait.RESHAPE) or nodes.type_of(node).startswith("Transpose")
-        sources = [t for t in node.inputs if t is not None and t.producer.op_type != CONSTANT]
+        sources = sorted(filter(None, node.inputs), key=_says_least)
         if moves_axes or not sources:
             return None
         tensor = sources[0]
     return None
+
+
+def _says_least(tensor: Tensor) -> tuple[bool, bool]:
+    told = tensor.producer._notes.get((OUTPUT, tensor.index), Desc())
+    is_constant = tensor.producer.op_type == CONSTANT
+    return is_constant, is_constant and told.meaning == ND
+
+
+def bequeath_formats(node: Node) -> None:
+    """Before a node is replaced, put on its operands what it knows of how they lie."""
+    formats = node.attrs.get(INPUT_FORMATS, ())
+    if _has(node, Trait.CONVOLUTION | Trait.POOL) and set(formats) <= {ND}:
+        formats = [nodes.attrs_of(node).get("data_format", ND)] * _has(node, Trait.POOL)
+    for tensor, layout in zip(node.inputs, formats, strict=False):
+        if tensor is not None and layout != ND:
+            told = Desc(format=layout, origin=layout)
+            tensor.producer._notes.setdefault((OUTPUT, tensor.index), told)
 
 
 def settle(graph: Graph) -> str | None:

@@ -3,10 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from op_strategies.base.errors import AscendError, InternalError
-from op_strategies.prototype import Attrs
 from relay_passes.custom import matching
 from relay_passes.custom.cann import building, descs, nodes
 from relay_passes.custom.graph import Graph
@@ -66,9 +63,9 @@ def matches(
             return False
         if own.op_type == CONSTANT:
             is_open = not values or nodes.NO_VALUE in own._notes
-            return is_open or _declared(own, ["value"]) == _declared(found, ["value"])
+            return is_open or _agree(own, found, ["value"])
         names = [attr.name for attr in own._declaration.attrs] if own._declaration else []
-        return not attrs or _declared(own, names) == _declared(found, names)
+        return not attrs or _agree(own, found, names)
 
     matcher = Matcher(pattern, same, is_optional=lambda node: node.op_type in _COPIES)
     seen: set[Node] = set()
@@ -89,9 +86,7 @@ def matches(
             elif context is not None:
                 context.decline(node, reason)
     if context is not None and not count and graph is graph._model.root and not graph._model.edited:
-        present = set(map(nodes.type_of, graph.nodes(subgraphs=True))) | {DATA, *_COPIES}
-        absent = sorted(set(map(nodes.type_of, pattern.nodes())) - present)
-        why = f": the model has no {' and no '.join(absent)}" if absent else ""
+        why = matcher.lacking(graph, nodes.type_of)
         context._hints[f"The pattern {pattern.name!r} fits nowhere in the main graph{why}."] = None
 
 
@@ -102,10 +97,9 @@ def nodes_of_types(graph: Graph, op_types: Sequence[str], context: CustomPassCon
     return [node for node in graph.nodes() if nodes.type_of(node) in op_types]
 
 
-def _declared(node: Node, names: Sequence[str]) -> Attrs:
-    """Floats are compared as the vendor holds them."""
-    values = {name: nodes.attrs_of(node).get(name) for name in names}
-    return Attrs({k: np.float32(v) if isinstance(v, float) else v for k, v in values.items()})
+def _agree(own: Node, found: Node, names: Sequence[str]) -> bool:
+    wanted = {name: nodes.attrs_of(own).get(name) for name in names}
+    return matching.has_attrs(found, nodes.attrs_of(found), wanted)
 
 
 def counterpart(match: Match, node: Node, index: int) -> Tensor:
@@ -119,13 +113,18 @@ def replace(place: Match | Node | Boundary, replacement: Graph) -> None:
     boundary = Boundary.of(place)
     if reason := matching.obstacle(boundary.nodes, boundary.outputs):
         raise AscendError(f"The nodes cannot be replaced: {reason}.")
-    if len(replacement.outputs) != len(boundary.outputs):
+    # An imported node has only those outputs of its prototype that ONNX's has.
+    declared = place._declaration.outputs if isinstance(place, Node) and place._declaration else ()
+    count = len(boundary.outputs)
+    if not count <= len(replacement.outputs) <= max(count, len(declared)):
         raise AscendError(
             f"The replacement {replacement.name!r} has {len(replacement.outputs)} outputs, "
-            f"and what it is to replace has {len(boundary.outputs)}."
+            f"and what it is to replace has {count}."
         )
+    for node in boundary.nodes:
+        descs.bequeath_formats(node)
     new = building.splice(boundary.outputs[0].producer.graph, replacement, boundary.inputs)
-    matching.replace(boundary.nodes, boundary.outputs, new)
+    matching.replace(boundary.nodes, boundary.outputs, new[:count])
 
 
 def infer_shape(replacement: Graph, place: Match | Node | Boundary) -> None:

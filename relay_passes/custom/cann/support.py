@@ -1,6 +1,8 @@
-"""Whether the AI Core takes a node."""
+"""What a pass may ask about the build: its options, and whether the AI Core takes a node."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextvars import ContextVar
 
 from tvm import relax
 
@@ -13,6 +15,22 @@ from relay_passes.ir.cann import Lowering
 from relay_passes.ir.conversion import emitted
 from relay_passes.ir.opaque import CANN
 from relay_passes.ir.views import Node
+
+_OPTIONS: ContextVar[Mapping[str, str] | None] = ContextVar("options", default=None)
+
+
+@contextlib.contextmanager
+def with_options(options: Mapping[str, str]) -> Iterator[None]:
+    token = _OPTIONS.set(options)
+    try:
+        yield
+    finally:
+        _OPTIONS.reset(token)
+
+
+def option(name: str) -> str | None:
+    """Of the session whose graph is being compiled."""
+    return (_OPTIONS.get() or {}).get(name)
 
 
 def why_not_on_ai_core(node: Node, soc: Soc) -> str:

@@ -29,6 +29,8 @@ def test_a_pattern_is_found_in_either_order_of_a_sum(total):
         (lambda op, x: op.Mul(x, op.Constant()), ["tenth", "half"]),
         (lambda op, x: op.Mul(x, x), ["square"]),
         (lambda op, x: op.Softmax(x, axis=0), ["down"]),
+        (lambda op, x: op.Softmax(x, axis=-1), ["along"]),
+        (lambda op, x: op.LeakyRelu(x, alpha=0.1), ["leaky"]),
         (lambda op, x: op.Softmax(x), ["down", "along"]),
     ],
 )
@@ -37,7 +39,7 @@ def test_what_a_pattern_gives_has_to_be_equal(pattern, found):
         parse(
             """g (float[4,4] x) => (y) {
                 [tenth] a = Mul (x, p) [half] b = Mul (a, q) [square] c = Mul (b, b)
-                [mixed] d = Mul (c, x)
+                [mixed] m = Mul (c, x) [leaky] d = LeakyRelu <alpha=0.1> (m)
                 [down] e = Softmax <axis=0> (d) [along] y = Softmax <axis=1> (e)
             }""",
             p=np.float32(0.1),
@@ -48,6 +50,23 @@ def test_what_a_pattern_gives_has_to_be_equal(pattern, found):
     pattern_pass("Mine", pattern)(lambda op, match, x: seen.append(match.root.name))
     assert "It changed nothing" in checked(model, "Mine")
     assert seen == found
+
+
+def test_a_pattern_that_fits_nowhere_says_why():
+    pattern_pass("Mine", lambda op, x: op.Relu(op.Tanh(x)))(lambda op, match, x: x)
+    assert "the model has no Tanh." in checked(dense(), "Mine")
+    pattern_pass("Other", lambda op, x: op.Reshape(x, [4, 2]))(lambda op, match, x: x)
+    with pytest.raises(AscendError, match="a Reshape has only the inputs data"):
+        tvm_ascend.compile(dense())
+
+
+def test_a_replacement_that_gives_up_leaves_nothing_behind():
+    @pattern_pass("Mine", lambda op, x: op.Relu(x))
+    def gives_up(op, match, x):
+        op.Abs(op.Mul(x, 2))
+
+    found = checked(dense(), "Mine")
+    assert "0 rewritten" in found and "It changed nothing" in found
 
 
 def test_a_replacement_may_read_the_match_and_is_not_searched_again():

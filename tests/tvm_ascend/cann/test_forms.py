@@ -14,6 +14,7 @@ from tests.relay_passes.custom.conftest import no_custom_passes  # noqa: F401
 from tests.small_models import normal, parse
 from tests.tvm_ascend.cann.dialect import built, checked, graph_pass, run
 from tvm_ascend.cann.stand_ins.ge.error import GeError
+from tvm_ascend.cann.stand_ins.ge.es import GraphBuilder
 from tvm_ascend.cann.stand_ins.ge.es import all as es
 from tvm_ascend.cann.stand_ins.ge.graph import DataType, Format
 
@@ -304,6 +305,22 @@ def test_the_operators_compute_what_the_vendor_says(first):
         (lambda x, y: es.Split(1, x, 2, num_split=2), "does not split into"),
         (lambda x, y: es.Split(2, x, 2, num_split=4), "it has 4 outputs, not 2"),
         (lambda x, y: es.Slice(x, [0, 0, 3], [1, 1, 2]), "lie outside"),
+        (lambda x, y: es.Reshape(x, [2.5, 6]), "whole numbers"),
+        (lambda x, y: es.BiasAdd(x, V, data_format="nchw"), "data_format is 'nchw'"),
+        (lambda x, y: es.BatchNorm(x, C, C).y, "one value for each channel"),
+        (lambda x, y: es.StridedSlice(x, [0, 0], [1], [1]), "differ in length"),
+        (lambda x, y: es.StridedSlice(x, [7], [8], [1], shrink_axis_mask=1), "no element 7"),
+        (lambda x, y: es.Less(x, y) + es.Less(y, x), "numbers, not bool"),
+        (
+            lambda x, y: es.PadV2(es.Cast(x, dst_type=9), [1] * 6, 2**63 - 1),
+            "integers of up to 53 bits",
+        ),
+        (
+            lambda x, y: es.MaxPool(
+                es.ExpandDims(x, 0), ksize=[1, 1, 2, 2], strides=[1] * 4, padding="VALID"
+            ),
+            "1 for N and C of NHWC",
+        ),
         (lambda x, y: es.MatMul(x, y), "Node 'MatMul'"),
         (lambda x, y: es.HcomAllReduce(x), "HcomAllReduce is a collective operator"),
     ],
@@ -315,7 +332,7 @@ def test_what_a_form_cannot_do_is_refused_by_name(outputs, cause):
 
 def test_a_constant_input_may_be_computed_from_shapes():
     def outputs(x, y):
-        rows = es.Slice(es.Shape(y, dtype=DataType.DT_INT64), [1], [1])
+        rows = es.Slice(es.Shape(y), [1], [1])
         return es.Reshape(x, es.Concat(0, [rows, es.Shape(es.Reshape(y, [-1])) / 3]))
 
     assert_allclose(run(built(outputs, 2), X, Y)[0], X.reshape(3, 8))
@@ -330,6 +347,37 @@ def test_the_formats_of_its_operands_say_how_a_convolution_reads_them():
 
     expected = onnx("Conv <group=2>", IMAGE.clip(0), FILTER)
     assert_allclose(run(built(outputs, 2), IMAGE, last(FILTER))[0], expected, atol=1e-5)
+
+
+def test_a_constant_filter_keeps_its_format_through_other_operators():
+    builder, square = GraphBuilder(), normal(4, 4, 4, 4)
+    x = builder.create_input(0)
+    w = builder.create_const_float(square.ravel().tolist(), shape=square.shape)
+    w.set_format(Format.FORMAT_NCHW)
+    y = es.Conv2D(x, 2.0 * w, strides=[1] * 4, pads=[0] * 4)
+    (found,) = run(builder.build_and_reset([y]), last(IMAGE))
+    assert_allclose(found, last(onnx("Conv", IMAGE, 2 * square)), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "number", "result"),
+    [
+        ("float16", 0.5, "float16"),
+        ("float16", 1e6, "float32"),
+        ("int32", 3, "int32"),
+        ("int8", 300, "int64"),
+        ("int32", 0.5, "float32"),
+    ],
+)
+def test_a_number_widens_a_tensor_only_if_it_does_not_fit(dtype, number, result):
+    (y,) = run(built(lambda x: x * number, 1), I.astype(dtype))
+    assert y.dtype == result
+    assert_allclose(y, I.astype(result) * number)
+
+
+def test_integers_have_powers_and_truth():
+    power, both = run(built(lambda i, j: [es.Pow(i, j), es.LogicalAnd(i, j)], 2), I, J)
+    assert (power == I**J).all() and (both == (I != 0)).all()
 
 
 def _shown(node):

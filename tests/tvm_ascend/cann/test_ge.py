@@ -153,6 +153,11 @@ def test_dumps_on_request_stay_in_their_folder(tmp_path, monkeypatch):
         (lambda b, x: (b.build_and_reset([x]), es.Relu(x)), "has built its graph"),
         (lambda b, x: es.LeakyRelu(x, negative_slope="a"), "'negative_slope' of LeakyRelu"),
         (lambda b, x: Session({"ge.socVersion": "Z80"}).add_graph(0, Graph()), "Z80"),
+        (lambda b, x: Session({"ge.exec.precision_mode": "fp61"}).add_graph(0, Graph()), "fp61"),
+        (
+            lambda b, x: run(b.build_and_reset(es.If(x, [x], 2, *[built(es.Neg, 1)] * 2)), X),
+            "2 outputs, its then_branch 1",
+        ),
         (lambda b, x: Session().run_graph(3, []), "has no graph 3"),
     ],
 )
@@ -183,6 +188,21 @@ def test_a_sessions_options_choose_the_precision():
     (session := Session({"ge.exec.precision_mode": "force_fp16"})).add_graph(0, graph)
     assert session.run_graph(0, [tensor(x)])[0].data == [1.0]
     assert run(graph, x)[0] > 1
+
+
+def test_a_pass_reads_the_options_of_the_session():
+    seen = []
+
+    @register_fusion_pass(**EARLY)
+    class Asks(passes.FusionBasePass):
+        def run(self, graph, context):
+            seen.append(context.get_option_value("my.rule"))
+
+    (session := Session({"my.rule": "on"})).add_graph(0, built(es.Neg, 1))
+    session.run_graph(0, [tensor(X)])
+    assert seen == ["on"]
+    with pytest.raises(GeError, match=r"'my\.rule' is not set"):
+        run(built(es.Neg, 1), X)
 
 
 class ToGemm(passes.PatternFusionPass):
@@ -295,6 +315,27 @@ def test_a_decompose_pass_reaches_into_branches_at_every_stage(stage):
     assert "1 × removed Tanh" in checked(model, "Mine")
 
 
+@pytest.mark.parametrize(
+    ("op_type", "node", "outputs"),
+    [
+        ("Conv2D", "Conv (x, w)", lambda x, w: es.Conv2D(x, w, strides=[1] * 4, pads=[0] * 4)),
+        (
+            "LayerNorm",
+            "LayerNormalization <epsilon=1e-7> (x, v, v)",
+            lambda x, g, b: es.LayerNorm(x, g, b, begin_norm_axis=3, begin_params_axis=3),
+        ),
+    ],
+)
+def test_a_replacement_inherits_formats_and_may_have_all_outputs(op_type, node, outputs):
+    @passes.register_decompose_pass(**EARLY, op_types=[op_type])
+    class Again(passes.DecomposePass):
+        def replacement(self, node):
+            return built(outputs, node.get_inputs_size())
+
+    model = parse(f"g (float[1,3,3,3] x) => (y) {{ y = {node} }}", w=normal(3, 3, 3, 3), v=X[0])
+    assert f"1 × added {op_type}" in checked(model, "Mine")
+
+
 def test_a_boundary_is_replaced_and_a_wrong_replacement_is_named():
     replacement = [built(lambda a, b, c: es.Relu(es.MatMul(a, b, c)), 3)]
 
@@ -384,7 +425,9 @@ def test_the_manuals_examples_run_in_a_shell_that_has_asked_for_ge(tmp_path):
 
 
 def test_a_real_toolkits_python_passes_are_not_loaded(tmp_path, monkeypatch):
-    (tmp_path / "theirs.py").write_text("raise SystemExit('it was run')")
+    (package := tmp_path / "theirs").mkdir()
+    (package / "__init__.py").write_text("from . import inner")
+    (package / "inner.py").write_text("raise SystemExit('it was run')")
     monkeypatch.setenv("ASCEND_HOME_PATH", str(tmp_path))
     monkeypatch.setenv("ASCEND_GE_PY_PASS_PATH", str(tmp_path))
     assert tvm_ascend.compile(dense()).output_names

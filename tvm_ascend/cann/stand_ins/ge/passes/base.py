@@ -12,6 +12,7 @@ from op_strategies.platform.soc import DEFAULT_SOC, Soc, get_soc
 from relay_passes import custom
 from relay_passes.custom import Stage
 from relay_passes.custom.cann import descs, fusion
+from relay_passes.custom.cann.support import option
 from relay_passes.custom.stages import CustomPass, declare
 
 from ..error import refusing, stand_in
@@ -49,7 +50,9 @@ class PassContext:
         self._context.set_error_message(message)
 
     def get_option_value(self, key: str) -> str:
-        raise AscendError(f"No option of the vendor's is set here, so neither is {key!r}.")
+        if (value := option(key)) is None:
+            raise AscendError(f"The option {key!r} is not set.")
+        return value
 
 
 class FusionBasePass:
