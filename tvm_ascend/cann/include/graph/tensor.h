@@ -1,4 +1,4 @@
-// Shapes, descriptions of tensors, and constant tensors. They are plain values.
+// Shapes, descriptions of tensors, and constant tensors.
 #pragma once
 
 #include <optional>
@@ -118,64 +118,66 @@ class TensorDesc {
   Placement placement_ = kPlacementHost;
 };
 
+// In code written for CANN a copy is a second handle of one tensor, and only a Clone is
+// independent.
 class Tensor {
  public:
   using DeleteFunc = std::function<void(uint8_t*)>;
 
   Tensor() = default;
-  explicit Tensor(const TensorDesc& desc) : desc_(desc) {}
-  Tensor(const TensorDesc& desc, const uint8_t* data, size_t size) : desc_(desc) {
+  explicit Tensor(const TensorDesc& desc) { SetTensorDesc(desc); }
+  Tensor(const TensorDesc& desc, const uint8_t* data, size_t size) : Tensor(desc) {
     SetData(data, size);
   }
-  Tensor(const TensorDesc& desc, const std::vector<uint8_t>& data) : desc_(desc), data_(data) {}
+  Tensor(const TensorDesc& desc, const std::vector<uint8_t>& data) : Tensor(desc) { SetData(data); }
 
-  TensorDesc GetTensorDesc() const { return desc_; }
-  DataType GetDataType() const { return desc_.GetDataType(); }
-  Format GetFormat() const { return desc_.GetFormat(); }
-  Format GetOriginFormat() const { return desc_.GetOriginFormat(); }
-  Placement GetPlacement() const { return desc_.GetPlacement(); }
-  size_t GetShapeDimNum() const { return desc_.GetShape().GetDimNum(); }
-  int64_t GetShapeDim(size_t axis) const { return desc_.GetShape().GetDim(axis); }
-  size_t GetOriginShapeDimNum() const { return desc_.GetOriginShape().GetDimNum(); }
-  int64_t GetOriginShapeDim(size_t axis) const { return desc_.GetOriginShape().GetDim(axis); }
-  Tensor Clone() const { return *this; }
-  const uint8_t* GetData() const { return data_.data(); }
-  uint8_t* GetData() { return data_.data(); }
-  size_t GetSize() const { return data_.size(); }
+  TensorDesc GetTensorDesc() const { return held_->desc; }
+  DataType GetDataType() const { return held_->desc.GetDataType(); }
+  Format GetFormat() const { return held_->desc.GetFormat(); }
+  Format GetOriginFormat() const { return held_->desc.GetOriginFormat(); }
+  Placement GetPlacement() const { return held_->desc.GetPlacement(); }
+  size_t GetShapeDimNum() const { return held_->desc.GetShape().GetDimNum(); }
+  int64_t GetShapeDim(size_t axis) const { return held_->desc.GetShape().GetDim(axis); }
+  size_t GetOriginShapeDimNum() const { return held_->desc.GetOriginShape().GetDimNum(); }
+  int64_t GetOriginShapeDim(size_t axis) const { return held_->desc.GetOriginShape().GetDim(axis); }
+  Tensor Clone() const { return Tensor(held_->desc, held_->data); }
+  const uint8_t* GetData() const { return held_->data.data(); }
+  uint8_t* GetData() { return held_->data.data(); }
+  size_t GetSize() const { return held_->data.size(); }
 
   graphStatus SetTensorDesc(const TensorDesc& desc) {
-    desc_ = desc;
+    held_->desc = desc;
     return GRAPH_SUCCESS;
   }
 
   graphStatus SetDataType(DataType type) {
-    desc_.SetDataType(type);
+    held_->desc.SetDataType(type);
     return GRAPH_SUCCESS;
   }
   graphStatus SetFormat(Format format) {
-    desc_.SetFormat(format);
+    held_->desc.SetFormat(format);
     return GRAPH_SUCCESS;
   }
   graphStatus SetOriginFormat(Format format) {
-    desc_.SetOriginFormat(format);
+    held_->desc.SetOriginFormat(format);
     return GRAPH_SUCCESS;
   }
   graphStatus SetPlacement(Placement placement) {
-    desc_.SetPlacement(placement);
+    held_->desc.SetPlacement(placement);
     return GRAPH_SUCCESS;
   }
 
   // Whether the bytes fill the shape.
   graphStatus IsValid() const {
     int64_t bytes = GetSizeByDataType(GetDataType());
-    for (int64_t size : desc_.GetShape().GetDims()) bytes *= size;
-    return bytes == static_cast<int64_t>(data_.size()) ? GRAPH_SUCCESS : GRAPH_FAILED;
+    for (int64_t size : held_->desc.GetShape().GetDims()) bytes *= size;
+    return bytes == static_cast<int64_t>(held_->data.size()) ? GRAPH_SUCCESS : GRAPH_FAILED;
   }
 
   // The bytes are copied. `release` is called when the last copy of this tensor is gone.
   graphStatus SetData(uint8_t* data, size_t size, const DeleteFunc& release) {
     const graphStatus status = SetData(data, size);
-    if (status == GRAPH_SUCCESS && release) given_.reset(data, release);
+    if (status == GRAPH_SUCCESS && release) held_->given.reset(data, release);
     return status;
   }
   graphStatus SetData(const std::vector<uint8_t>& data) {
@@ -183,27 +185,48 @@ class Tensor {
   }
   graphStatus SetData(const uint8_t* data, size_t size) {
     if (data == nullptr && size != 0) return GRAPH_FAILED;
-    data_ = std::vector<uint8_t>(data, data + size);
+    held_->data = std::vector<uint8_t>(data, data + size);
     return GRAPH_SUCCESS;
   }
 
   tvm_ascend::Value ToValue() const {
-    tvm_ascend::Value array = desc_.ToValue();
+    tvm_ascend::Value array = held_->desc.ToValue();
     array.tag = tvm_ascend::Value::kArray;
-    array.items.emplace_back(std::string(data_.begin(), data_.end()), tvm_ascend::Value::kBytes);
+    array.items.emplace_back(std::string(held_->data.begin(), held_->data.end()),
+                             tvm_ascend::Value::kBytes);
     return array;
   }
 
   bool FromValue(const tvm_ascend::Value& value) {
     if (value.tag != tvm_ascend::Value::kArray) return false;
-    data_.assign(value[2].text.begin(), value[2].text.end());
-    return desc_.FromValue(value);
+    *this = Tensor();  // its copies keep what they had
+    held_->data.assign(value[2].text.begin(), value[2].text.end());
+    return held_->desc.FromValue(value);
   }
 
  private:
-  TensorDesc desc_;
-  std::vector<uint8_t> data_;
-  std::shared_ptr<uint8_t> given_;
+  struct Contents {
+    TensorDesc desc;
+    std::vector<uint8_t> data;
+    std::shared_ptr<uint8_t> given;
+  };
+
+  struct Own {
+    Contents* operator->() { return &contents; }
+    const Contents* operator->() const { return &contents; }
+    Contents contents;
+  };
+
+  // It has no move, so that no tensor is ever without contents.
+  struct Shared {
+    Shared() : contents(std::make_shared<Contents>()) {}
+    Shared(const Shared&) = default;
+    Shared& operator=(const Shared&) = default;
+    Contents* operator->() const { return contents.get(); }
+    std::shared_ptr<Contents> contents;
+  };
+
+  std::conditional_t<tvm_ascend::kWrittenForCann, Shared, Own> held_;
 };
 
 }  // namespace ge
