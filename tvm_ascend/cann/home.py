@@ -25,6 +25,13 @@ _LIBRARIES = (
     *("eager_style_graph_builder_base", "es_all", "es_math", "es_nn", "metadef", "exe_graph"),
 )
 _WRITTEN_BY_HAND = ("Const", "If", "While", "Assign")  # in tvm_ascend/es_structure.h
+# The vendor's headers of operator classes, as <family>_ops.h. Here each has all of them.
+_FAMILIES = (
+    *("array", "bitwise", "control_flow", "elewise_calculation", "functional", "math"),
+    *("matrix_calculation", "nn", "nn_batch_norm", "nn_calculation", "nn_norm", "nn_pooling"),
+    *("nonlinear_fuc", "pad", "reduce", "selection", "split_combination", "state"),
+    "transformation",
+)
 # Other paths by which the vendor's code asks for a header.
 _FORWARDS = {
     "ge/es_graph_builder.h": ("ge/es_tensor_holder.h", "ge/es_tensor_like.h"),
@@ -125,3 +132,5 @@ def _operator_headers() -> Iterator[tuple[str, str]]:
     for package in ("all", "math", "nn"):
         yield f"{_ES}/es_{package}_ops.h", eager_code.gathering(headers)
     yield f"{_PROTO}/all_ops.h", op_classes.cann_header(forms)
+    for family in _FAMILIES:
+        yield f"{_PROTO}/{family}_ops.h", eager_code.gathering(["all_ops.h"])

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "cpu_types.h"
 #include "tvm_ascend/message.h"
@@ -64,7 +65,11 @@ class Tensor {
   DataType GetDataType() const { return type_; }
   std::shared_ptr<TensorShape> GetTensorShape() const { return shape_; }
   int64_t NumElements() const { return shape_->NumElements(); }
+
+  // It is kept to be read back. The shape alone says how much of an output counts.
+  void SetDataSize(uint64_t bytes) { bytes_ = bytes; }
   uint64_t GetDataSize() const {
+    if (bytes_) return *bytes_;
     return NumElements() < 0 ? 0 : static_cast<uint64_t>(CalcDataSizeByShape());
   }
   int64_t CalcDataSizeByShape() const {
@@ -83,6 +88,7 @@ class Tensor {
   DataType type_;
   int64_t address_;
   std::shared_ptr<TensorShape> shape_;
+  std::optional<uint64_t> bytes_;
 };
 
 }  // namespace aicpu

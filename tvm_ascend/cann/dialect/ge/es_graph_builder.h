@@ -82,6 +82,11 @@ class EsGraphBuilder {
                           tvm_ascend::FormatName(format));
   }
   template <class T>
+  EsTensorHolder CreateConstV2(const std::vector<T>& values, const std::vector<int64_t>& dims,
+                               DataType type, Format format = FORMAT_ND) {
+    return CreateConst(values, dims, type, format);
+  }
+  template <class T>
   EsTensorHolder CreateVector(const std::vector<T>& values) {
     return CreateConst(values, {static_cast<int64_t>(values.size())});
   }
