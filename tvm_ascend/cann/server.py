@@ -14,13 +14,14 @@ from typing import Any
 import numpy as np
 
 from op_strategies.base.errors import AscendError, internal_error
+from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.plugin.messages import decode, encode
 from relay_passes.custom import CustomPassContext, Graph, Stage
 from relay_passes.custom.cann.cpp_session import CannSession
-from relay_passes.custom.cpp_session import Pairs
+from relay_passes.custom.cpp_session import Desc, Pairs
 from tvm_ascend import hooks
 from tvm_ascend.cann import engine
-from tvm_ascend.es import cann_file
+from tvm_ascend.es import cann_file, cann_import
 
 _LENGTH = struct.Struct("=Q")
 _QUESTIONS = (
@@ -31,6 +32,7 @@ _QUESTIONS = (
     "index_of",
     "places",
     "graph_attr",
+    "invalidate",
 )
 
 
@@ -58,6 +60,17 @@ class ProgramSession(CannSession):
     def compile_graph(self, session: engine.Session, number: int) -> None:
         session.compile(number)
 
+    def build_graph(self, session: engine.Session, number: int, inputs: Sequence[Desc]) -> None:
+        """Without inputs, it goes by the graph's own descriptions."""
+        if not inputs:
+            return session.compile(number)
+        added = session._added(number)
+        declared, count = cann_import.inputs_of(added.graph), len(added.graph.inputs)
+        if len(inputs) != count:
+            raise AscendError(f"Graph {number} has {count} inputs, and was given {len(inputs)}.")
+        arrays = [*map(_blank, inputs), *map(session._variable, declared[count:])]
+        session._model(added, tuple(map(engine._fitted, declared, arrays)))
+
     def run_graph(self, session: engine.Session, number: int, inputs: Any) -> list[np.ndarray]:
         return session.run(number, inputs)
 
@@ -71,6 +84,14 @@ class ProgramSession(CannSession):
 
     def load(self, path: str) -> int:
         return self._handle(cann_file.load(path))
+
+
+def _blank(desc: Desc) -> np.ndarray:
+    """An array of that type which takes no memory."""
+    dtype, shape = desc
+    if not dtype or min(shape, default=0) < 0:
+        raise AscendError(f"BuildGraph needs a dtype and fixed sizes, not {dtype}{list(shape)}.")
+    return np.broadcast_to(np.zeros((), numpy_dtype(dtype)), shape)
 
 
 def _reply(session: ProgramSession, method: str, arguments: list[Any]) -> bytes:

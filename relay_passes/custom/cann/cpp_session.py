@@ -9,6 +9,7 @@ from op_strategies.base.errors import AscendError, InternalError
 from op_strategies.platform.soc import DEFAULT_SOC, get_soc
 from op_strategies.prototype.cann_form import spelling_of
 from op_strategies.prototype.opdef import CUSTOM
+from op_strategies.prototype.registry import cann_forms
 from relay_passes.custom import dumps, matching, ports
 from relay_passes.custom.cann import building, descs, fusion, nodes, support
 from relay_passes.custom.cann.building import Builder
@@ -17,18 +18,30 @@ from relay_passes.custom.cann.fusion import Boundary
 from relay_passes.custom.cpp_session import GraphSession, Pairs
 from relay_passes.custom.graph import Graph
 from relay_passes.custom.matching import Match
+from relay_passes.custom.ordering import producers, topological
 from relay_passes.custom.ports import INPUT, OUTPUT
 from relay_passes.custom.stages import CustomPassContext
+from relay_passes.ir.identity import CONSTANT, DATA, NET_OUTPUT
 from relay_passes.ir.views import Node, Tensor
 
 Held = tuple[int, int, int]  # the handles of a tensor and of its producer, and its index
+_NOT_BUILT = "The graph could not be built."
+# The inputs and outputs of the types that have no prototype.
+_STRUCTURAL: dict[str, tuple[tuple[str, ...], ...]] = {
+    **dict.fromkeys((DATA, nodes.VARIABLE), (("x",), ("y",))),
+    **dict.fromkeys((nodes.CONST, CONSTANT), ((), ("y",))),
+    nodes.ASSIGN: (("ref", "value"), ("ref",)),
+}
 
 
 class CannSession(GraphSession):
-    _UNBOUND = GraphSession._UNBOUND | {"new_builder", "new_graph", "boundary", "can_fuse"}
+    _UNBOUND = GraphSession._UNBOUND.union(
+        ("new_builder", "new_graph", "boundary", "can_fuse", "option", "ports_of")
+    )
     _EDITS = MappingProxyType(
         {**GraphSession._EDITS, "replace": "Replace", "infer_shape": "InferShape"}
         | {"next_match": "The pattern", "boundary": "The boundary"}
+        | {"set_inputs": "SetInputs", "set_outputs": "SetOutputs", "copy": "CopyFrom"}
     )
 
     def __init__(self, context: CustomPassContext) -> None:
@@ -53,6 +66,19 @@ class CannSession(GraphSession):
 
     def _finish(self, graph: Graph) -> str | None:
         return descs.settle(graph)
+
+    def option(self, name: str) -> str | None:
+        return support.option(name)
+
+    def ports_of(self, op_type: str) -> list[tuple[bool, str, bool]]:
+        """Of each port: whether it is an input, its name, and whether it is dynamic."""
+        if op_type in _STRUCTURAL:
+            sides = zip((True, False), _STRUCTURAL[op_type], strict=True)
+            return [(is_input, name, False) for is_input, names in sides for name in names]
+        if not (spelling := spelling_of(op_type if op_type in cann_forms() else CUSTOM + op_type)):
+            return []
+        declared = (True, spelling.declared.inputs), (False, spelling.declared.outputs)
+        return [(is_input, p.name, p.is_dynamic) for is_input, side in declared for p in side]
 
     def op_type(self, node: Node) -> str:
         return nodes.type_of(node)
@@ -89,6 +115,18 @@ class CannSession(GraphSession):
         outputs = self._output_count(op_type, results, counts) or 1
         return self._handle(nodes.add(graph, op_type, [None] * sum(sizes), attrs, name, outputs))
 
+    def index_of(self, node: Node, side: str, name: str, member: int) -> int:
+        names = _STRUCTURAL.get(node.op_type, ((), ()))[side == OUTPUT]
+        return names.index(name) if name in names else ports.index_of(node, side, name, member)
+
+    def link(self, node: Node, name: str, member: int, source: int, output: str, at: int) -> None:
+        """A later `set_input_*` takes the place of an earlier one."""
+        port = self.index_of(node, INPUT, name, member)
+        index = self.index_of(self._object(source), OUTPUT, output, -1) if output else at
+        if (node, port) in self._linked and node.inputs[port] is not None:
+            node.graph.remove_edge(node, port)
+        super().link(node, "", port, source, "", index)
+
     def _connect(self, tensor: Tensor, node: Node, port: int) -> None:
         super()._connect(tensor, node, port)
         descs.adopt_formats(node)
@@ -96,11 +134,35 @@ class CannSession(GraphSession):
     def new_graph(self, name: str) -> int:
         return self._handle(Graph(name))
 
-    def set_outputs(self, graph: Graph, outputs: Sequence[tuple[int, int]]) -> None:
-        """An index of -1 stands for all the outputs of a node."""
+    def refuse(self, _graph: Graph, cause: str) -> None:
+        raise AscendError(cause)
+
+    def invalidate(self, graph: Graph, cause: str) -> None:
+        """Each later use of the graph gives the cause. A model's has other ways to fail."""
+        if not _is_being_compiled(graph):
+            self._objects[self._known[graph]] = AscendError(f"{_NOT_BUILT} {cause}")
+
+    def copy(self, graph: Graph, name: str) -> int:
+        if _is_being_compiled(graph):
+            raise AscendError("The graph of a running pass cannot be copied.")
+        return self._handle(_copy(graph, name or graph.name))
+
+    def set_inputs(self, graph: Graph, handles: Sequence[int]) -> None:
+        """Constants and variables may be listed too, and get no number."""
+        if _is_being_compiled(graph):
+            raise AscendError("The graph of a running pass already has its inputs.")
+        listed = [node for node in map(self._object, handles) if node.op_type == DATA]
+        ordered = dict.fromkeys([*listed, *producers(graph.inputs)])
+        for index, node in enumerate(ordered):
+            nodes.set_attr(node, "index", index)
+        graph._scope.params = [node._term for node in ordered]
+
+    def set_outputs(self, graph: Graph, outputs: Sequence[tuple[int, int | str]]) -> None:
+        """An index of -1, or an empty name, stands for all the outputs of a node."""
         tensors: list[Tensor] = []
-        for handle, index in outputs:
+        for handle, port in outputs:
             node = self._object(handle)
+            index = self.index_of(node, OUTPUT, port, -1) if isinstance(port, str) else port
             tensors += node.outputs if index < 0 else [ports.tensor_at(node, OUTPUT, index)]
         building.finish(graph, tensors)
 
@@ -160,7 +222,7 @@ class CannSession(GraphSession):
         except InternalError:
             raise
         except AscendError as error:
-            return self._handle(AscendError(f"The graph could not be built. {error}"))
+            return self._handle(AscendError(f"{_NOT_BUILT} {error}"))
 
     def matches(self, graph: Graph, pattern: int, values: bool, attrs: bool) -> int:
         def found() -> Iterator[Match]:
@@ -205,3 +267,29 @@ class CannSession(GraphSession):
     def can_fuse(self, handles: Sequence[int]) -> str:
         """Why not, if so."""
         return matching.cycle_through(map(self._object, handles)) or ""
+
+
+def _steps(graph: Graph) -> list[Node]:
+    return [node for node in graph.nodes() if node.op_type != NET_OUTPUT]
+
+
+def _is_being_compiled(graph: Graph) -> bool:
+    return any(node._first_inputs is not None for node in _steps(graph._model.root))
+
+
+def _copy(graph: Graph, name: str) -> Graph:
+    twin, tensors = Graph(name), dict[Tensor | None, Any]({None: None})
+    twin._notes.update(graph._notes)
+    for node in topological(_steps(graph), lambda node: producers(node.inputs)):
+        inputs, attrs = [tensors[x] for x in node.inputs], nodes.attrs_of(node)
+        made = nodes.add(twin, node.op_type, inputs, attrs, node.name, len(node.outputs))
+        for key, told in node._notes.items():
+            if isinstance(told, Desc):
+                side, index = key
+                descs.describe(made, side, index, told)
+        made._subgraphs = {role: _copy(body, body.name) for role, body in node.subgraphs.items()}
+        tensors.update(zip(node.outputs, made.outputs, strict=True))
+    twin._scope.params = [tensors[x]._term for x in graph.inputs]
+    if graph.outputs:
+        building.finish(twin, [tensors[x] for x in graph.outputs])
+    return twin

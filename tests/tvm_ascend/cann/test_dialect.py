@@ -1,6 +1,7 @@
 """C++ in the vendor's dialect, built as its CMake projects are."""
 
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,11 +14,15 @@ from relay_passes.custom.plugins import active_passes
 from tests.custom_ops import own_registry  # noqa: F401
 from tests.relay_passes.custom.conftest import no_custom_passes  # noqa: F401
 from tests.small_models import dense, normal, parse
-from tests.tvm_ascend.cann.dialect import checked
+from tests.tvm_ascend.cann.compiler import build as compiled
+from tests.tvm_ascend.cann.dialect import built, checked, tensor
 from tests.tvm_ascend.cann.test_ge import shell
 from tvm_ascend import AscendError
+from tvm_ascend.cann.stand_ins.ge.es import all as ops
+from tvm_ascend.cann.stand_ins.ge.session import Session
 
 CHECK = "#define CHECK(condition) if (!(condition)) throw std::runtime_error(#condition)\n"
+CLASSIC = Path(__file__).with_name("classic.cc")
 PROJECT = """
 cmake_minimum_required(VERSION 3.16)
 project(mine CXX)
@@ -33,8 +38,10 @@ find_library(runner ge_runner PATHS "${home}/lib64" REQUIRED)
 include_directories("${home}/opp/built-in/op_proto/inc")
 add_library(passes SHARED passes.cc)
 add_executable(program program.cc)
+add_executable(classic classic.cc)
 target_link_libraries(passes PRIVATE es_mine graph register)
 target_link_libraries(program PRIVATE es_mine ${runner})
+target_link_libraries(classic PRIVATE es_mine ${runner})
 """
 PROTO = """
 #include "graph/operator_reg.h"
@@ -143,6 +150,15 @@ static Status Streams(const ConstGraphPtr& graph, StreamPassContext& context) {
   return context.GetStreamId(node) == 1 ? SUCCESS : FAILED;
 }
 REGISTER_CUSTOM_PASS("Streams").CustomAllocateStreamPassFn(Streams);
+
+static Status Options(GraphPtr& graph, CustomPassContext& context) {
+  AscendString slope;
+  CHECK(context.GetOptionValue("my.absent", slope) != SUCCESS);
+  CHECK(context.GetOptionValue("my.slope", slope) == SUCCESS);
+  CHECK(OperatorFactory::IsExistOp("Scaled"));
+  return graph->GetDirectNode()[1].SetAttr("negative_slope", std::stof(slope.GetString()));
+}
+REGISTER_CUSTOM_PASS("Options").CustomPassFn(Options);
 """
 PROGRAM = r"""
 #include <iostream>
@@ -213,9 +229,8 @@ int main() {
 def build(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dialect")
     files = {"CMakeLists.txt": PROJECT, "proto.h": PROTO, "proto.cc": '#include "proto.h"\n'}
-    for name, text in (
-        files | {"passes.cc": CHECK + PASSES, "program.cc": CHECK + PROGRAM}
-    ).items():
+    sources = {"passes.cc": PASSES, "program.cc": PROGRAM, "classic.cc": CLASSIC.read_text()}
+    for name, text in (files | {name: CHECK + text for name, text in sources.items()}).items():
         (folder / name).write_text(text)
     script = 'eval "$(tvm-ascend env)"; cmake -S . -B build; cmake --build build'
     shell(script, folder, XDG_CACHE_HOME=str(folder / "a cache"))
@@ -267,6 +282,81 @@ def test_a_stream_pass_runs_and_is_told_that_there_is_one_stream(build):
     only("Streams", build)
     with pytest.warns(UserWarning, match="one stream"):
         assert "one stream" in checked(dense(), "Streams")
+
+
+def test_a_pass_reads_the_options_of_its_session(build):
+    register(OpDef("Scaled", [Port("x")], [Port("y", follow="x")]))
+    only("Options", build)
+    session = Session({"my.slope": "0.25"})
+    session.add_graph(0, built(ops.LeakyRelu, 1))
+    assert session.run_graph(0, [tensor(np.float32([-8, 3]))])[0].data == [-2, 3]
+
+
+@pytest.fixture(scope="module")
+def classic(build):
+    done = subprocess.run([build / "classic"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return dict(line.split(": ", 1) for line in done.stdout.splitlines())
+
+
+@pytest.mark.parametrize(
+    ("case", "values"),
+    [
+        ("edited after AddOp", "-1 2"),
+        ("edited after SetOutputs", "-0.5 4"),
+        ("outputs before inputs", "9"),
+        ("constant among inputs", "8"),
+        ("filter in HWCN", "31 42"),
+        ("copied filter in HWCN", "31 42"),
+        ("shared tensor", "7"),
+        ("cloned tensor", "2"),
+        ("outputs by name", "5 9"),
+        ("target", "3"),
+        ("found operator", "-3"),
+        ("edited original", "-4"),
+        ("copy", "-2"),
+        ("added with a copy", "-2"),
+        ("copied branches", "-6"),
+        ("factory", "5"),
+        ("built ahead", "0 2"),
+    ],
+)
+def test_a_graph_of_operators_computes(classic, case, values):
+    assert classic[case] == values
+
+
+@pytest.mark.parametrize(
+    ("case", "cause"),
+    [
+        ("bad optional link", "could not be built. There is no output named 'nope'"),
+        ("bad output name", "could not be built. There is no output named 'nope'"),
+        ("late dynamic port", "could not be built. The dynamic port 'x' of 'sum'"),
+        ("operators of a copy", "has nodes, and no operators"),
+        ("built for a conflict", "Add"),
+    ],
+)
+def test_a_graph_of_operators_fails_with_the_cause(classic, case, cause):
+    assert classic[case].startswith("failed") and cause in classic[case]
+
+
+def test_in_our_own_dialect_a_copied_tensor_is_independent(tmp_path):
+    text = """#include "graph/graph.h"
+    int main() {
+      ge::Tensor first(ge::TensorDesc(), std::vector<uint8_t>{1}), second = first;
+      second.GetData()[0] = 2;
+      return first.GetData()[0];
+    }"""
+    assert subprocess.run([compiled(tmp_path / "a.cc", text)]).returncode == 1
+
+
+def test_a_kernels_tensor_keeps_the_size_that_it_is_given(tmp_path):
+    text = """#include "cpu_tensor.h"
+    int main() {
+      aicpu::Tensor y(tvm_ascend::List(aicpu::DT_FLOAT, std::vector<int>{4}, 0, true), {}, 0);
+      y.SetDataSize(y.GetDataSize() - 4);
+      return static_cast<int>(y.GetDataSize());
+    }"""
+    assert subprocess.run([compiled(tmp_path / "a.cc", text)]).returncode == 12
 
 
 def test_a_program_builds_runs_dumps_and_saves_graphs(build):

@@ -42,6 +42,20 @@ class Session {
     return self_.Edit("add_graph", id, graph, tvm_ascend::Options(options));
   }
 
+  // Later edits of `graph` do not reach the session.
+  Status AddGraphWithCopy(uint32_t id, const Graph& graph,
+                          const std::map<AscendString, AscendString>& options = {}) {
+    Graph copy;
+    return copy.CopyFrom(graph) == GRAPH_SUCCESS ? AddGraph(id, copy, options) : FAILED;
+  }
+
+  // Compiles for inputs of these types. They need no data.
+  Status BuildGraph(uint32_t id, const std::vector<Tensor>& inputs) {
+    std::vector<TensorDesc> descs;
+    for (const Tensor& input : inputs) descs.push_back(input.GetTensorDesc());
+    return self_.Edit("build_graph", id, descs);
+  }
+
   Status RemoveGraph(uint32_t id) { return self_.Edit("remove_graph", id); }
   Status CompileGraph(uint32_t id) { return self_.Edit("compile_graph", id); }
 

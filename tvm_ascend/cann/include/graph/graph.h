@@ -6,7 +6,9 @@
 
 #include "graph/gnode.h"
 #include "graph/operator.h"
+#include "tvm_ascend/assembly.h"
 #if TVM_ASCEND_IS_CANN
+#include "graph/operator_factory.h"
 #include "tvm_ascend/host.h"
 #endif
 
@@ -19,6 +21,10 @@ class Graph {
   Graph(tvm_ascend::Session session, int64_t handle) : self_(session, handle) {}
 
   graphStatus GetName(AscendString& name) const { return self_.Read(name, "name"); }
+  const std::string& GetName() const {
+    if (name_.empty()) self_.Read(name_, "name");
+    return name_;
+  }
   std::vector<GNode> GetDirectNode() const { return self_.Several<GNode>("nodes", false); }
   // Those of subgraphs too.
   std::vector<GNode> GetAllNodes() const { return self_.Several<GNode>("nodes", true); }
@@ -47,10 +53,7 @@ class Graph {
 
   // Its only edges are those of set_input_*, whose operators are added too if they are not yet.
   // If it is refused, every call on the result fails.
-  GNode AddNodeByOp(const Operator& op) {
-    if (unclaimed_->erase(op.Identity()) == 0) return Add(op);
-    return added_->at(op.Identity());
-  }
+  GNode AddNodeByOp(const Operator& op) { return assembly_->Claim(op); }
 
   graphStatus RemoveNode(const GNode& node, bool /* with its subgraphs */ = true) {
     return self_.Edit("remove_node", node);
@@ -78,11 +81,43 @@ class Graph {
 
   bool IsValid() const { return self_.Call("name").ok; }
 
-  graphStatus AddOp(const Operator& op) { return NodeOf(op).Remote().Edit("name"); }
+  // This only lists it for the three below. The nodes are those that lead to the inputs, outputs
+  // and targets.
+  graphStatus AddOp(const Operator& op) {
+    const std::string numbered = op.GetOpType() + "_" + std::to_string(listed_->size());
+    listed_->emplace(op.GetName().empty() ? numbered : op.GetName(), op);
+    return self_.Edit("name");
+  }
 
+  template <class Text>
+  graphStatus GetAllOpName(std::vector<Text>& names) const {
+    for (const auto& each : *listed_) names.emplace_back(each.first);
+    return CheckListed();
+  }
+  graphStatus FindOpByName(const AscendString& name, Operator& op) const {
+    const auto found = listed_->find(name.GetString());
+    if (found == listed_->end()) return CheckListed(), GRAPH_FAILED;
+    op = found->second;
+    return GRAPH_SUCCESS;
+  }
+  graphStatus FindOpByType(const AscendString& type, std::vector<Operator>& ops) const {
+    for (const auto& each : *listed_) {
+      if (type == each.second.GetOpType()) ops.push_back(each.second);
+    }
+    return CheckListed();
+  }
+
+  // A run gives its tensors to the Data operators among them, in this order.
   Graph& SetInputs(const std::vector<Operator>& inputs) {
-    int64_t index = 0;
-    for (const Operator& input : inputs) NodeOf(input).SetAttr("index", index++);
+    std::vector<GNode> nodes;
+    for (const Operator& input : inputs) nodes.push_back(assembly_->Follow(input));
+    assembly_->Require(self_.Call("set_inputs", nodes));
+    return *this;
+  }
+
+  // These are run although no output needs them, as an Assign may have to be.
+  Graph& SetTargets(const std::vector<Operator>& targets) {
+    for (const Operator& target : targets) assembly_->Follow(target);
     return *this;
   }
 
@@ -91,13 +126,25 @@ class Graph {
     for (const auto& [node, index] : outputs) ports.items.push_back(tvm_ascend::List(node, index));
     return self_.Edit("set_outputs", ports);
   }
+  // With no indexes, or an empty name, all the outputs of the operator are meant.
   Graph& SetOutputs(const std::vector<std::pair<Operator, std::vector<size_t>>>& outputs) {
-    std::vector<std::pair<GNode, int32_t>> ports;
+    tvm_ascend::Value ports = tvm_ascend::List();
     for (const auto& [op, indexes] : outputs) {
-      if (indexes.empty()) ports.emplace_back(NodeOf(op), -1);
-      for (size_t index : indexes) ports.emplace_back(NodeOf(op), static_cast<int32_t>(index));
+      const GNode node = assembly_->Follow(op);
+      if (indexes.empty()) ports.items.push_back(tvm_ascend::List(node, -1));
+      for (size_t index : indexes) ports.items.push_back(tvm_ascend::List(node, index));
     }
-    SetOutputs(ports);
+    assembly_->Require(self_.Call("set_outputs", ports));
+    return *this;
+  }
+  template <class Text = AscendString,
+            class = std::enable_if_t<std::is_convertible_v<Text, AscendString>>>
+  Graph& SetOutputs(const std::vector<std::pair<Operator, Text>>& outputs) {
+    tvm_ascend::Value ports = tvm_ascend::List();
+    for (const auto& [op, name] : outputs) {
+      ports.items.push_back(tvm_ascend::List(assembly_->Follow(op), name));
+    }
+    assembly_->Require(self_.Call("set_outputs", ports));
     return *this;
   }
   Graph& SetOutputs(const std::vector<Operator>& outputs) {
@@ -120,9 +167,12 @@ class Graph {
   // The file is one that `tvm-ascend run` takes, and not the vendor's AIR.
   graphStatus SaveToFile(const AscendString& path) const { return self_.Edit("save", path); }
   graphStatus LoadFromFile(const AscendString& path) {
-    const tvm_ascend::Reply reply = tvm_ascend::Host().Call("load", path);
-    if (reply.ok) *this = Graph(tvm_ascend::Host(), reply.value.number);
-    return reply.ok ? GRAPH_SUCCESS : GRAPH_FAILED;
+    return Become(tvm_ascend::Host(), tvm_ascend::Host().Call("load", path));
+  }
+
+  // It keeps its own name, if it has one.
+  graphStatus CopyFrom(const Graph& source) {
+    return Become(source.self_.session, source.self_.Call("copy", GetName()));
   }
 #else
   explicit Graph(std::function<graphStatus(const char*)> save) : save_(std::move(save)) {}
@@ -136,8 +186,6 @@ class Graph {
   tvm_ascend::Value ToValue() const { return self_.handle; }
 
  private:
-  using Nodes = std::map<std::shared_ptr<const void>, GNode>;  // by the identity of an operator
-
   template <class T>
   std::shared_ptr<T> Pointer(int64_t handle) const {
     return handle == 0 ? nullptr : std::make_shared<T>(tvm_ascend::Remote(self_.session, handle));
@@ -149,34 +197,27 @@ class Graph {
     return handles[which];
   }
 
-  GNode NodeOf(const Operator& op) {
-    if (added_->count(op.Identity()) == 0) (*unclaimed_)[op.Identity()] = Add(op);
-    return added_->at(op.Identity());
+  graphStatus Become(tvm_ascend::Session session, const tvm_ascend::Reply& made) {
+    if (!made.ok) return GRAPH_FAILED;
+    *this = Graph(session, made.value.number);
+    has_only_nodes_ = true;
+    return GRAPH_SUCCESS;
   }
 
-  GNode Add(const Operator& op) {
-    const GNode node({self_.session, self_.Call("add_node", op).value.number});
-    (*added_)[op.Identity()] = node;
-    for (const Operator::Link& link : op.Links()) {
-      node.Remote().Edit("link", link.port, link.dynamic_index, NodeOf(link.source), link.output,
-                         link.output_index);
-    }
-    for (const Operator& earlier : op.ControlInputs()) AddControlEdge(NodeOf(earlier), node);
-    for (const Operator::Described& each : op.Descriptions()) {
-      const char* side = each.is_input ? "input" : "output";
-      int32_t index = 0;
-      if (tvm_ascend::kCann &&
-          node.Remote().Read(index, "index_of", side, each.port, each.dynamic_index) == SUCCESS) {
-        node.Remote().Edit("expect_desc", side, index, tvm_ascend::Described(each.desc));
-      }
-    }
-    return node;
+  graphStatus CheckListed() const {
+    if (!has_only_nodes_) return GRAPH_SUCCESS;
+    return self_.Edit("refuse",
+                      "A loaded or copied graph has nodes, and no operators. "
+                      "Use GetAllNodes or FindNodeByName.");
   }
+
+  using Listed = std::map<std::string, Operator>;
 
   tvm_ascend::Remote self_;
-  std::shared_ptr<Nodes> added_ = std::make_shared<Nodes>();
-  // Those that came in as inputs of others. AddNodeByOp then gives the same node.
-  std::shared_ptr<Nodes> unclaimed_ = std::make_shared<Nodes>();
+  std::shared_ptr<tvm_ascend::Assembly> assembly_ = std::make_shared<tvm_ascend::Assembly>(self_);
+  std::shared_ptr<Listed> listed_ = std::make_shared<Listed>();
+  bool has_only_nodes_ = false;
+  mutable std::string name_;
   std::function<graphStatus(const char*)> save_;
 };
 

@@ -10,6 +10,7 @@ class Operator {
  public:
   struct Link;
   struct Described;
+  struct Watcher;
 
   // The types of attributes, by their names in REG_OP.
   using OpInt = int64_t;
@@ -45,6 +46,7 @@ class Operator {
   // T is a number, a string, DataType, Tensor, or a vector of such.
   template <class T>
   Operator& SetAttr(const AscendString& name, const T& value) {
+    if constexpr (std::is_same_v<T, Tensor>) KeepAttrDesc(name, value.GetTensorDesc());
     return Put(name, tvm_ascend::Value(value));
   }
   Operator& SetAttr(const AscendString& name, std::initializer_list<int64_t> values) {
@@ -53,7 +55,11 @@ class Operator {
   template <class T>
   graphStatus GetAttr(const AscendString& name, T& value) const {
     const tvm_ascend::Value* found = FindAttr(name);
-    return found != nullptr && found->To(value) ? GRAPH_SUCCESS : GRAPH_FAILED;
+    if (found == nullptr || !found->To(value)) return GRAPH_FAILED;
+    if constexpr (std::is_same_v<T, Tensor>) {
+      if (const TensorDesc* desc = AttrDesc(name)) value.SetTensorDesc(*desc);
+    }
+    return GRAPH_SUCCESS;
   }
 
   Operator& SetInput(const AscendString& port, const Operator& source, uint32_t output = 0) {
@@ -122,7 +128,9 @@ class Operator {
   const std::vector<Link>& Links() const;              // the latest for each input
   const std::vector<Described>& Descriptions() const;  // the latest for each port
   const std::vector<Operator>& ControlInputs() const;
+  const TensorDesc* AttrDesc(const AscendString& name) const;  // null unless it was given a Tensor
   std::shared_ptr<const void> Identity() const { return state_; }
+  void Watch(std::weak_ptr<Watcher> watcher) const;
 
   // The type, the name, the attributes, the counts of dynamic ports, and the outputs.
   tvm_ascend::Value ToValue() const;
@@ -168,6 +176,9 @@ class Operator {
   Operator Handle() const;
   tvm_ascend::Value* FindAttr(const AscendString& name) const;
   Operator& Put(const AscendString& name, tvm_ascend::Value value);
+  void KeepAttrDesc(const AscendString& name, const TensorDesc& desc);
+  template <class Event, class... Arguments>
+  void Tell(Event event, const Arguments&... arguments) const;
 
   std::shared_ptr<State> state_;
   bool copies_share_ = tvm_ascend::kWrittenForCann;
@@ -187,6 +198,16 @@ struct Operator::Described {
   std::string port;
   int32_t dynamic_index;
   TensorDesc desc;
+};
+
+// Is told of each change to an operator that has already become a node.
+struct Operator::Watcher {
+  virtual ~Watcher() = default;
+  virtual void AttrSet(const Operator&, const AscendString& name, const tvm_ascend::Value&) = 0;
+  virtual void Linked(const Operator&, const Link&) = 0;
+  virtual void Ordered(const Operator&, const Operator& earlier) = 0;
+  virtual void PortDescribed(const Operator&, const Described&) = 0;
+  virtual void Counted(const Operator&, const std::string& port) = 0;
 };
 
 }  // namespace ge

@@ -31,8 +31,12 @@ class CustomPassContext {
   AscendString GetPassName() const { return name_; }
   void SetPassName(const AscendString& name) { name_ = name; }
 
-  // No option of the vendor's is set here.
-  graphStatus GetOptionValue(const AscendString&, AscendString&) const { return GRAPH_FAILED; }
+  // An option of the Session whose graph is being compiled. It fails for one that was not given.
+  graphStatus GetOptionValue(const AscendString& name, AscendString& value) const {
+    if (!tvm_ascend::kCann) return GRAPH_FAILED;
+    const tvm_ascend::Reply reply = session_.Call("option", name);
+    return reply.ok && reply.value.To(value) ? GRAPH_SUCCESS : GRAPH_FAILED;
+  }
 
   // The cause to show when the pass then returns a failing status.
   void SetErrorMessage(const AscendString& message) {

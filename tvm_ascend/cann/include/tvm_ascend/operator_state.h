@@ -15,11 +15,13 @@ struct Operator::State {
 
   AscendString name, type;
   std::vector<std::pair<AscendString, tvm_ascend::Value>> attrs;
+  std::map<AscendString, TensorDesc> attr_descs;  // as a Value has no formats
   std::vector<Port> ports;
   std::vector<Link> links;
   std::vector<Described> descriptions;
   std::vector<Described> first_outputs;  // of a call, until they are updated
   std::vector<Operator> control_inputs;
+  std::vector<std::weak_ptr<Watcher>> watchers;
   tvm_ascend::Session session;  // of the inference function that it was given to
 };
 
@@ -57,6 +59,26 @@ inline const std::vector<Operator>& Operator::ControlInputs() const {
   return state_->control_inputs;
 }
 
+inline void Operator::Watch(std::weak_ptr<Watcher> watcher) const {
+  state_->watchers.push_back(std::move(watcher));
+}
+
+template <class Event, class... Arguments>
+void Operator::Tell(Event event, const Arguments&... arguments) const {
+  for (const std::weak_ptr<Watcher>& each : state_->watchers) {
+    if (const auto watcher = each.lock()) std::invoke(event, *watcher, *this, arguments...);
+  }
+}
+
+inline void Operator::KeepAttrDesc(const AscendString& name, const TensorDesc& desc) {
+  state_->attr_descs[name] = desc;
+}
+
+inline const TensorDesc* Operator::AttrDesc(const AscendString& name) const {
+  const auto found = state_->attr_descs.find(name);
+  return found == state_->attr_descs.end() ? nullptr : &found->second;
+}
+
 inline tvm_ascend::Value* Operator::FindAttr(const AscendString& name) const {
   for (auto& attr : state_->attrs) {
     if (attr.first == name) return &attr.second;
@@ -67,6 +89,7 @@ inline tvm_ascend::Value* Operator::FindAttr(const AscendString& name) const {
 inline Operator& Operator::Put(const AscendString& name, tvm_ascend::Value value) {
   // What an inference function sets is for the kernel to read.
   if (state_->session.host != nullptr) state_->session.Call("set_attr", name, value);
+  Tell(&Watcher::AttrSet, name, value);
   tvm_ascend::Value* found = FindAttr(name);
   (found ? *found : state_->attrs.emplace_back(name, tvm_ascend::Value()).second) =
       std::move(value);
@@ -82,6 +105,7 @@ inline void Operator::SetCount(bool is_input, const char* name, uint32_t count) 
   for (State::Port& port : state_->ports) {
     if (port.is_input == is_input && port.name == name) port.count = static_cast<int32_t>(count);
   }
+  Tell(&Watcher::Counted, name);
 }
 
 inline std::vector<Operator::Slot> Operator::Slots(bool is_input) const {
@@ -147,6 +171,7 @@ inline graphStatus Operator::Describe(bool is_input, const Slot& slot, const Ten
   } else {
     state_->descriptions.push_back({is_input, slot.first, slot.second, desc});
   }
+  Tell(&Watcher::PortDescribed, *FindDesc(is_input, slot));
   return GRAPH_SUCCESS;
 }
 
@@ -160,6 +185,7 @@ inline graphStatus Operator::TryGetInputDesc(const AscendString& port, TensorDes
 inline Operator& Operator::Connect(const Slot& slot, const Operator& source,
                                    const AscendString& output, uint32_t output_index) {
   const Link link{slot.first, slot.second, source.Handle(), output.GetString(), output_index};
+  Tell(&Watcher::Linked, link);
   for (Link& earlier : state_->links) {
     if (Slot(earlier.port, earlier.dynamic_index) == slot) return earlier = link, *this;
   }
@@ -169,6 +195,7 @@ inline Operator& Operator::Connect(const Slot& slot, const Operator& source,
 
 inline Operator& Operator::AddControlInput(const Operator& source) {
   state_->control_inputs.push_back(source.Handle());
+  Tell(&Watcher::Ordered, source);
   return *this;
 }
 
