@@ -73,25 +73,29 @@ class Session:
         self._added(number)
         del self._graphs[number]
 
-    def compile(self, number: int) -> None:
-        """Only a graph whose inputs all have sizes can be compiled before its first run."""
+    def compile(self, number: int, like: Sequence[np.ndarray] = ()) -> None:
+        """For inputs like these. With none, a graph waits for its run unless all have sizes."""
         added = self._added(number)
-        inputs = cann_import.inputs_of(added.graph)
+        inputs = tuple(self._feeds(number, like)) if like else cann_import.inputs_of(added.graph)
         if all(x.shape is not None and None not in x.shape for x in inputs):
             self._model(added, inputs)
 
     def run(self, number: int, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        added = self._added(number)
-        declared, count = cann_import.inputs_of(added.graph), len(added.graph.inputs)
+        added, feeds = self._added(number), self._feeds(number, arrays)
+        given = {spec.name: array for spec, array in feeds.items()}
+        results = list(self._model(added, tuple(feeds)).run(given).values())
+        outputs = len(added.graph.outputs)
+        self.variables |= zip(list(given)[len(arrays) :], results[outputs:], strict=True)
+        return results[:outputs]
+
+    def _feeds(self, number: int, arrays: Sequence[np.ndarray]) -> dict[Input, np.ndarray]:
+        """The graph's inputs, and then its variables."""
+        graph = self._added(number).graph
+        declared, count = cann_import.inputs_of(graph), len(graph.inputs)
         if len(arrays) != count:
             raise AscendError(f"Graph {number} has {count} inputs, and was given {len(arrays)}.")
         arrays = [*arrays, *map(self._variable, declared[count:])]
-        inputs = tuple(_fitted(*pair) for pair in zip(declared, arrays, strict=True))
-        given = {spec.name: array for spec, array in zip(inputs, arrays, strict=True)}
-        results = list(self._model(added, inputs).run(given).values())
-        outputs = len(added.graph.outputs)
-        self.variables |= zip((x.name for x in declared[count:]), results[outputs:], strict=True)
-        return results[:outputs]
+        return {_fitted(spec, x): x for spec, x in zip(declared, arrays, strict=True)}
 
     def _added(self, number: int) -> _Added:
         if number not in self._graphs:

@@ -21,7 +21,7 @@ from relay_passes.custom.cann.cpp_session import CannSession
 from relay_passes.custom.cpp_session import Desc, Pairs
 from tvm_ascend import hooks
 from tvm_ascend.cann import engine
-from tvm_ascend.es import cann_file, cann_import
+from tvm_ascend.es import cann_file
 
 _LENGTH = struct.Struct("=Q")
 _QUESTIONS = (
@@ -62,14 +62,7 @@ class ProgramSession(CannSession):
 
     def build_graph(self, session: engine.Session, number: int, inputs: Sequence[Desc]) -> None:
         """Without inputs, it goes by the graph's own descriptions."""
-        if not inputs:
-            return session.compile(number)
-        added = session._added(number)
-        declared, count = cann_import.inputs_of(added.graph), len(added.graph.inputs)
-        if len(inputs) != count:
-            raise AscendError(f"Graph {number} has {count} inputs, and was given {len(inputs)}.")
-        arrays = [*map(_blank, inputs), *map(session._variable, declared[count:])]
-        session._model(added, tuple(map(engine._fitted, declared, arrays)))
+        session.compile(number, list(map(_blank, inputs)))
 
     def run_graph(self, session: engine.Session, number: int, inputs: Any) -> list[np.ndarray]:
         return session.run(number, inputs)
