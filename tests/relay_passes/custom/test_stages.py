@@ -33,6 +33,7 @@ def test_each_stage_sees_the_graph_of_its_time():
         (Stage.BEFORE_INFER_SHAPE, ["MatMul", "Add", "Sqrt"]),
         (Stage.AFTER_INFER_SHAPE, ["MatMul", "Add", "Sqrt"]),
         (Stage.AFTER_BUILTIN_FUSION, ["Gemm", "Sqrt"]),
+        (Stage.AFTER_ORIGIN_GRAPH_OPTIMIZE, ["Gemm", "Sqrt"]),
     ]
 
 
