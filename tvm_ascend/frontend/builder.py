@@ -11,6 +11,7 @@ import numpy as np
 import tvm
 from tvm import relax, tirx
 
+from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import Trait, array_of, constant, facts_of, read_call
 from op_strategies.prototype.tensors import describe_all, describe_type
@@ -144,7 +145,10 @@ class Builder:
 
     @functools.cached_property
     def serves_cann(self) -> bool:
-        return any(declared.is_cann for declared in active_passes())
+        try:
+            return any(declared.is_cann for declared in active_passes())
+        except AscendError:  # a plugin's fault is no node's, and the build reports it
+            return False
 
     def _entries(self, expr: relax.Expr) -> np.ndarray | None:
         return step.entries if (step := self.step_of(expr)) else None

@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 import pytest
 from numpy.testing import assert_allclose
+from tvm import relay
 
 import tvm_ascend
 from op_strategies import OpDef, Port, register
@@ -435,3 +436,17 @@ def test_a_real_toolkits_python_passes_are_not_loaded(tmp_path, monkeypatch):
     mark.touch()
     with pytest.raises(AscendError, match="it was run"):
         tvm_ascend.compile(dense())
+
+
+def test_a_plugin_that_fails_to_load_stops_the_build_and_does_not_spoil_the_import(
+    tmp_path, monkeypatch
+):
+    (folder := tmp_path / "vendors" / "mine" / "custom_fusion_passes").mkdir(parents=True)
+    (plugin := folder / "faulty.py").write_text("1 / 0")
+    monkeypatch.setenv("ASCEND_OPP_PATH", str(tmp_path))
+    mod, _ = relay.frontend.from_onnx(parse("g (float[2,3] x) => (y) { y = Elu (x) }"))
+    with pytest.raises(AscendError, match=r"faulty\.py' failed to load"):
+        tvm_ascend.compile(mod)
+    plugin.unlink()
+    (y,) = tvm_ascend.compile(mod).run({"x": X}).values()
+    assert_allclose(y, np.where(X > 0, X, np.expm1(X)), 1e-4)
