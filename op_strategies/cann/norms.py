@@ -47,7 +47,7 @@ def _batch_norm(
 
 def _layer_norm(
     x: Expr, gamma: Expr, beta: Expr, begin_norm_axis: int, begin_params_axis: int, epsilon: float
-) -> list[Expr]:
+) -> relax.Tuple:
     rank = len(desc(x).shape)
     axes = list(range(rank))[begin_norm_axis:]
     if list(range(rank))[begin_params_axis:] != axes and desc(gamma).shape != tuple(
@@ -56,19 +56,14 @@ def _layer_norm(
         raise AscendError("tvm-ascend needs its gamma and beta to span the axes that it normalises")
     affine = (cast(each, desc(x).dtype) for each in (gamma, beta))
     y = get_op("LayerNormalization")(x, *affine, axis=begin_norm_axis, epsilon=epsilon)
-    return [y, _op.mean(x, axes, True), _op.variance(x, axes, True)]
-
-
-def _layer_norm_v1(
-    x: Expr, gamma: Expr, beta: Expr, begin_norm_axis: int, begin_params_axis: int, epsilon: float
-) -> Expr:
-    return relax.Tuple(_layer_norm(x, gamma, beta, begin_norm_axis, begin_params_axis, epsilon))
+    return relax.Tuple([y, _op.mean(x, axes, True), _op.variance(x, axes, True)])
 
 
 def _layer_norm_v3(
     x: Expr, gamma: Expr, beta: Expr, begin_norm_axis: int, begin_params_axis: int, epsilon: float
 ) -> Expr:
-    y, mean, variance = _layer_norm(x, gamma, beta, begin_norm_axis, begin_params_axis, epsilon)
+    first = _layer_norm(x, gamma, beta, begin_norm_axis, begin_params_axis, epsilon)
+    y, mean, variance = first.fields
     return relax.Tuple([y, mean, _op.rsqrt(variance + like(x, epsilon))])
 
 
@@ -118,7 +113,7 @@ LAYER_NORM = Cann(
     forms=[
         CannForm(
             "LayerNorm(x, gamma, beta) -> y, mean, variance",
-            _layer_norm_v1,
+            _layer_norm,
             _read_layer_norm,
             **_FROM_AXIS,
             epsilon=1e-7,

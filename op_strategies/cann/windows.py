@@ -13,14 +13,14 @@ from op_strategies.prototype import Cann, TensorDesc, get_op
 from op_strategies.prototype.cann_form import CannForm
 
 Ints = Sequence[int]
-_USUAL = {4: "NCHW", 5: "NCDHW"}  # by rank; ours, for images and filters alike
+USUAL_FORMATS = {4: "NCHW", 5: "NCDHW"}  # by rank; ours, for images and filters alike
 # The private attribute with the format of each input. In CANN these, where a tensor has one, say
 # how a convolution's operands lie, whatever its `data_format` says.
 INPUT_FORMATS = "_input_formats"
 
 
 def _usual(x: Expr, layout: str) -> str:
-    usual = _USUAL.get(len(desc(x).shape), "")
+    usual = USUAL_FORMATS.get(len(desc(x).shape), "")
     if sorted(layout) != sorted(usual):
         raise AscendError(f"{desc(x)} cannot have the format {layout}")
     return usual
@@ -112,7 +112,7 @@ def _read_conv(
 ) -> Mapping[str, Any] | None:
     if len(x.shape) != rank:
         return None
-    usual = _USUAL[rank]
+    usual = USUAL_FORMATS[rank]
     layouts = (attrs.get("layouts") or f"{usual} " * 3).replace("O", "N").replace("I", "C")
     layout, filters, result = layouts.split()
     if layout != result:

@@ -14,6 +14,11 @@ from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 
 _HEAD, _REAL = struct.Struct("=cq"), struct.Struct("=cd")
+UNKNOWN_SIZE, UNKNOWN_RANK = -1, -2  # in a shape; the second stands alone
+
+
+def sizes_for_cpp(shape: Sequence[Any]) -> tuple[int, ...]:
+    return tuple(size if isinstance(size, int) else UNKNOWN_SIZE for size in shape)
 
 
 def encode(value: Any) -> bytes:

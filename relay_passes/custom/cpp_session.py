@@ -8,13 +8,13 @@ from typing import Any
 
 from op_strategies.base.errors import AscendError, InternalError
 from op_strategies.plugin.library import Session
-from op_strategies.plugin.messages import with_arrays
+from op_strategies.plugin.messages import UNKNOWN_RANK, sizes_for_cpp, with_arrays
 from op_strategies.prototype import find_op
 from op_strategies.prototype.opdef import CUSTOM
 from relay_passes.custom import ports
 from relay_passes.custom.graph import Graph
 from relay_passes.custom.ordering import controls
-from relay_passes.custom.ports import INPUT, OUTPUT, UNKNOWN_RANK, sizes_of, tensor_at
+from relay_passes.custom.ports import INPUT, OUTPUT, tensor_at
 from relay_passes.custom.stages import CustomPassContext
 from relay_passes.ir.aliases import attribute_name, type_name
 from relay_passes.ir.identity import CONSTANT
@@ -215,4 +215,4 @@ class GraphSession(Session):
 def _desc(tensor: Tensor) -> Desc:
     if (desc := tensor.desc) is None:
         return "", (UNKNOWN_RANK,)
-    return desc.dtype, sizes_of(desc)
+    return desc.dtype, sizes_for_cpp(desc.shape)

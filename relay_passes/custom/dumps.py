@@ -12,8 +12,7 @@ import onnx
 from op_strategies.base import debug
 from op_strategies.base.errors import AscendError
 from relay_passes.custom.graph import Graph
-from relay_passes.custom.stages import Stage
-from relay_passes.ir import cann
+from relay_passes.custom.stages import Stage, vendors_view
 from relay_passes.ir.module import ModuleGraph
 from relay_passes.onnx.export import picture_model
 
@@ -50,10 +49,7 @@ def dumping(
 def _dump(graph: ModuleGraph, point: str, stage: Stage, is_cann: bool, own_level: str) -> None:
     if not (level := debug.level("DUMP_GE_GRAPH")) or not _is_chosen(point, own_level):
         return
-    copy = graph.copy()
-    if is_cann:
-        cann.regroup(copy, splits_gemm=stage.is_before_fusion)
-    view = Graph._of(copy, identify=cann.identify) if is_cann else Graph._of(copy)
+    view = vendors_view(graph, stage) if is_cann else Graph._of(graph.copy())
     _write(picture_model(view, weights=level == 1, details=level < 3), point)
 
 

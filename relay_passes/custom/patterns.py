@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-import onnx
 
 from op_strategies.base.errors import AscendError
 from op_strategies.prototype import Trait, find_op
@@ -19,6 +18,7 @@ from relay_passes.ir.aliases import type_name
 from relay_passes.ir.identity import CONSTANT
 from relay_passes.ir.terms import Declined
 from relay_passes.ir.views import Node, Tensor
+from relay_passes.onnx.schemas import dtype_name
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _ANY_VALUE = "any value"
@@ -92,15 +92,15 @@ def pattern_pass(
         @functools.wraps(replacement)
         def run(graph: Graph, context: CustomPassContext) -> None:
             matchers = [Matcher(_graph_of(each), _same, _commutes) for each in patterns]
-            unmatched = list(matchers)
+            has_matched = False
             for node in graph.nodes(subgraphs=True):
                 found = (match for each in matchers for match in each.at(node))
                 if not node.is_removed:
                     for match in found:
-                        unmatched.clear()
+                        has_matched = True
                         if _rewrites(replacement, match, context):
                             break
-            for each in unmatched:
+            for each in () if has_matched else matchers:
                 why = each.lacking(graph, lambda node: node.op_type)
                 context._hints[f"The pattern {each.pattern.name!r} fits nowhere{why}."] = None
 
@@ -126,7 +126,7 @@ def _same(own: Node, found: Node) -> bool:
     if own.op_type != CONSTANT:
         attrs = dict(own.attrs)
         if own.op_type == "Cast" and isinstance(attrs.get("to"), int):
-            attrs["to"] = onnx.helper.tensor_dtype_to_np_dtype(attrs["to"]).name
+            attrs["to"] = dtype_name(attrs["to"])
         return has_attrs(found, found.attrs, attrs)
     wanted, value = (np.asarray(node.outputs[0].constant) for node in (own, found))
     is_alike = wanted.shape == value.shape or (wanted.ndim == 0 and value.size == 1)

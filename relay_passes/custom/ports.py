@@ -3,13 +3,12 @@
 import re
 
 from op_strategies.base.errors import AscendError
-from op_strategies.prototype import TensorDesc, spread
+from op_strategies.prototype import spread
 from relay_passes.custom.ordering import CONTROL_INPUTS, controls
 from relay_passes.ir.opaque import CANN
 from relay_passes.ir.views import Node, Tensor
 
 INPUT, OUTPUT = "input", "output"
-UNKNOWN_SIZE, UNKNOWN_RANK = -1, -2
 
 
 def tensor_at(node: Node, side: str, index: int) -> Tensor:
@@ -17,10 +16,6 @@ def tensor_at(node: Node, side: str, index: int) -> Tensor:
     if not 0 <= index < len(tensors) or (tensor := tensors[index]) is None:
         raise AscendError(f"There is no {side} {index} on {node}.")
     return tensor
-
-
-def sizes_of(desc: TensorDesc) -> tuple[int, ...]:
-    return tuple(size if isinstance(size, int) else UNKNOWN_SIZE for size in desc.shape)
 
 
 def places(node: Node, side: str, name: str, least: int = 0) -> list[int]:

@@ -204,7 +204,12 @@ def _shown(declared: CustomPass, module: ModuleGraph) -> Graph:
     if not declared.is_cann:
         cann.lower(module)
         return Graph._of(module.copy())
-    cann.regroup(copy := module.copy(), splits_gemm=declared.stage.is_before_fusion)
+    return vendors_view(module, declared.stage)
+
+
+def vendors_view(module: ModuleGraph, stage: Stage) -> Graph:
+    """Of a copy."""
+    cann.regroup(copy := module.copy(), splits_gemm=stage.is_before_fusion)
     return Graph._of(copy, identify=cann.identify)
 
 

@@ -21,8 +21,6 @@ from op_strategies.prototype.blame import at
 from op_strategies.prototype.spellings import dtype_named
 from relay_passes.custom import Graph, Node, Tensor
 from relay_passes.custom.cann import building, descs, nodes
-from relay_passes.custom.ordering import producers, topological
-from relay_passes.ir.identity import NET_OUTPUT
 from tvm_ascend.es import graph_file
 from tvm_ascend.es.graph_file import field
 
@@ -42,10 +40,9 @@ def save(graph: Graph, path: str | os.PathLike[str]) -> None:
 
 
 def _encoded(graph: Graph) -> dict[str, Any]:
-    if any(node._first_inputs is not None and node.op_type != NET_OUTPUT for node in graph.nodes()):
+    if building.is_being_compiled(graph):
         raise AscendError("The graph of a running pass cannot be saved. DumpToFile shows it.")
-    steps = [node for node in graph.nodes() if node.op_type != NET_OUTPUT]
-    numbers = {n: at for at, n in enumerate(topological(steps, lambda n: producers(n.inputs)))}
+    numbers = {node: at for at, node in enumerate(building.in_order(graph))}
 
     def edge(tensor: Tensor | None) -> tuple[int, int] | None:
         return None if tensor is None else (numbers[tensor.producer], tensor.index)

@@ -11,6 +11,7 @@ import tvm
 from tvm import relax
 
 from op_strategies.base.errors import AscendError, owning_faults, warn
+from op_strategies.plugin.messages import UNKNOWN_RANK
 from op_strategies.prototype.spellings import PLAIN_FORMATS
 from relay_passes.custom import Graph, Node
 from relay_passes.custom import Tensor as Edge
@@ -41,7 +42,7 @@ def inputs_of(graph: Graph) -> tuple[Input, ...]:
     for node in (*(each.producer for each in graph.inputs), *variables(graph)):
         told = node._notes.get((OUTPUT, 0), descs.Desc())
         sizes = tuple(None if size < 0 else size for size in told.shape)
-        is_open = node.op_type == DATA and told.shape in ((), (-2,))
+        is_open = node.op_type == DATA and told.shape in ((), (UNKNOWN_RANK,))
         found.append(Input(node.name, told.dtype or "float32", None if is_open else sizes))
     return tuple(found)
 

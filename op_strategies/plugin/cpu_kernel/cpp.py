@@ -8,6 +8,7 @@ from op_strategies.base.errors import AscendError
 from op_strategies.plugin.cpu_kernel.blocks import AI_CPU_CORES
 from op_strategies.plugin.cpu_kernel.context import Array, KernelContext
 from op_strategies.plugin.library import Library, Session
+from op_strategies.plugin.messages import sizes_for_cpp
 from op_strategies.prototype import find_op
 from op_strategies.prototype.opdef import CUSTOM
 
@@ -73,10 +74,6 @@ class _KernelSession(Session):
 
     def log(self, level: str, file: str, line: int, text: str) -> None:
         self._context.log.write(level, f"{os.path.basename(file)}:{line}", text)
-
-
-def sizes_for_cpp(shape: tuple[Any, ...]) -> list[int]:
-    return [size if isinstance(size, int) else -1 for size in shape]
 
 
 def _fields(array: Array) -> tuple[str, tuple[int, ...], int]:

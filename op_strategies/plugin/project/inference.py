@@ -6,13 +6,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from op_strategies.base.errors import AscendError
-from op_strategies.plugin.cpu_kernel.cpp import sizes_for_cpp
 from op_strategies.plugin.library import Library, Session
-from op_strategies.plugin.messages import with_arrays
+from op_strategies.plugin.messages import UNKNOWN_RANK, UNKNOWN_SIZE, sizes_for_cpp, with_arrays
 from op_strategies.prototype import Node, Port, spread
 from op_strategies.prototype.inference import Settled
 
-_UNKNOWN_SIZE, _UNKNOWN_RANK = -1, -2
 _SINGLE = -1  # the index, and the count, of a port that is not dynamic
 
 
@@ -120,16 +118,16 @@ def _shape(
         raise AscendError(f"gave the output {port.name!r} no shape. Call UpdateOutputDesc for it.")
     if not output.dtype:
         raise AscendError(f"gave the output {port.name!r} no dtype.")
-    if output.dims == (_UNKNOWN_RANK,):
+    if output.dims == (UNKNOWN_RANK,):
         raise AscendError(f"left the rank of {port.name!r} open. Give -1 for each open size.")
-    if _UNKNOWN_SIZE not in output.dims:
+    if UNKNOWN_SIZE not in output.dims:
         return Settled(output.dims)
     if not port.shape_depends_on_compute and all(d.is_static for d in node.inputs if d):
         raise AscendError(
             f"left a size of {port.name!r} open: {list(output.dims)}. If the kernel sets it, "
             "the .ini file needs opInfo.subTypeOfInferShape=3 or 4."
         )
-    opened = tuple(None if size == _UNKNOWN_SIZE else size for size in output.dims)
+    opened = tuple(None if size == UNKNOWN_SIZE else size for size in output.dims)
     if not port.shape_depends_on_compute or len(output.greatest) != len(opened):
         return opened
     pairs = zip(opened, output.greatest, strict=True)

@@ -102,6 +102,18 @@ def _numbered(pairs: Any, what: str) -> list[Any]:
     return [item for _, item in ordered]
 
 
+def in_order(graph: Graph) -> list[Node]:
+    """Its nodes but for NetOutput, producers first."""
+    steps = [node for node in graph.nodes() if node.op_type != NET_OUTPUT]
+    return topological(steps, lambda node: producers(node.inputs))
+
+
+def is_being_compiled(graph: Graph) -> bool:
+    """Whether it is that of a running pass, and not one that was built."""
+    steps = (node for node in graph._model.root.nodes() if node.op_type != NET_OUTPUT)
+    return any(node._first_inputs is not None for node in steps)
+
+
 def needed(node: Node) -> list[Node]:
     return [*producers(node.inputs), *controls(node)]
 

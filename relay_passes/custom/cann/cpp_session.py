@@ -18,10 +18,10 @@ from relay_passes.custom.cann.fusion import Boundary
 from relay_passes.custom.cpp_session import GraphSession, Pairs
 from relay_passes.custom.graph import Graph
 from relay_passes.custom.matching import Match
-from relay_passes.custom.ordering import producers, topological
+from relay_passes.custom.ordering import producers
 from relay_passes.custom.ports import INPUT, OUTPUT
 from relay_passes.custom.stages import CustomPassContext
-from relay_passes.ir.identity import CONSTANT, DATA, NET_OUTPUT
+from relay_passes.ir.identity import CONSTANT, DATA
 from relay_passes.ir.views import Node, Tensor
 
 Held = tuple[int, int, int]  # the handles of a tensor and of its producer, and its index
@@ -139,17 +139,17 @@ class CannSession(GraphSession):
 
     def invalidate(self, graph: Graph, cause: str) -> None:
         """Each later use of the graph gives the cause. A model's has other ways to fail."""
-        if not _is_being_compiled(graph):
+        if not building.is_being_compiled(graph):
             self._objects[self._known[graph]] = AscendError(f"{_NOT_BUILT} {cause}")
 
     def copy(self, graph: Graph, name: str) -> int:
-        if _is_being_compiled(graph):
+        if building.is_being_compiled(graph):
             raise AscendError("The graph of a running pass cannot be copied.")
         return self._handle(_copy(graph, name or graph.name))
 
     def set_inputs(self, graph: Graph, handles: Sequence[int]) -> None:
         """Constants and variables may be listed too, and get no number."""
-        if _is_being_compiled(graph):
+        if building.is_being_compiled(graph):
             raise AscendError("The graph of a running pass already has its inputs.")
         listed = [node for node in map(self._object, handles) if node.op_type == DATA]
         ordered = dict.fromkeys([*listed, *producers(graph.inputs)])
@@ -269,18 +269,10 @@ class CannSession(GraphSession):
         return matching.cycle_through(map(self._object, handles)) or ""
 
 
-def _steps(graph: Graph) -> list[Node]:
-    return [node for node in graph.nodes() if node.op_type != NET_OUTPUT]
-
-
-def _is_being_compiled(graph: Graph) -> bool:
-    return any(node._first_inputs is not None for node in _steps(graph._model.root))
-
-
 def _copy(graph: Graph, name: str) -> Graph:
     twin, tensors = Graph(name), dict[Tensor | None, Any]({None: None})
     twin._notes.update(graph._notes)
-    for node in topological(_steps(graph), lambda node: producers(node.inputs)):
+    for node in building.in_order(graph):
         inputs, attrs = [tensors[x] for x in node.inputs], nodes.attrs_of(node)
         made = nodes.add(twin, node.op_type, inputs, attrs, node.name, len(node.outputs))
         for key, told in node._notes.items():

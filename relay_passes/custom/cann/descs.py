@@ -4,20 +4,20 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from op_strategies.base.errors import AscendError
-from op_strategies.cann.windows import INPUT_FORMATS
+from op_strategies.cann.windows import INPUT_FORMATS, USUAL_FORMATS
+from op_strategies.plugin.messages import UNKNOWN_RANK, sizes_for_cpp
 from op_strategies.prototype import TensorDesc, Trait
 from op_strategies.prototype.cann_form import spelling_of
 from op_strategies.prototype.registry import facts_of_type
 from op_strategies.prototype.tensors import describe_type
 from relay_passes.custom.cann import nodes
 from relay_passes.custom.graph import Graph
-from relay_passes.custom.ports import INPUT, OUTPUT, UNKNOWN_RANK, sizes_of
+from relay_passes.custom.ports import INPUT, OUTPUT
 from relay_passes.ir.identity import CONSTANT, DATA
 from relay_passes.ir.opaque import CANN
 from relay_passes.ir.views import Node, Tensor
 
 ND = "ND"
-_USUAL = {4: "NCHW", 5: "NCDHW"}  # by rank, in a model that came as ONNX
 _MAX_STEPS = 64  # over which a format is handed on
 
 
@@ -52,7 +52,7 @@ def described(node: Node, side: str, index: int) -> Desc:
     if found is None:
         return Desc("", (UNKNOWN_RANK,))
     layout = told.meaning if told else _format(node, side, index, found)
-    return Desc(found.dtype, sizes_of(found), layout, layout)
+    return Desc(found.dtype, sizes_for_cpp(found.shape), layout, layout)
 
 
 def describe(node: Node, side: str, index: int, desc: Desc) -> None:
@@ -99,7 +99,7 @@ def _format(node: Node, side: str, index: int, found: TensorDesc) -> str:
     rank, tensor = len(found.shape), (node.inputs if side == INPUT else node.outputs)[index]
     own = [*node.attrs.get(INPUT_FORMATS, ()), *[ND] * (index + 1)][index] if side == INPUT else ND
     said = own if own != ND else tensor and _said_format(tensor)
-    return said if said and len(said) == rank else _USUAL.get(rank, ND)
+    return said if said and len(said) == rank else USUAL_FORMATS.get(rank, ND)
 
 
 def _said_format(tensor: Tensor) -> str | None:
@@ -128,8 +128,8 @@ def _says_least(tensor: Tensor) -> tuple[bool, bool]:
 def bequeath_formats(node: Node) -> None:
     """Before a node is replaced, put on its operands what it knows of how they lie."""
     formats = node.attrs.get(INPUT_FORMATS, ())
-    if _has(node, Trait.CONVOLUTION | Trait.POOL) and set(formats) <= {ND}:
-        formats = [nodes.attrs_of(node).get("data_format", ND)] * _has(node, Trait.POOL)
+    if _has(node, Trait.POOL) and set(formats) <= {ND}:
+        formats = [nodes.attrs_of(node).get("data_format", ND)]
     for tensor, layout in zip(node.inputs, formats, strict=False):
         if tensor is not None and layout != ND:
             told = Desc(format=layout, origin=layout)

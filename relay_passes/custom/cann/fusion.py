@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from op_strategies.base.errors import AscendError, InternalError
+from op_strategies.plugin.messages import sizes_for_cpp
 from relay_passes.custom import matching
 from relay_passes.custom.cann import building, descs, nodes
 from relay_passes.custom.graph import Graph
 from relay_passes.custom.inference import infer_node
 from relay_passes.custom.matching import Match, Matcher
 from relay_passes.custom.ordering import producers, upstream
-from relay_passes.custom.ports import INPUT, OUTPUT, sizes_of, tensor_at
+from relay_passes.custom.ports import INPUT, OUTPUT, tensor_at
 from relay_passes.custom.stages import CustomPassContext
 from relay_passes.ir.identity import CONSTANT, DATA
 from relay_passes.ir.views import Node, Tensor
@@ -150,6 +151,7 @@ def _infer_at(replacement: Graph, place: Match | Node | Boundary) -> None:
             inputs.append(trial._add_input(own.name, desc and desc.shape, desc and desc.dtype))
         if desc is not None:
             layout = descs.described(given.producer, OUTPUT, given.index).meaning
-            descs.describe(own.producer, OUTPUT, 0, descs.Desc(desc.dtype, sizes_of(desc), layout))
+            told = descs.Desc(desc.dtype, sizes_for_cpp(desc.shape), layout)
+            descs.describe(own.producer, OUTPUT, 0, told)
     for node in producers(building.splice(trial, replacement, inputs)):
         infer_node(node)

@@ -49,20 +49,14 @@ struct Remote {
   int64_t handle = 0;
 };
 
-#define TVM_ASCEND_NAMED(name, number) {types::name, &#name[sizeof "FORMAT"]},
-constexpr std::pair<types::Format, const char*> kFormats[] = {TVM_ASCEND_FORMATS(TVM_ASCEND_NAMED)};
-#undef TVM_ASCEND_NAMED
-
 inline const char* FormatName(types::Format format) {
-  for (const auto& [each, name] : kFormats) {
-    if (each == format && each != types::FORMAT_RESERVED) return name;
-  }
-  return "ND";
+  const bool is_named = format >= 0 && format <= types::FORMAT_END;
+  return is_named && format != types::FORMAT_RESERVED ? kFormatNames[format] : "ND";
 }
 
 inline types::Format FormatNamed(const std::string& name) {
-  for (const auto& [format, each] : kFormats) {
-    if (name == each) return format;
+  for (int number = 0; number <= types::FORMAT_END; ++number) {
+    if (name == kFormatNames[number]) return static_cast<types::Format>(number);
   }
   return types::FORMAT_ND;
 }

@@ -27,6 +27,10 @@ namespace tvm_ascend {
 constexpr bool kCann = TVM_ASCEND_IS_CANN;
 constexpr bool kWrittenForCann = kCann || TVM_ASCEND_IS_PROJECT;
 
+#define TVM_ASCEND_NAME(name, number) &#name[sizeof "FORMAT"],
+constexpr const char* kFormatNames[] = {TVM_ASCEND_FORMATS(TVM_ASCEND_NAME)};  // by number
+#undef TVM_ASCEND_NAME
+
 }  // namespace tvm_ascend
 
 namespace tvm_ascend::types {
@@ -66,10 +70,7 @@ inline int GetSizeByDataType(DataType type) { return RowOf(type).bytes; }
 
 // "NCHW" for FORMAT_NCHW.
 inline const char* GetFormatName(Format format) {
-#define TVM_ASCEND_NAME(name, number) &#name[sizeof "FORMAT"],
-  const char* const names[] = {TVM_ASCEND_FORMATS(TVM_ASCEND_NAME)};
-#undef TVM_ASCEND_NAME
-  return format >= 0 && format < FORMAT_END ? names[format] : "unknown";
+  return format >= 0 && format < FORMAT_END ? kFormatNames[format] : "unknown";
 }
 
 }  // namespace tvm_ascend::types
