@@ -58,9 +58,9 @@ def row_major(workload: Workload) -> Workload:
 
 @dataclass(frozen=True, kw_only=True)
 class Implementation:
-    """One way to run a workload: a compute definition with a schedule, or a direct kernel.
+    """One way to run a workload: a compute definition with a schedule, a kernel or a program.
 
-    Either way the kernel's tensors are `workload.operands`, then `workload.outputs`.
+    In each case the kernel's tensors are `workload.operands`, then `workload.outputs`.
     """
 
     name: str
@@ -70,6 +70,8 @@ class Implementation:
     compute: Callable[[Workload, Sequence[te.Tensor]], Sequence[te.Tensor]] | None = None
     schedule: Callable[[s_tir.Schedule, Workload, Tiling], None] | None = None
     kernel: Kernel | None = None
+    # Or a finished tile program, with addresses and flags of its own, which nothing changes.
+    program: Callable[[Workload, Tiling], Any] | None = None
     # Candidates, best guess first. An ordinary build times the first `timed`, and tuning more.
     tiling: Callable[[Workload], Iterable[Tiling]] = lambda workload: [None]
     timed: int = 3

@@ -1,4 +1,4 @@
-"""Builds C++ sources into a plugin library with the host's compiler, and caches what it builds.
+"""Builds C++ sources into a plugin library or a program with the host's compiler, and caches them.
 
 Each product is named after all that went into it and appears whole, so processes may share a cache.
 """
@@ -12,7 +12,7 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -39,10 +39,40 @@ def build_library(
     sources: Sequence[Path], include_folders: Sequence[Path], spares: Sequence[Path] = ()
 ) -> Built:
     """`spares` are further sources, which are compiled only if the library lacks a symbol."""
+    with _cache() as cache:
+        return _Build(cache, include_folders, (), ["-shared", "-Wl,-z,defs"]).link(sources, spares)
+
+
+def build_program(
+    sources: Sequence[Path],
+    include_folders: Sequence[Path],
+    flags: Sequence[str] = (),
+    libraries: Sequence[Path] = (),
+    spares: Sequence[Path] = (),
+) -> Built:
+    """`flags` are the compiler's, and `libraries` are shared ones."""
+    linked = [word for path in libraries for word in (str(path), f"-Wl,-rpath,{path.parent}")]
+    with _cache() as cache:
+        return _Build(cache, include_folders, flags, linked).link(sources, spares)
+
+
+def generated_source(name: str, text: str) -> Path:
+    """A file with this text, whose path stays the same so that its object is found again."""
+    with _cache() as cache:
+        if not (path := cache / _digest([name, text]) / name).is_file():
+            path.parent.mkdir(exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=cache) as drafts:
+                Path(drafts, name).write_bytes(os.fsencode(text))
+                os.replace(Path(drafts, name), path)
+        return path
+
+
+@contextlib.contextmanager
+def _cache() -> Iterator[Path]:
     cache = cache_folder() / "projects"
     try:
         cache.mkdir(parents=True, exist_ok=True)
-        return _Build(cache, include_folders).library(sources, spares)
+        yield cache
     except OSError as error:
         raise AscendError(
             f"it cannot be built in {str(cache)!r}: {error}. "
@@ -61,8 +91,14 @@ def _headers_home() -> Path:
 
 
 class _Build:
-    def __init__(self, cache: Path, include_folders: Sequence[Path]) -> None:
-        home = _headers_home()
+    def __init__(
+        self,
+        cache: Path,
+        include_folders: Sequence[Path],
+        flags: Sequence[str],
+        link_flags: Sequence[str],
+    ) -> None:
+        home, self._link_flags = _headers_home(), link_flags
         self._cache, self._hashes = cache, dict[Path, str]()
         self._compiler = _words("CXX") or ["c++"]
         if (program := shutil.which(self._compiler[0])) is None:
@@ -76,13 +112,14 @@ class _Build:
             "-DTVM_ASCEND_IS_PROJECT=1",
             *(f"-I{folder}" for folder in (Path(home, "include"), *include_folders)),
             f"-idirafter{Path(home, 'fallback')}",
+            *flags,
             *_words("CXXFLAGS"),
         ]
         version = os.path.realpath(program), os.stat(program).st_mtime_ns
         paths = [os.environ.get(name) for name in _SEARCH_PATHS]
         self._setting = _digest([version, self._compiler, self._flags, paths])
 
-    def library(self, sources: Sequence[Path], spares: Sequence[Path]) -> Built:
+    def link(self, sources: Sequence[Path], spares: Sequence[Path]) -> Built:
         objects = self._objects(sources)
         for failure in objects:
             if isinstance(failure, AscendError):
@@ -130,9 +167,9 @@ class _Build:
     def _linked(self, results: Sequence[Built | AscendError]) -> Built:
         objects = [each for each in results if isinstance(each, Built)]
         arguments = [str(each.path) for each in objects]
-        arguments += ["-shared", "-pthread", "-Wl,-z,defs", *_words("LDFLAGS")]
+        arguments += [*self._link_flags, "-pthread", *_words("LDFLAGS")]
         named = [os.stat(word).st_mtime_ns for word in _words("LDFLAGS") if os.path.isfile(word)]
-        path = self._cache / f"{_digest([arguments, named])}.so"
+        path = self._cache / (_digest([arguments, named]) + ".so" * ("-shared" in arguments))
         if not path.is_file():
             with tempfile.TemporaryDirectory(dir=self._cache) as drafts:
                 if said := self._run([*arguments, "-o", Path(drafts, "so")]):
