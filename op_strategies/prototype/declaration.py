@@ -181,10 +181,12 @@ class Prototype(Facts):
 
     @functools.cached_property
     def signatures(self) -> Mapping[str, Signature]:
-        """By the chip or family that `socs` names."""
+        """By the chip or family that `socs` names, if we know it."""
         configs = self.socs if isinstance(self.socs, Mapping) else dict.fromkeys(self.socs)
         return {
-            chip_key(k): self.signature.overridden(c or SocConfig()) for k, c in configs.items()
+            key: self.signature.overridden(config or SocConfig())
+            for name, config in configs.items()
+            if (key := chip_key(name))
         }
 
     def signature_on(self, soc: Soc) -> Signature | None:

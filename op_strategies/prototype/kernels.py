@@ -57,6 +57,27 @@ def add_ai_core(
     )
 
 
+def add_program(
+    op: Prototype,
+    name: str,
+    source: str,
+    program: Callable[[Workload, Any], Any],
+    tiling: Callable[[Workload], Any],
+    condition: Callable[[Workload], str | None],
+) -> None:
+    """A project's kernel. One that the user adds in Python comes before it."""
+    op.kernels.ai_core[name] = Implementation(
+        name=name,
+        plevel=PLEVEL - 1,
+        revision=next(_revisions),
+        source=source,
+        program=program,
+        tiling=lambda workload: [tiling(workload)],
+        condition=lambda workload: why_not_stored(workload) or condition(workload),
+        formats=stored,
+    )
+
+
 def set_ai_cpu(
     op: Prototype, compute: Callable[..., Any], split_by: Any, workspace_size: Any
 ) -> None:

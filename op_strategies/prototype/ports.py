@@ -108,20 +108,18 @@ class SocConfig:
     outputs: Sequence[Port] = ()
 
 
-def chip_key(name: Any) -> str:
+def chip_key(name: Any) -> str | None:
     """The name of a chip, as "910b2", or of a family or a series, as "ascend910b".
 
     "ascend310" is a chip and its family. It stands for the family, which has no other chip.
+    A name that we do not know gives None: operators are also written for newer chips.
     """
     key = str(name).lower().removeprefix("ascend")
     socs = [get_soc(soc) for soc in soc_names()]
     groups = sorted({group for soc in socs for group in (soc.family, soc.series) if group})
     if f"ascend{key}" in groups:
         return f"ascend{key}"
-    if key not in soc_names():
-        known = ", ".join([*groups, *soc_names()])
-        raise AscendError(f"{name!r} is no chip or family. The known ones are {known}.")
-    return key
+    return key if key in soc_names() else None
 
 
 class Choice(NamedTuple):

@@ -13,6 +13,7 @@ from op_strategies.prototype.bounds import Bounds
 from op_strategies.prototype.declaration import Node
 from op_strategies.prototype.epilogue import Epilogue
 from op_strategies.prototype.inference import absent_input, unknown_value
+from op_strategies.prototype.ports import chip_key
 from op_strategies.prototype.tensors import TensorDesc
 
 Tiling = Any  # a frozen dataclass of integers, booleans and strings, so that it can be recorded
@@ -163,9 +164,11 @@ def select_implementation(workload: Workload) -> Implementation | str:
 def _beyond_any_kernel(workload: Workload) -> str | None:
     op, soc, tensors = workload.op, workload.soc, (*workload.operands, *workload.outputs)
     if op.strategy is None and not op.kernels.ai_core:
-        return f"{op.type} has no AI Core kernel"
+        cause = f": {op.limits}" if op.is_custom and op.limits else ""
+        return f"{op.type} has no AI Core kernel{cause}"
     if (signature := op.signature_on(soc)) is None:
-        return f"{op.type} is configured for {', '.join(op.signatures)}, and not for {soc.name}"
+        names = ", ".join(chip_key(name) or f"the unknown chip {name!r}" for name in op.socs)
+        return f"{op.type} is configured for {names}, and not for {soc.name}"
     if not all(desc.is_static for desc in tensors):
         return "a shape is known only at run time"
     if any(desc.size == 0 for desc in tensors):

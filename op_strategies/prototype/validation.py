@@ -139,7 +139,7 @@ def _check_configs(op: Prototype) -> None:
     if not isinstance(op.socs, Mapping | list | tuple):
         raise AscendError("socs must be a list of chips, or a dict from chips to SocConfig.")
     with at("socs"):
-        keys = [chip_key(name) for name in op.socs]
+        keys = list(filter(None, map(chip_key, op.socs)))
         if len(set(keys)) < len(keys):
             raise AscendError("a chip or family is named twice.")
     for name, config in op.socs.items() if isinstance(op.socs, Mapping) else ():

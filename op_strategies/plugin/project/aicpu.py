@@ -2,10 +2,9 @@
 
 import re
 import warnings
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from op_strategies.base.errors import AscendError, suggestion
 from op_strategies.base.reading import read_text
@@ -16,13 +15,13 @@ from op_strategies.plugin.project.compiling import Built, build_library, own_hea
 from op_strategies.plugin.project.inference import Function, Inference
 from op_strategies.plugin.project.op_info import OpInfo, read_op_info
 from op_strategies.plugin.project.prototypes import read_clauses
+from op_strategies.plugin.project.sources import HEADERS, SOURCES, Loaded, files_in, include_folders
 from op_strategies.prototype import OpDef, Port, find_op, get_op
 from op_strategies.prototype.blame import at
 from op_strategies.prototype.opdef import CUSTOM
 from op_strategies.prototype.registry import register_from
 
 KERNELS, _PROTOTYPES, _INFO = "cpukernel/impl", "op_proto", "cpukernel/op_info_cfg"
-_SOURCES, _HEADERS = (".cc", ".cpp", ".cxx"), (".h", ".hpp")
 _DECLARED = re.compile(r"\bREG_OP\s*\(\s*(\w+)")
 _REGISTERED = re.compile(r"(?:\bREG_OP|_FUNC_REG)\s*\(\s*(\w+)")
 _VALUE_READ = re.compile(r'\bGetInputConstData\s*\(\s*(?:"(\w+)"\s*,)?')
@@ -30,17 +29,11 @@ _VALUE_READ = re.compile(r'\bGetInputConstData\s*\(\s*(?:"(\w+)"\s*,)?')
 Texts = Mapping[Path, str]
 
 
-class Loaded(NamedTuple):
-    ops: set[OpDef]
-    files: set[Path]  # all that they depend on
-    skipped: list[str]  # operators that have no prototype
-
-
 def load(folder: Path) -> Loaded:
     """Builds and registers its operators. One with no REG_OP needs a prototype from elsewhere."""
-    ini_files = _files(folder / _INFO, [".ini"])
+    ini_files = files_in(folder / _INFO, [".ini"])
     infos = _infos(ini_files)
-    paths = _files(folder / _PROTOTYPES, _SOURCES + _HEADERS)
+    paths = files_in(folder / _PROTOTYPES, SOURCES + HEADERS)
     texts = {path: read_text(path, "the source") for path in paths}
     declared = {name for text in texts.values() for name in _DECLARED.findall(text)}
     own = [op_type for op_type in infos if op_type in declared]
@@ -81,17 +74,6 @@ def load(folder: Path) -> Loaded:
     return Loaded({get_op(CUSTOM + op_type) for op_type in exports}, files, skipped)
 
 
-def _files(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    """At any depth. Editors and archivers leave hidden files behind."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in suffixes
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and path.is_file()
-    )
-
-
 def _infos(ini_files: Iterable[Path]) -> dict[str, OpInfo]:
     infos: dict[str, OpInfo] = {}
     for path in ini_files:
@@ -103,15 +85,10 @@ def _infos(ini_files: Iterable[Path]) -> dict[str, OpInfo]:
     return infos
 
 
-def _include_folders(folder: Path) -> list[Path]:
-    inner = [*folder.glob("*/"), *folder.glob("third_party/*/")]
-    return [folder, *sorted(path for path in inner if not path.name.startswith("."))]
-
-
 def _build_prototypes(folder: Path, texts: Texts, op_types: Sequence[str]) -> Built:
     """The files of other operators are left out: they may need more of CANN than there is here."""
     registered = {path: set(_REGISTERED.findall(text)) for path, text in texts.items()}
-    sources = [path for path in texts if path.suffix.lower() in _SOURCES]
+    sources = [path for path in texts if path.suffix.lower() in SOURCES]
     chosen = [path for path in sources if registered[path].intersection(op_types)]
     for op_type in op_types:
         homes = [path for path in texts if op_type in registered[path]]
@@ -119,13 +96,13 @@ def _build_prototypes(folder: Path, texts: Texts, op_types: Sequence[str]) -> Bu
         if not any(home == path or home.name in texts[path] for home in homes for path in chosen):
             chosen.append(min(homes, key=lambda path: len(path.parts)))
     spares = [path for path in sources if not registered[path]]
-    return build_library(chosen, _include_folders(folder), spares)
+    return build_library(chosen, include_folders(folder), spares)
 
 
 def _build_kernels(folder: Path) -> Built:
-    sources = _files(folder, _SOURCES)
+    sources = files_in(folder, SOURCES)
     if not (chosen := [path for path in sources if path.parent == folder]):
-        raise AscendError(f"{KERNELS}/ has no {' or '.join(_SOURCES[:2])} file.")
+        raise AscendError(f"{KERNELS}/ has no {' or '.join(SOURCES[:2])} file.")
     inner = [
         path
         for path in sources
@@ -133,7 +110,7 @@ def _build_kernels(folder: Path) -> Built:
     ]
     # A project may have its own copy of the vendor's header, which only declares these functions.
     spares = [*inner, own_header("cpu_kernel_utils.h")]
-    return build_library(chosen, _include_folders(folder), spares)
+    return build_library(chosen, include_folders(folder), spares)
 
 
 def _export(library: Library, kind: str, op_type: str) -> int | None:

@@ -55,7 +55,7 @@ def read_clauses(clauses: Sequence[Sequence[Any]]) -> Declaration:
             ports[side].append(Port(name, param_type=need or "required", dtype_list=dtypes))
         elif side == "attr":
             with at(f"attribute {name!r}"):
-                default = None if need else _default(rest[1], rest[0])
+                default = None if need else default_of(rest[1], rest[0])
                 attrs.append(Attr(name, rest[0].replace("Ascend", ""), default, bool(need)))
     return Declaration(tuple(ports["input"]), tuple(ports["output"]), tuple(attrs), symbols)
 
@@ -73,11 +73,11 @@ def _dtypes(text: str) -> list[str]:
     return list(dict.fromkeys(dtypes))
 
 
-def _default(value: Any, kind: str) -> Any:
+def default_of(value: Any, kind: str) -> Any:
     if isinstance(value, RawArray):
         return with_arrays(value) if value.data else None
     if isinstance(value, tuple):
-        return tuple(_default(item, kind) for item in value)
+        return tuple(default_of(item, kind) for item in value)
     if isinstance(value, float):
         return float(str(np.float32(value)))  # 0.1, as it was written
     return None if kind == "Type" and not value else value

@@ -168,6 +168,15 @@ def test_the_name_of_a_family_stands_for_its_chips(name, takers):
     assert [soc for soc in socs if refusal(op, soc, tensor(F16)) is None] == takers
 
 
+def test_an_unknown_chip_is_skipped_and_never_stands_for_all():
+    ports = [Port("x", [F16])], [Port("y", [F16])]
+    op = with_kernel(OpDef("Twice", *ports, socs=["ascend950", "kirinx90", "ascend310p"]))
+    assert list(op.signatures) == ["ascend310p"]
+    assert refusal(op, "310p3", tensor(F16)) is None
+    op = with_kernel(OpDef("Twice", *ports, socs=["ascend950"]))
+    assert "the unknown chip 'ascend950', and not for 910b2" in refusal(op, "910b2", tensor(F16))
+
+
 def test_the_configuration_of_a_series_comes_before_its_familys():
     socs = {"ascend910b": None, "ascend910_93": SocConfig([Port("x", [F32])])}
     op = with_kernel(OpDef("Twice", [Port("x", [F16])], [Port("y", [F16])], socs=socs))
@@ -251,7 +260,7 @@ X, Y = Port("x", [F16, F32]), Port("y", follow="x")
         (lambda: OpDef("A", [X], [Y], attrs=[Attr("a", "int", "1")]), "default of attribute 'a'"),
         (lambda: OpDef("A", [X], [Y], infer_shape=(1,)), "infer_shape"),
         (lambda: OpDef("A", [], [Port("y", [F16])]), "infer_shape"),
-        (lambda: OpDef("A", [X], [Y], socs=["ascendxxx"]), "socs: 'ascendxxx'"),
+        (lambda: OpDef("A", [X], [Y], socs=["910b2", "Ascend910B2"]), "socs: a chip or family"),
         (lambda: OpDef("A", [X], [Y], socs={"310p3": SocConfig([Y])}), "310p3.*no 'y'"),
     ],
 )

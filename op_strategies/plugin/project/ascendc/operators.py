@@ -1,0 +1,105 @@
+"""Builds the host side of an Ascend C project, and registers its operators with their kernels."""
+
+import functools
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+from op_strategies.base.errors import AscendError
+from op_strategies.plugin.project.ascendc.calls import Host, describe_operators
+from op_strategies.plugin.project.ascendc.definitions import read_definitions
+from op_strategies.plugin.project.ascendc.implementation import ProjectKernel
+from op_strategies.plugin.project.ascendc.kernel_files import (
+    KERNELS,
+    KernelFile,
+    find_kernel,
+    kernels_in,
+)
+from op_strategies.plugin.project.ascendc.records import (
+    Record,
+    ports_of,
+    read_record,
+    socs_of,
+    unequal_followers,
+)
+from op_strategies.plugin.project.compiling import Built, build_program, own_header
+from op_strategies.plugin.project.sources import SOURCES, Loaded, files_in, include_folders
+from op_strategies.prototype import OpDef, get_op
+from op_strategies.prototype.blame import at
+from op_strategies.prototype.kernels import add_program
+from op_strategies.prototype.opdef import CUSTOM
+from op_strategies.prototype.registry import register_from
+
+HOST = "op_host"
+
+
+def load(folder: Path) -> Loaded:
+    """A kernel is compiled when a call needs it."""
+    files = {path for part in (HOST, KERNELS) for path in files_in(folder / part)}
+    built = _build(folder / HOST, folder / KERNELS)
+    kernels = kernels_in(folder / KERNELS)
+    definitions = read_definitions(folder / KERNELS / "CMakeLists.txt")
+    operators = {}
+    for described in describe_operators(built.path):
+        with at(described[0]):
+            host = Host(built.path, read_record(described))
+            if host.record.type in operators:
+                raise AscendError("it has more than one OP_ADD.")
+            operators[host.record.type] = host
+    if not operators:
+        raise AscendError(f"no source in {HOST}/ has an OP_ADD.")
+    declared = [(host, *_declare(host, kernels)) for host in operators.values()]
+    for host, op, kernel in declared:
+        op = register_from(op, {"__file__": str(folder)})
+        if kernel is not None:
+            own = ProjectKernel(host, folder / KERNELS, kernels, definitions)
+            source = f"{kernel.path.name}:{kernel.line}"
+            add_program(op, kernel.function, source, own.program, own.tiling, own.condition)
+        if host.record.has_check and any(config.needs_check for config in host.record.configs):
+            cause = "a call that it would refuse still reaches the kernel."
+            warnings.warn(f"SetCheckSupport of {op.name} is not run, so {cause}", stacklevel=1)
+    # With a folder's entry among them, a first op_kernel/ or file in it is noticed.
+    files |= {folder / KERNELS, folder / HOST, *built.inputs}
+    return Loaded({get_op(CUSTOM + name) for name in operators}, files, [])
+
+
+def _build(folder: Path, kernels: Path) -> Built:
+    # op_api/ holds the single-operator API, which needs the vendor's runtime.
+    sources = [p for p in files_in(folder, SOURCES) if "op_api" not in p.relative_to(folder).parts]
+    if not sources:
+        raise AscendError(f"{HOST}/ has no {' or '.join(SOURCES[:2])} file.")
+    main = own_header("tvm_ascend/op_host/main.h")
+    # These functions run once for each shape, so the time to compile them is what counts.
+    return build_program([*sources, main], [*include_folders(folder), kernels], ["-O0"])
+
+
+def _declare(host: Host, kernels: list[KernelFile]) -> tuple[OpDef, KernelFile | None]:
+    record = host.record
+    with at(record.type):
+        ports, socs = ports_of(record), socs_of(record)
+    has_followers = any(param.dtype_of for param in record.inputs)
+    declare = functools.partial(
+        OpDef,
+        record.type,
+        *ports,
+        attrs=record.attrs,
+        socs=socs or (),
+        infer_shape=host.infer_shape if record.infers_shapes else None,
+        infer_dtype=host.infer_dtype if record.infers_dtypes else None,
+        verify=functools.partial(unequal_followers, record) if has_followers else None,
+    )
+    op = declare()
+    kernel = _first_kernel(record, op.kernel_name, kernels)
+    return (declare(limits=kernel), None) if isinstance(kernel, str) else (op, kernel)
+
+
+def _first_kernel(record: Record, name: str, kernels: Sequence[KernelFile]) -> KernelFile | str:
+    """That of any of its chips, or why none can be built."""
+    settings = [config.settings for config in record.configs] or [{}]
+    found = [find_kernel(kernels, name, each) for each in settings]
+    kernel = next((each for each in found if not isinstance(each, str)), found[0])
+    if not isinstance(kernel, str) and not record.has_tiling:
+        return "it has no tiling function. Name one with SetTiling"
+    if not isinstance(kernel, str) and record.selects_formats:
+        return "its formats depend on SetOpSelectFormat, which is not run"
+    return kernel
