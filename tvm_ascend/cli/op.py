@@ -40,9 +40,11 @@ def new(
     output: Path = output_option("DIR", "The project's folder.", default=...),
     ai_cpu: bool = flag("--ai-cpu", "Write the example for the AI CPU, whatever the dtypes."),
     force: bool = flag("--force", "Replace files that exist."),
+    language: str = option("python|cpp", "With cpp, an Ascend C project.", default="python"),
 ) -> None:
     """Write a project: each prototype, with an example kernel to edit and a test."""
-    for path in write_project(read_prototypes(prototypes), output, ai_cpu=ai_cpu, force=force):
+    ops = read_prototypes(prototypes)
+    for path in write_project(ops, output, ai_cpu=ai_cpu, force=force, language=language):
         say(str(path))
     say(f"\nTest it with: pytest {output}")
 

@@ -22,29 +22,23 @@ _ENTRY = """\
 
 #include "kernel_operator.h"
 
+template <class... Parameters, size_t... n>
+static void TvmAscendRun(void (*kernel)(Parameters...), uint8_t** a, std::index_sequence<n...>) {{
+  constexpr bool fits = sizeof...(Parameters) == sizeof...(n);
+  static_assert(fits, "{expected}");
+  if constexpr (fits) kernel(reinterpret_cast<Parameters>(a[n])...);
+}}
+
 {declarations}
 
 #include "{file}"
 
-namespace tvm_ascend::kernel {{
-
-template <class... Parameters, size_t... n>
-static void CallKernel(void (*function)(Parameters...), uint8_t** a, std::index_sequence<n...>) {{
-  if constexpr (sizeof...(Parameters) == sizeof...(n)) {{
-    function(reinterpret_cast<Parameters>(a[n])...);
-  }} else {{
-    static_assert(sizeof...(Parameters) == sizeof...(n), "{expected}");
-  }}
-}}
-
-void Run(uint8_t** a) {{
+void tvm_ascend::kernel::Run(uint8_t** a) {{
   tiling_bytes.start = a[{count} - 1];
   __builtin_memcpy(&tiling_bytes.size, a[{count}], sizeof tiling_bytes.size);
   {task_type}
-  CallKernel(&::{function}, a, std::make_index_sequence<{count}>());
+  TvmAscendRun(&::{function}, a, std::make_index_sequence<{count}>());
 }}
-
-}}  // namespace tvm_ascend::kernel
 """
 
 
@@ -59,7 +53,7 @@ def write_entry(
     names = [*(slot.port.name for side in slots for slot in side), "workspace", "tiling"]
     arguments = f"<{', '.join(instance.arguments)}>" * bool(instance.arguments)
     task_type = (
-        instance.task_type and f"KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_{instance.task_type});"
+        instance.task_type and f"KERNEL_TASK_TYPE({key}UL, KERNEL_TYPE_{instance.task_type});"
     )
     # A kernel such as erf would clash with the host's C library, which the chip does not have.
     is_taken = hasattr(ctypes.CDLL(None), kernel.function)

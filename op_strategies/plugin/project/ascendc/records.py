@@ -70,14 +70,24 @@ def read_record(described: Sequence[Any]) -> Record:
     for number in value_inputs:
         if not 0 <= number < len(inputs):
             raise AscendError(f"InputsDataDependency names the input {number}, and there is none.")
-        inputs[number] = inputs[number]._replace(value_depend=inputs[number].value_depend or 2)
+
+    def needing_values(params: Sequence[Param]) -> list[Param]:
+        required = _OPTIONS.index("required")
+        return [
+            param._replace(value_depend=param.value_depend or required * (number in value_inputs))
+            for number, param in enumerate(params)
+        ]
+
     by_chip = {}  # a later configuration of a chip replaces an earlier one
     for soc, own_inputs, own_outputs, needs_check, settings in configs:
         with at(f"AddConfig({soc!r})"):
-            sides = _overridden(inputs, own_inputs), _overridden(outputs, own_outputs)
+            sides = (
+                needing_values(_overridden(inputs, own_inputs)),
+                _overridden(outputs, own_outputs),
+            )
         by_chip[chip_key(soc) or soc] = Config(soc, *sides, needs_check, dict(settings))
     owned = [(owner, TilingClass(*each)) for owner, each in classes]
-    attrs = [_attr(*attr) for attr in attrs]
+    inputs, attrs = needing_values(inputs), [_attr(*attr) for attr in attrs]
     return Record._make([op_type, inputs, outputs, attrs, list(by_chip.values()), *facts, owned])
 
 
@@ -88,16 +98,16 @@ def _attr(name: str, kind: str, is_required: bool, default: Any) -> Attr:
 
 
 def _overridden(params: Sequence[Param], described: Sequence[Any]) -> list[Param]:
-    """What a chip's port leaves unsaid is inherited, apart from its kind."""
+    """What a chip's port leaves unsaid is inherited, apart from its kind and its ValueDepend."""
     merged = {param.name: param for param in params}
     for own in (Param(*port) for port in described):
         if (base := merged.get(own.name)) is None:
             raise AscendError(f"the prototype has no {own.name!r} to replace.")
-        changes: dict[str, Any] = {"kind": own.kind}
+        changes: dict[str, Any] = {"kind": own.kind, "value_depend": own.value_depend}
         for group in (
             ("dtypes", "dtype_list", "dtype_of"),
             ("formats", "format_list", "format_of"),
-            *((field,) for field in Param._fields[Param._fields.index("shape_of") :]),
+            *((field,) for field in ("shape_of", "shape_depends_on_compute", "initial")),
         ):
             if any(getattr(own, field) for field in group):
                 changes |= {field: getattr(own, field) for field in group}

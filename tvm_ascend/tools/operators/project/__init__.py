@@ -1,4 +1,4 @@
-"""Writes the project of `tvm-ascend op new`: for each prototype, a plugin and its test."""
+"""Writes the project of `tvm-ascend op new`: for each prototype, its sources and a test."""
 
 import builtins
 import json
@@ -16,9 +16,20 @@ from op_strategies.base.atomic import write_all
 from op_strategies.base.errors import AscendError
 from op_strategies.platform import isa
 from op_strategies.prototype import Attrs, Node, OpDef, ParamType, Port, TensorDesc
+from op_strategies.prototype.ports import Combination
 from op_strategies.prototype.spellings import PLAIN_FORMATS, RUNNABLE_DTYPES
 from op_strategies.prototype.validation import count_attrs
+from tvm_ascend.tools.operators.project import cpp
 
+# For each language: its files, where {} is the kernel's name, with their templates.
+_SOURCES = {
+    "python": {"{}.py": "plugin"},
+    "cpp": {
+        "op_host/{}.cpp": "host",
+        "op_kernel/{}_tiling.h": "tiling",
+        "op_kernel/{}.cpp": "kernel",
+    },
+}
 _MAX_CASES = 16
 _MAX_OUTPUTS = 4  # for which the AI Core example has buffers
 _DYNAMIC_COUNT = 2  # the tensors that the test gives each dynamic port
@@ -45,10 +56,20 @@ class Case(NamedTuple):
 
 
 def write_project(
-    ops: Sequence[OpDef], folder: Path, *, ai_cpu: bool = False, force: bool = False
+    ops: Sequence[OpDef],
+    folder: Path,
+    *,
+    ai_cpu: bool = False,
+    force: bool = False,
+    language: str = "python",
 ) -> list[Path]:
     """Nothing is written if any file is in the way."""
-    files = {folder / name: text.encode() for op in ops for name, text in _files(op, ai_cpu)}
+    if language not in _SOURCES:
+        raise AscendError(f"--language is {' or '.join(_SOURCES)}, not {language!r}.")
+    if ai_cpu and language == "cpp":
+        raise AscendError("--language cpp writes a kernel for the AI Core. Leave out --ai-cpu.")
+    texts = (each for op in ops for each in _files(op, ai_cpu, language))
+    files = {folder / name: text.encode() for name, text in texts}
     for path in files:
         if path.is_dir() or any(os.path.lexists(p) and not p.is_dir() for p in path.parents):
             raise AscendError(f"Cannot write {str(path)!r}: a file or folder is in the way.")
@@ -58,8 +79,11 @@ def write_project(
     return list(files)
 
 
-def _files(op: OpDef, ai_cpu: bool) -> Iterator[tuple[str, str]]:
-    cases = list(dict.fromkeys(_cases(op)))[:_MAX_CASES]
+def _files(op: OpDef, ai_cpu: bool, language: str) -> Iterator[tuple[str, str]]:
+    is_cpp = language == "cpp"
+    # The test's tensors are row-major, and a project in C++ has no AI CPU kernel to fall back on.
+    tested = [each for each in op.signature.combinations if not is_cpp or _is_plain(each)]
+    cases = list(dict.fromkeys(_cases(op, tested)))[:_MAX_CASES]
     bare = OpDef(op.type, op.inputs, op.outputs)
     counts = [port.count_name for port in op.signature.ports if port.is_dynamic]
     implied = {attr.name for attr in count_attrs(bare)}
@@ -69,7 +93,8 @@ def _files(op: OpDef, ai_cpu: bool) -> Iterator[tuple[str, str]]:
         "attrs": [a for a in op.attrs if a.name not in implied or a.required or a.default],
         "function": op.kernel_name + "_kernel" * is_taken,
         "cases": cases,
-        "on_ai_core": not ai_cpu and _suits_ai_core(op, cases),
+        "is_cpp": is_cpp,
+        "on_ai_core": is_cpp or (not ai_cpu and _suits_ai_core(op, cases)),
         "only_copies": any(d not in isa.ARITH for case in cases for d in case.outputs),
         "addable": isa.ARITH,
         "needs_infer_dtype": _leaves_dtypes_open(op),
@@ -78,6 +103,8 @@ def _files(op: OpDef, ai_cpu: bool) -> Iterator[tuple[str, str]]:
         "sample_attrs": {a.name: _sample(a.type) for a in op.attrs if a.required}
         | {a.name: _DYNAMIC_COUNT for a in op.attrs if a.name in counts},
     }
+    if is_cpp:
+        facts |= cpp.facts(op, _cases(op, op.signature.combinations))
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         undefined=jinja2.StrictUndefined,
@@ -86,12 +113,17 @@ def _files(op: OpDef, ai_cpu: bool) -> Iterator[tuple[str, str]]:
         keep_trailing_newline=True,
     )
     templates.filters |= {"literal": _literal, "port": _port}
-    yield f"{op.kernel_name}.py", templates.get_template("plugin.jinja").render(facts)
-    yield f"tests/test_{op.kernel_name}.py", templates.get_template("test.jinja").render(facts)
+    templates.filters |= {"port_calls": cpp.port_calls, "attr_calls": cpp.attr_calls}
+    for name, template in (_SOURCES[language] | {"tests/test_{}.py": "test"}).items():
+        yield name.format(op.kernel_name), templates.get_template(f"{template}.jinja").render(facts)
 
 
-def _cases(op: OpDef) -> Iterator[Case]:
-    for combination in op.signature.combinations:
+def _is_plain(combination: Combination) -> bool:
+    return all(set(choice.formats) & set(PLAIN_FORMATS) for choice in combination.values())
+
+
+def _cases(op: OpDef, combinations: Sequence[Combination]) -> Iterator[Case]:
+    for combination in combinations:
         choices = [combination[port].dtypes or ("float32",) for port in op.inputs]
         for turn in range(max(map(len, choices), default=1)):
             inputs = tuple(dtypes[turn % len(dtypes)] for dtypes in choices)

@@ -5,10 +5,9 @@
 #include <cstdint>
 
 #include "kernel_tiling/kernel_tiling.h"
+#include "tvm_ascend/ascendc/recorder.h"
 
 namespace tvm_ascend::kernel {
-
-uint64_t TilingKey();
 
 // What an operator's tiling function has written. It is empty for a kernel that has none.
 struct TilingBytes {
@@ -17,21 +16,20 @@ struct TilingBytes {
 };
 inline TilingBytes tiling_bytes;
 
-// The chip would read stale memory.
-inline const void* CheckedTiling(const void* tiling, size_t size, const char* file, int line) {
-  if (tiling != nullptr && tiling == tiling_bytes.start && size > tiling_bytes.size) {
-    __builtin_printf(
-        "%s:%d: the kernel reads %zu bytes of tiling data, and the tiling function gave %zu. It "
-        "has to call GetTilingData, or SaveToBuffer and SetDataSize, with the same struct.\n",
-        file, line, size, static_cast<size_t>(tiling_bytes.size));
-    __builtin_exit(1);
-  }
-  return tiling;
-}
-
+// Beyond those bytes the chip would read stale memory.
 template <class T>
-const T* TilingPointer(const void* tiling, const char* file, int line) {
-  return static_cast<const T*>(CheckedTiling(tiling, __is_empty(T) ? 0 : sizeof(T), file, line));
+const T* TilingPointer(const void* tiling, Site site = Site::Here()) {
+  if (tiling && tiling == tiling_bytes.start && !__is_empty(T) && sizeof(T) > tiling_bytes.size) {
+    const Call call(site, "GET_TILING_DATA");
+    char reason[256];
+    __builtin_snprintf(
+        reason, sizeof reason,
+        "it reads %zu bytes of tiling data, and the tiling function gave %zu. That "
+        "has to call GetTilingData, or SaveToBuffer and SetDataSize, for this struct",
+        sizeof(T), static_cast<size_t>(tiling_bytes.size));
+    Fault(reason);
+  }
+  return static_cast<const T*>(tiling);
 }
 
 // A field may be of a class that stands for float, so the bytes are copied.
@@ -57,8 +55,7 @@ void CopyTiling(T& to, const void* from) {
 
 #define __tiling_data_ptr__ const
 
-#define TVM_ASCEND_TILING_AT(type, tiling) \
-  ::tvm_ascend::kernel::TilingPointer<type>(tiling, __FILE__, __LINE__)
+#define TVM_ASCEND_TILING_AT(type, tiling) ::tvm_ascend::kernel::TilingPointer<type>(tiling)
 
 #define GET_TILING_DATA_WITH_STRUCT(type, name, tiling) \
   type name;                                            \

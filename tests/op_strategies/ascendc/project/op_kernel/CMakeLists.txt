@@ -1,0 +1,6 @@
+if("${CMAKE_BUILD_TYPE}" STREQUAL "Debug")
+  add_ops_compile_options(ALL OPTIONS -g -O0)
+endif()
+add_ops_compile_options(Scale COMPUTE_UNIT Ascend910B OPTIONS -DFROM_CMAKE=2)
+add_ops_compile_options(Scale COMPUTE_UNIT Ascend310P OPTIONS -DFROM_CMAKE=1)
+npu_op_kernel_options(kernels Probe OPTIONS -DFROM_CMAKE=0)
