@@ -29,7 +29,8 @@ add_custom_command(
   COMMAND "${CMAKE_COMMAND}" -E env "PYTHONPATH=${PROJECT_SOURCE_DIR}" --
           "${Python_EXECUTABLE}" -B "${native}/isa_tables.py" isa_tables.h
   COMMAND "${CMAKE_COMMAND}" -E touch isa_tables.stamp
-  DEPENDS "${native}/isa_tables.py" "${platform}/isa.py" "${platform}/units.py"
+  DEPENDS "${native}/isa_tables.py" "${platform}/isa.py" "${platform}/intrinsics.py"
+          "${platform}/units.py"
   VERBATIM)
 add_custom_target(isa_tables DEPENDS isa_tables.stamp)
 
@@ -71,6 +72,16 @@ add_library(tvm_ascend_es SHARED "${cpp}/es_library/builder.cc" "${cpp}/es_libra
 target_include_directories(tvm_ascend_es PRIVATE "${cpp}/include")
 target_compile_options(tvm_ascend_es PRIVATE
   -O1 -Wall -Wextra $<$<BOOL:${TVM_ASCEND_WERROR}>:-Werror>)
+
+# An Ascend C kernel links this, and so becomes a program that lists its own instructions.
+file(GLOB recorder_sources CONFIGURE_DEPENDS "${cpp}/recorder/*.cc")
+if(recorder_sources)
+add_library(tvm_ascend_recorder SHARED ${recorder_sources})
+target_include_directories(tvm_ascend_recorder PRIVATE "${cpp}/include")
+target_link_libraries(tvm_ascend_recorder PRIVATE settings)
+target_compile_options(tvm_ascend_recorder PRIVATE -O2)
+install(TARGETS tvm_ascend_recorder LIBRARY DESTINATION tvm_ascend/runtime)
+endif()
 
 # Importing tvm_ffi loads libtvm_ffi first, so the installed library needs no search path.
 install(TARGETS tvm_ascend tvm_ascend_es LIBRARY DESTINATION tvm_ascend/runtime)

@@ -6,7 +6,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 NATIVE := $(shell find tvm_ascend/runtime/native tvm_ascend/cann -name '*.cc' -o -name '*.h')
 BUILT_FROM := $(NATIVE) CMakeLists.txt tvm_ascend/runtime/native/isa_tables.py \
-	op_strategies/platform/isa.py op_strategies/platform/units.py
+	op_strategies/platform/isa.py op_strategies/platform/intrinsics.py op_strategies/platform/units.py
 # Prints the list of requirements at the path $(1) of pyproject.toml.
 requirements = $(BIN)/python -c 'import tomllib; \
 	print(*tomllib.load(open("pyproject.toml", "rb"))$(1), sep="\n")'

@@ -39,7 +39,15 @@ _HOMES = {
 }
 _SUBMODULES = ("es", "onnx_backend")
 
+
+def _recorder_library() -> Any:
+    from tvm_ascend.runtime.library import library_path
+
+    return library_path().resolve().with_name("libtvm_ascend_recorder.so")
+
+
 deferred.headers_home = os.path.join(os.path.dirname(__file__), "cann")
+deferred.recorder_library = _recorder_library
 
 
 def __getattr__(name: str) -> Any:

@@ -46,6 +46,9 @@ class Tile:
     capacity: tuple[int, int]
     valid: tuple[Index, Index]
     offset: Index = 0  # in bytes
+    # Only in a recorded kernel, and in the capacity's place: the bytes from one row to the next,
+    # and from one piece of a row to the next. A piece is a block in UB, and elsewhere a fractal.
+    strides: tuple[int, int] | None = None
 
     @property
     def memory(self) -> Memory:
@@ -116,6 +119,8 @@ class GlobalTensor:
     name: str
     desc: TensorDesc
     var: tirx.Var
+    fill: bytes = b""  # an element, which a launch first writes all over it
+    bypasses_l2: bool = False
 
     def view(
         self,

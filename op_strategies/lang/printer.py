@@ -5,6 +5,10 @@ view is its tensor and first element, then its dtype, layout, shape and strides.
 
     a[64]<UB float16 ND [4, 100] of [4, 112]>
     in0[i * 100]<float16 ND [4, 100] by [800, 1]>
+
+A strided tile has the bytes between its rows, and between their pieces, in its capacity's place.
+
+    a<UB float16 ND [4, 128] by [512, 64]>
 """
 
 from collections.abc import Container, Iterable, Iterator, Mapping
@@ -15,7 +19,7 @@ from tvm import tirx
 from op_strategies.lang.index import Index
 from op_strategies.lang.operands import Tile, View
 from op_strategies.lang.program import Acquire, Body, Kernel, Let, Loop, Op, Read, When
-from op_strategies.platform import isa
+from op_strategies.platform import intrinsics, isa
 from op_strategies.platform.dtypes import itemsize, numpy_dtype
 
 _INDENT = "  "
@@ -38,7 +42,7 @@ _INFIX = {
 COMPARISON, TERM, FACTOR, _ATOM = 3, 4, 5, 6
 _PIPES = tuple(pipe.name for pipe in isa.PIPES)
 # The parameters that hold the position of a choice.
-_CHOICES = {**isa.CHOICES, **dict.fromkeys(("source", "target", "pipe"), _PIPES)}
+_CHOICES = {**isa.CHOICES, **intrinsics.CHOICES, **dict.fromkeys(("source", "target", "pipe"), _PIPES)}
 
 
 def format_kernel(kernel: Kernel, *, sources: bool = False) -> str:
@@ -150,6 +154,8 @@ class _Printer(IndexPrinter):
             dtype = op.operands[-1].dtype
             bits = np.array(op.scalar, f"uint{8 * itemsize(dtype)}")
             arguments.append(f"scalar={bits.view(numpy_dtype(dtype))[()]!s}")
+        extras = {"register": op.register, "lanes": op.lanes, "text": op.text or None}
+        arguments += [f"{name}={value!r}" for name, value in extras.items() if value is not None]
         for name, value in op.params.items():
             if name in _CHOICES and isinstance(value, int):
                 arguments.append(f"{name}={_CHOICES[name][value]}")
@@ -168,6 +174,8 @@ class _Printer(IndexPrinter):
             return f"{self.names[operand.tensor]}{start}<{kind} {sizes}>"
         valid, capacity = self.sizes(operand.valid), self.sizes(operand.capacity)
         sizes = valid if valid == capacity else f"{valid} of {capacity}"
+        if operand.strides is not None:
+            sizes = f"{valid} by {self.sizes(operand.strides)}"
         return f"{self.names[operand.buffer]}{start}<{operand.memory.name} {kind} {sizes}>"
 
     def sizes(self, sizes: Iterable[Index]) -> str:

@@ -19,6 +19,9 @@ class Op:
     params: Mapping[str, Index]
     scalar: int | None = None  # the bits of the immediate
     source: str = ""  # the file and line that emitted it
+    register: int | None = None  # of the scalar unit, whose value takes the immediate's place
+    lanes: tuple[int, ...] | None = None  # the only columns that take part
+    text: str = ""  # to print
 
     @property
     def unit(self) -> Unit:
@@ -96,6 +99,8 @@ class Kernel:
     programs: Mapping[str, Body]
     addresses: Mapping[Buffer, int] = field(default_factory=dict)
     sizes: tuple[Size, ...] = ()
+    # From Ascend C. It may use all of UB and every flag, and set a flag once its wait is issued.
+    is_recorded: bool = False
 
     @property
     def tensors(self) -> tuple[GlobalTensor, ...]:

@@ -1,13 +1,14 @@
 """A kernel as the JSON text that the simulator loads and that saved models hold.
 
-    kernel     {version, name, cores, variables, sizes?, tensors, buffers, programs}
-    tensor     {name, role: input | output | workspace, bytes, gaps?: true}
+    kernel     {version, name, cores, variables, sizes?, recorded?, tensors, buffers, programs}
+    tensor     {name, role: input | output | workspace, bytes, gaps?, fill?: [byte], bypasses_l2?}
     buffer     {name, memory, address, slot_bytes, slots}
     program    {unit: cube | vector | core, body}
     statement  {loop: variable, extent, body} | {when, body} | {let: variable, value}
                | {read: variable, from: view, low, high, what} | {acquire: buffer, slot}
-               | {op: opcode, operands, params: {name: index}, scalar?: bits, source?}
-    tile       {buffer, dtype, layout, offset (bytes), capacity, valid}
+               | {op: opcode, operands, params: {name: index}, scalar?: bits, source?,
+                  register?, lanes?: [column], text?}
+    tile       {buffer, dtype, layout, offset (bytes), capacity, valid, strides?}
     view       {tensor, dtype, layout, offset (elements), shape, strides}
     index      integer | ["var", variable] | [operator, index, ...]
 
@@ -15,8 +16,9 @@ Variable 0 is the core and 1 the subcore. The next ones are the `sizes`: a launc
 value from 0 up to the one listed. With both a cube and a vector program, `cores` counts
 cube cores, and each of their vector cores runs the vector program. Pipes and units in parameters
 are positions in `isa.PIPES` and `isa.UNITS`. Division and remainder round down. A tensor with
-`gaps` has other tensors between its images. Version 2 lacks `sizes`, and
-version 1 also `gaps` and some instructions.
+`gaps` has other tensors between its images. Version 3 lacks `recorded`, and all that only a recorded
+kernel has: intrinsics, `fill`, `bypasses_l2`, `register`, `lanes`, `text` and a tile's `strides`.
+Version 2 also lacks `sizes`, and version 1 `gaps` and some instructions.
 """
 
 import json
@@ -30,7 +32,7 @@ from op_strategies.lang.index import Index
 from op_strategies.lang.operands import Tile, View
 from op_strategies.lang.program import Acquire, Kernel, Let, Loop, Op, Read, Statement, When
 
-VERSION = 3
+VERSION = 4
 
 BINARY_OPERATORS = {
     tirx.Add: "add",
@@ -77,9 +79,12 @@ class _Encoder:
             "cores": kernel.cores,
             "variables": len(self.variables),
             **({"sizes": [size.capacity for size in kernel.sizes]} if kernel.sizes else {}),
+            **({"recorded": True} if kernel.is_recorded else {}),
             "tensors": [
                 {"name": tensor.name, "role": role, "bytes": tensor.desc.nbytes}
                 | ({"gaps": True} if tensor.desc.image_pitch else {})
+                | ({"fill": list(tensor.fill)} if tensor.fill else {})
+                | ({"bypasses_l2": True} if tensor.bypasses_l2 else {})
                 for role, tensors in roles.items()
                 for tensor in tensors
             ],
@@ -110,13 +115,16 @@ class _Encoder:
                 return {"read": self.define(var), "from": self.operand(source), **limits}
             case Acquire(buffer, slot):
                 return {"acquire": self.buffers[buffer], "slot": self.index(slot)}
-            case Op(instruction, operands, params, scalar, source):
+            case Op(instruction, operands, params, scalar, source, register, lanes, text):
                 return {
                     "op": instruction.opcode,
                     "operands": [self.operand(operand) for operand in operands],
                     "params": {name: self.index(value) for name, value in params.items()},
                     **({} if scalar is None else {"scalar": scalar}),
                     **({"source": source} if source else {}),
+                    **({} if register is None else {"register": register}),
+                    **({} if lanes is None else {"lanes": lanes}),
+                    **({"text": text} if text else {}),
                 }
 
     def operand(self, operand: Tile | View) -> dict[str, Any]:
@@ -127,7 +135,8 @@ class _Encoder:
         }
         if isinstance(operand, Tile):
             sizes = {"capacity": operand.capacity, "valid": [self.index(n) for n in operand.valid]}
-            return {"buffer": self.buffers[operand.buffer], **shared, **sizes}
+            strides = {} if operand.strides is None else {"strides": operand.strides}
+            return {"buffer": self.buffers[operand.buffer], **shared, **sizes, **strides}
         sizes = {"shape": [self.index(n) for n in operand.shape], "strides": operand.strides}
         return {"tensor": self.tensors[operand.tensor], **shared, **sizes}
 

@@ -18,6 +18,7 @@ from tvm_ascend.codegen.image import encode
 from tvm_ascend.codegen.lower import lower
 from tvm_ascend.codegen.plan import CompiledKernel
 from tvm_ascend.codegen.records import Records, as_recorded, key_of
+from tvm_ascend.codegen.verify import verify
 from tvm_ascend.runtime.launches import given_sizes
 from tvm_ascend.runtime.timing import Residency, check_kernel, estimate_kernel
 
@@ -121,6 +122,9 @@ def _numbered(request: _Request, number: int) -> CompiledKernel:
 def _checked(kernel: CompiledKernel, implementation: Implementation) -> CompiledKernel:
     """A user's kernel must also store as many bytes as each output has, lest old ones show."""
     workload = kernel.workload
+    if kernel.program.is_recorded:  # the recorder has followed its stores
+        check_kernel(kernel.image, workload.soc, budget=0)
+        return kernel
     check_kernel(kernel.image, workload.soc)
     if implementation.revision:
         moved = estimate_kernel(kernel.image, workload.soc, budget=0).moved_bytes
@@ -156,6 +160,9 @@ def _fitting(
 def build_kernel(
     workload: Workload, implementation: Implementation, tiling: Tiling
 ) -> CompiledKernel:
+    if implementation.program is not None:
+        verify(program := implementation.program(workload, tiling))
+        return CompiledKernel(workload, implementation, tiling, program, encode(program))
     builder = KernelBuilder(workload.soc, workload.operands, workload.outputs, workload.bounds)
     if implementation.kernel is not None:
         implementation.kernel(builder, workload, tiling)

@@ -6,6 +6,7 @@ depends on a loop again, as it comes to it.
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import tvm
 from tvm_ffi import structural_equal
@@ -49,6 +50,8 @@ class _Use:
 
 def verify(kernel: Kernel) -> None:
     soc = kernel.soc
+    if kernel.is_recorded:
+        soc = replace(soc, ub_reserved_bytes=0, flag_ids=isa.FLAG_IDS)
     limit = soc.vector_cores if list(kernel.programs) == ["vector"] else soc.cube_cores
     if kernel.cores > limit:
         raise KernelError(f"{kernel.name} asks for {kernel.cores} cores; {soc.name} has {limit}.")
@@ -67,7 +70,7 @@ def verify(kernel: Kernel) -> None:
                 for fault in _faults(_Use(statement, soc, analyzer)):
                     where = f" at {statement.source}" if statement.source else ""
                     mnemonic = statement.instruction.mnemonic
-                    forms = usage([statement.instruction], soc)
+                    forms = "" if kernel.is_recorded else usage([statement.instruction], soc)
                     raise KernelError(f"{kernel.name}: {mnemonic}{where}: {fault}.{forms}")
 
 
@@ -99,6 +102,8 @@ def _faults(use: _Use) -> Faults:
 
 
 def _tile_faults(use: _Use, tile: Tile) -> Faults:
+    if tile.strides is not None:  # the simulator's loader knows its extent
+        return
     if tile.capacity[0] % tile.granule[0] or tile.capacity[1] % tile.granule[1]:
         yield f"has the capacity {tile.capacity}, which is not a multiple of {tile.granule}"
     for size, most in zip(tile.valid, tile.capacity, strict=True):

@@ -52,6 +52,10 @@ def write_folder(
         raise AscendError("Nothing in this model runs on the AI Core, so it has no PTO C++.")
     require_pto_target(folder, plans[0].soc)
     kernels = {launch.kernel.image: launch.kernel for plan in plans for launch in plan.launches}
+    for program in (kernel.program for kernel in kernels.values() if kernel.program.is_recorded):
+        raise AscendError(
+            f"{program.name} is written in Ascend C, and has no PTO C++. Its own project builds it."
+        )
     symbols = {
         image: f"{symbol_of(kernel.program)}_{number}"
         for number, (image, kernel) in enumerate(kernels.items())

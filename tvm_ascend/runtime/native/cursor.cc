@@ -10,6 +10,7 @@ namespace {
 using std::int64_t, std::uint64_t;
 
 constexpr int kQuietIterations = 4096;
+constexpr int64_t kMaxStridedSide = 1 << 26;
 
 // Index arithmetic wraps around; whatever is then used as a size or an offset is checked.
 int64_t floor_div(int64_t a, int64_t b) {
@@ -200,7 +201,8 @@ void Cursor::resolve_tile(const OperandCode& code, Operand& tile, bool whole) co
   const Buffer& buffer = kernel_->buffers[code.owner];
   int64_t rows = tile.rows = registers_[code.shape[0]];
   int64_t cols = tile.cols = registers_[code.shape[1]];
-  if (rows < 1 || cols < 1 || rows > code.capacity[0] || cols > code.capacity[1]) {
+  const auto most = [&](int side) { return code.is_strided ? kMaxStridedSide : code.capacity[side]; };
+  if (rows < 1 || cols < 1 || rows > most(0) || cols > most(1)) {
     fail(this, "has a valid region of ", rows, " × ", cols, " in ", buffer.name.c_str(),
          ", whose capacity is ", code.capacity[0], " × ", code.capacity[1]);
   }
@@ -234,14 +236,22 @@ void Cursor::resolve_tile(const OperandCode& code, Operand& tile, bool whole) co
       elements = rows * pad(cols, block);
       break;
   }
-  const int64_t offset = registers_[code.offset], extent = elements * bytes;
+  const int64_t offset = registers_[code.offset];
+  int64_t extent = elements * bytes;
+  if (code.is_strided) {
+    const int64_t piece = piece_bytes(code.memory), last = (cols * bytes - 1) / piece;
+    pitch = code.strides[0] / bytes;
+    extent = (rows - 1) * code.strides[0] +
+             std::max(last * code.strides[1] + cols * bytes - last * piece, last ? piece : 0);
+  }
   if (offset < 0 || offset > buffer.slot_bytes - extent) {
     fail(this, "overflows ", buffer.name.c_str(), ": ", extent, " bytes from byte ", offset, " of ",
          buffer.slot_bytes);
   }
-  if (offset & (alignment(code.memory) - 1)) {
+  const int unit = code.is_strided && code.memory == Memory::UB ? bytes : alignment(code.memory);
+  if (offset & (unit - 1)) {
     fail(this, "has a tile at byte ", offset, " of ", buffer.name.c_str(),
-         ", which is not aligned to ", alignment(code.memory));
+         ", which is not aligned to ", unit);
   }
   tile.memory = code.memory;
   tile.dtype = code.dtype;

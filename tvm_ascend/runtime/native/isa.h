@@ -1,6 +1,6 @@
 // The instruction set. The enumerations (Opcode, Param, Dtype, Pipe, Unit, Memory, Layout,
-// Rounding, Comparison, PadValue) and the table are generated, with the spellings of
-// platform/isa.py.
+// and the choices of parameters) and the table are generated, with the spellings of platform/isa.py
+// and platform/intrinsics.py.
 #pragma once
 
 #include <array>
@@ -55,6 +55,11 @@ constexpr const InstructionSpec& spec_of(Opcode opcode) {
 }
 constexpr int itemsize(Dtype dtype) { return kItemsizes[static_cast<int>(dtype)]; }
 constexpr int alignment(Memory memory) { return kAlignments[static_cast<int>(memory)]; }
+
+// The rows of a strided tile lie in pieces of this size: blocks in UB, and fractals elsewhere.
+constexpr int piece_bytes(Memory memory) {
+  return memory == Memory::UB ? kBlockBytes : kFractalRows * kBlockBytes;
+}
 
 constexpr std::int64_t ceil_div(std::int64_t size, std::int64_t step) {
   return (size + step - 1) / step;

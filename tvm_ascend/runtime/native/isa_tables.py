@@ -4,11 +4,13 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from op_strategies.platform import isa, units
+from op_strategies.platform import intrinsics, isa, units
 
-PARAMS = list(dict.fromkeys(name for i in isa.INSTRUCTIONS.values() for name in i.params))
+INSTRUCTIONS = intrinsics.EVERY_INSTRUCTION
+PARAMS = list(dict.fromkeys(name for i in INSTRUCTIONS.values() for name in i.params))
 CHOICES = {
     **isa.CHOICES,
+    **intrinsics.CHOICES,
     **dict.fromkeys(("source", "target", "pipe"), isa.PIPES),
     "unit": isa.UNITS,
 }
@@ -69,15 +71,18 @@ def row(instruction: isa.Instruction) -> str:
 
 
 def header() -> str:
-    instructions = isa.INSTRUCTIONS.values()
+    instructions = INSTRUCTIONS.values()
     widths = [int("".join(filter(str.isdigit, dtype))) // 8 for dtype in isa.ANY]
     enumerations = {
-        "Opcode": isa.INSTRUCTIONS,
+        "Opcode": INSTRUCTIONS,
         "Param": PARAMS,
         "Dtype": isa.ANY,
         "Rounding": isa.ROUNDINGS,
         "Comparison": isa.COMPARISONS,
         "PadValue": isa.PAD_VALUES,
+        "Combination": intrinsics.COMBINATIONS,
+        "Order": intrinsics.ORDERS,
+        "Function": intrinsics.FUNCTIONS,
         "Pipe": (pipe.name for pipe in isa.PIPES),
         "Unit": (unit.name for unit in isa.UNITS),
         "Memory": (memory.name for memory in units.Memory),
@@ -98,6 +103,7 @@ def header() -> str:
         "kSafeFractals": isa.SAFE_FRACTALS,
         "kCrossCoreFlagIds": isa.CROSS_CORE_FLAG_IDS,
         "kMaxRepeats": isa.MAX_REPEATS,
+        "kScalarRegisters": intrinsics.SCALAR_REGISTERS,
         "kMaxRank": isa.MAX_VIEW_RANK,
         "kMinBurstBytes": isa.MIN_BURST_BYTES,
         "kMaxBurstBytes": isa.MAX_BURST_BYTES,
@@ -105,7 +111,7 @@ def header() -> str:
         "kMaxOperands": max(len(instruction.operands) for instruction in instructions),
     }
     lines = (
-        "// Generated from op_strategies/platform/isa.py. Include isa.h instead.",
+        "// Generated from op_strategies/platform. Include isa.h instead.",
         "#if TVM_ASCEND_ISA_PART == 1",
         *(enumeration(name, members) for name, members in enumerations.items()),
         *(f"inline constexpr int {name} = {value};" for name, value in constants.items()),

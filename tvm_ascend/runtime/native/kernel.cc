@@ -157,7 +157,16 @@ class Assembler {
     const InstructionSpec& spec = spec_of(member<Opcode>(json["op"], "instruction"));
     Op op{&spec, {}, {}, ties_of(spec), 0, {}};
     if (const Json* source = json.find("source")) op.source = source->string();
-    if (spec.takes_scalar) op.scalar = json["scalar"].integer(0, UINT32_MAX);
+    if (const Json* text = json.find("text")) op.text = text->string();
+    if (const Json* number = json.find("register")) {
+      op.scalar_register = number->integer(0, kScalarRegisters - 1);
+    } else if (spec.takes_scalar) {
+      op.scalar = json["scalar"].integer(0, UINT32_MAX);
+    }
+    if (const Json* lanes = json.find("lanes")) {
+      op.lanes.emplace();
+      for (const Json& lane : lanes->array()) op.lanes->set(lane.integer(0, op.lanes->size() - 1));
+    }
     for (const ParamSpec& param : spec.params) {
       op.params.push_back(index(json["params"][name_of(param.param)], scope));
     }
@@ -221,6 +230,13 @@ class Assembler {
     code.memory = kernel_.buffers[code.owner].memory;
     code.slot = scope.slots.contains(code.owner) ? scope.slots[code.owner] : constant(0);
     for (int i : {0, 1}) code.capacity[i] = list(json["capacity"], 2)[i].integer(1, kMaxSide);
+    if (const Json* strides = json.find("strides")) {
+      code.is_strided = true;
+      for (int i : {0, 1}) code.strides[i] = list(*strides, 2)[i].integer(0, kMaxSide);
+      if (code.layout != Layout::ND || code.strides[0] % itemsize(code.dtype)) {
+        throw Error("a strided tile is not made of rows of elements");
+      }
+    }
     const bool by_columns = code.layout == Layout::DN || code.layout == Layout::ZN;
     if (code.capacity[by_columns ? 0 : 1] * itemsize(code.dtype) % kBlockBytes) {
       throw KernelError(concat("a tile in ", kernel_.buffers[code.owner].name,
@@ -234,15 +250,17 @@ class Assembler {
   std::map<std::int64_t, Register> constants_;
 };
 
-Buffer read_buffer(const Json& json, const Soc& soc) {
+Buffer read_buffer(const Json& json, const Soc& soc, bool is_recorded) {
   const Buffer buffer{json["name"].string(), member<Memory>(json["memory"], "memory"),
                       json["address"].integer(0, kLargest), json["slot_bytes"].integer(0, 1L << 40),
                       json["slots"].integer(1, 1 << 20)};
   if (buffer.memory == Memory::GM) throw Error("a buffer lies in global memory");
   const std::int64_t end = buffer.address + buffer.slots * buffer.slot_bytes;
-  if (end > soc.capacity(buffer.memory)) {
+  const bool reserves = buffer.memory == Memory::UB && !is_recorded;
+  const std::int64_t room = soc.capacity(buffer.memory) - reserves * soc.ub_reserved_bytes;
+  if (end > room) {
     throw KernelError(concat("buffer ", buffer.name, " ends at byte ", end, " of ",
-                             name_of(buffer.memory), ", which has ", soc.capacity(buffer.memory)));
+                             name_of(buffer.memory), ", which has ", room));
   }
   if ((buffer.address | buffer.slot_bytes) % alignment(buffer.memory)) {
     throw KernelError(
@@ -272,23 +290,37 @@ void form_group(Kernel& kernel, const Soc& soc) {
   }
 }
 
+bool is_set(const Json& json, std::string_view key) {
+  return json.find(key) && json[key].boolean();
+}
+
+Tensor read_tensor(const Json& json) {
+  Tensor tensor{json["name"].string(),
+                static_cast<Role>(position(kRoles, json["role"], "role")),
+                json["bytes"].integer(0, kLargest),
+                is_set(json, "gaps"),
+                is_set(json, "bypasses_l2"),
+                {}};
+  if (const Json* fill = json.find("fill")) {
+    if (tensor.role == Role::input) throw Error("an input is to be filled");
+    for (const Json& byte : fill->array()) tensor.fill.push_back(std::byte(byte.integer(0, 255)));
+  }
+  return tensor;
+}
+
 void read_kernel(const Json& json, const Soc& soc, Kernel& kernel) {
   kernel.name = json["name"].string();
   kernel.cores = json["cores"].integer(1, INT32_MAX);
   if (const Json* sizes = json.find("sizes")) {
     for (const Json& size : sizes->array()) kernel.sizes.push_back(size.integer(0, kLargest));
   }
-  for (const Json& tensor : json["tensors"].array()) {
-    const auto role = static_cast<Role>(position(kRoles, tensor["role"], "role"));
-    const Json* gaps = tensor.find("gaps");
-    kernel.tensors.push_back({tensor["name"].string(), role, tensor["bytes"].integer(0, kLargest),
-                              gaps && gaps->boolean()});
-  }
+  kernel.is_recorded = is_set(json, "recorded");
+  for (const Json& tensor : json["tensors"].array()) kernel.tensors.push_back(read_tensor(tensor));
   if (!std::ranges::is_sorted(kernel.tensors, {}, &Tensor::role)) {
     throw Error("its tensors are out of order");
   }
   for (const Json& buffer : json["buffers"].array()) {
-    kernel.buffers.push_back(read_buffer(buffer, soc));
+    kernel.buffers.push_back(read_buffer(buffer, soc, kernel.is_recorded));
   }
   for (const Json& program : json["programs"].array()) {
     kernel.programs.push_back(Assembler(kernel).assemble(program));
@@ -297,6 +329,12 @@ void read_kernel(const Json& json, const Soc& soc, Kernel& kernel) {
 }
 
 }  // namespace
+
+bool Kernel::has(Opcode opcode) const {
+  return std::ranges::any_of(programs, [&](const Program& program) {
+    return std::ranges::any_of(program.ops, [&](const Op& op) { return op.spec->opcode == opcode; });
+  });
+}
 
 Kernel load_kernel(std::string_view image, const Soc& soc) {
   Kernel kernel{};

@@ -1,7 +1,9 @@
 // A loaded kernel. Each program is flat code for the scalar unit, over a file of integer registers.
 #pragma once
 
+#include <bitset>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,7 +13,7 @@
 
 namespace ascend {
 
-inline constexpr int kImageVersion = 3;
+inline constexpr int kImageVersion = 4;
 
 using Register = std::int32_t;
 inline constexpr Register kCoreRegister = 0, kSubcoreRegister = 1, kFirstSizeRegister = 2;
@@ -23,6 +25,8 @@ struct Tensor {
   Role role;
   std::int64_t bytes;
   bool has_gaps = false;  // other tensors lie between its images
+  bool bypasses_l2 = false;
+  std::vector<std::byte> fill;  // if there are any, a launch first repeats them all over it
 };
 
 struct Buffer {
@@ -40,8 +44,12 @@ struct OperandCode {
   int rank;   // 2 for a tile
   Register offset, slot;
   Register shape[kMaxRank];  // a tile's valid rows and columns
+  // Of a view, in elements. Of a strided tile, the bytes between its rows and between their pieces.
   std::int64_t strides[kMaxRank];
   std::int64_t capacity[2];
+  bool is_strided;
+
+  bool has_scattered_rows() const { return is_strided && strides[1] != piece_bytes(memory); }
 };
 
 // One instruction in the text of a program.
@@ -57,6 +65,9 @@ struct Op {
   std::vector<Tie> ties;
   std::uint32_t scalar;  // the bits of the immediate
   std::string source;
+  std::optional<int> scalar_register = {};                 // which takes the immediate's place
+  std::optional<std::bitset<kRepeatBytes / 2>> lanes = {};  // the only columns that take part
+  std::string text = {};
 };
 
 // A load of one integer into the scalar unit.
@@ -105,6 +116,9 @@ struct Kernel {
   std::vector<Buffer> buffers;
   std::vector<Program> programs;
   std::vector<Member> group;  // one member, or a cube core followed by its vector cores
+  bool is_recorded;           // from Ascend C
+
+  bool has(Opcode opcode) const;
 };
 
 // Reads the JSON of codegen/image.py. Throws Error if it is damaged or newer than kImageVersion,

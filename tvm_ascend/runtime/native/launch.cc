@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
 #include <exception>
 #include <mutex>
 #include <utility>
@@ -23,14 +24,14 @@ using Clock = std::chrono::steady_clock;
 constexpr int kEventsBetweenChecks = 128;
 constexpr auto kPollPeriod = std::chrono::milliseconds(100);
 
-// The buffers of a group of cores. A thread uses one set for all that it runs, to stay in cache.
+struct alignas(64) Line {
+  std::byte bytes[64];
+};
+
+// The buffers of a group of cores.
 class Buffers {
  public:
-  explicit Buffers(const Soc& soc) {
-    struct alignas(64) Line {
-      std::byte bytes[64];
-    };
-    thread_local std::vector<Line> storage;
+  Buffers(const Soc& soc, std::vector<Line>& storage) {
     const auto room = [&](Memory memory) {
       return round_up(soc.capacity(memory) + kOverread, sizeof(Line));
     };
@@ -39,7 +40,7 @@ class Buffers {
          {Memory::L1, Memory::L0A, Memory::L0B, Memory::L0C, Memory::BT, Memory::FB}) {
       starts_[int(memory)] = std::exchange(end, end + room(memory));
     }
-    scratch_ = std::exchange(end, end + 4 * room(Memory::L0A));
+    scratch_ = std::exchange(end, end + std::max(4 * room(Memory::L0A), room(Memory::UB)));
     ub_pitch_ = room(Memory::UB);
     starts_[int(Memory::UB)] = std::exchange(end, end + soc.subcores() * ub_pitch_);
     storage.resize(std::max(storage.size(), end / sizeof(Line)));
@@ -89,7 +90,6 @@ class CrossFlags {
   std::vector<Link> links_;
 };
 
-// Flags and barriers need no work: running in program order keeps every order that they ask for.
 void execute(const Core& core, const Instruction& instruction) {
   // clang-format off
   switch (instruction.spec().pipe) {
@@ -99,7 +99,7 @@ void execute(const Core& core, const Instruction& instruction) {
     case Pipe::M: return run_cube(core, instruction);
     case Pipe::V: return run_vector(core, instruction);
     case Pipe::FIX: return run_fixpipe(core, instruction);
-    default: return;
+    default: return run_scalar(core, instruction);
   }
   // clang-format on
 }
@@ -120,19 +120,65 @@ class Launch {
     for (std::size_t i = 0; poisons_ && i < tensors_.size(); ++i) {
       if (kernel_.tensors[i].role == Role::workspace) poison(tensors_[i], kernel_.tensors[i].bytes);
     }
-    const int helpers = kernel_.cores > 1 ? std::min(kernel_.cores, thread_count()) - 1 : 0;
-    share_work(helpers, [&](bool is_caller) { work(is_caller); }, [&] { poll(); });
+    for (std::size_t i = 0; i < tensors_.size(); ++i) {
+      const std::vector<std::byte>& fill = kernel_.tensors[i].fill;
+      for (int64_t at = 0; !fill.empty() && at < kernel_.tensors[i].bytes; ++at) {
+        tensors_[i][at] = fill[at % fill.size()];
+      }
+    }
+    if (kernel_.has(Opcode::SYNC_ALL)) {
+      run_in_step();
+    } else {
+      const int helpers = kernel_.cores > 1 && !needs_order() ? std::min(kernel_.cores, thread_count()) - 1 : 0;
+      share_work(helpers, [&](bool is_caller) { work(is_caller); }, [&] { poll(); });
+    }
     if (failure_) std::rethrow_exception(failure_);
     return overflowed_;
   }
 
  private:
-  enum class State { ready, waiting, done };
+  enum class State { ready, waiting, at_sync, done };
+
+  struct Group {
+    int number;
+    Buffers buffers;
+    CrossFlags flags;
+    std::vector<Cursor> cursors;
+    std::vector<State> states;
+    std::vector<std::uint64_t> registers;
+  };
+
+  // Whether its sums or its text would otherwise differ from run to run.
+  bool needs_order() const {
+    using enum Opcode;
+    return kernel_.is_recorded &&
+           std::ranges::any_of(std::array{STORE_ATOMIC, PRINT, PRINT_REGISTER, DUMP_UB, DUMP_GM},
+                               [&](Opcode opcode) { return kernel_.has(opcode); });
+  }
+
+  // All cores run up to their next SYNC_ALL, one after another, before any goes on.
+  void run_in_step() {
+    std::deque<std::vector<Line>> storages;
+    std::vector<Group> groups;
+    for (int core = 0; core < kernel_.cores; ++core) {
+      groups.push_back(start(core, storages.emplace_back()));
+    }
+    for (bool goes_on = true; std::exchange(goes_on, false) && limit_ > 0;) {
+      for (Group& group : groups) {
+        advance(group, true);
+        for (State& state : group.states) {
+          if (state == State::at_sync) state = State::ready, goes_on = true;
+        }
+      }
+    }
+  }
 
   void work(bool is_caller) {
+    thread_local std::vector<Line> storage;  // for all that the thread runs, to stay in cache
     for (int core; (core = next_core_++) < limit_;) {
       try {
-        run_group(core, is_caller);
+        Group group = start(core, storage);
+        advance(group, is_caller);
       } catch (...) {
         fail(core);
       }
@@ -158,9 +204,8 @@ class Launch {
     next_poll_ = Clock::now() + kPollPeriod;
   }
 
-  // The members take turns, each running until it must wait for another.
-  void run_group(int number, bool is_caller) {
-    const Buffers buffers(soc_);
+  Group start(int number, std::vector<Line>& storage) const {
+    const Buffers buffers(soc_, storage);
     std::vector<Cursor> cursors;
     cursors.reserve(kernel_.group.size());
     for (const Kernel::Member& member : kernel_.group) {
@@ -170,8 +215,14 @@ class Launch {
                buffer.slots * buffer.slot_bytes);
       }
     }
-    CrossFlags flags(cursors.size());
-    std::vector<State> states(cursors.size(), State::ready);
+    const std::size_t members = cursors.size();
+    return {number, buffers, CrossFlags(members), std::move(cursors), std::vector(members, State::ready),
+            std::vector<std::uint64_t>(members * kScalarRegisters)};
+  }
+
+  // The members take turns, each running until it must wait for another.
+  void advance(Group& group, bool is_caller) {
+    auto& [number, buffers, flags, cursors, states, registers] = group;
     bool overflowed = false;
     int64_t events = 0, before;
     do {
@@ -185,8 +236,9 @@ class Launch {
                         buffers.memories(cursor.subcore()),
                         buffers.cube_scratch(),
                         {soc_.saturates && !is_wide_, is_wide_, &overflowed},
-                        poisons_};
-        while (state != State::done) {
+                        poisons_,
+                        std::span(registers).subspan(member * kScalarRegisters, kScalarRegisters)};
+        while (state != State::done && state != State::at_sync) {
           if (state == State::waiting &&
               !flags.try_wait(member, cursor.instruction().param(Param::id)))
             break;
@@ -214,6 +266,7 @@ class Launch {
     } else if (event == Cursor::Event::instruction) {
       const Instruction& instruction = cursor.instruction();
       if (instruction.opcode == Opcode::CROSS_WAIT) return State::waiting;
+      if (instruction.opcode == Opcode::SYNC_ALL) return State::at_sync;
       if (instruction.opcode == Opcode::CROSS_SET) flags.set(member, instruction.param(Param::id));
       execute(core, instruction);
     }

@@ -30,6 +30,11 @@ struct Region {
 enum class Binary { add, sub, mul, div, div_reversed, max, min, leaky_relu, axpy };
 enum class Unary { exp, log, sqrt, rsqrt, reciprocal, abs, relu, neg };
 
+constexpr Binary binary_of(Combination combination) {
+  constexpr Binary kBinaries[] = {Binary::add, Binary::max, Binary::min};
+  return kBinaries[int(combination)];
+}
+
 // Operands in the layouts of L0A, L0B and L0C.
 struct Product {
   Dtype dtype;

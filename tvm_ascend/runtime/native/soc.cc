@@ -37,8 +37,8 @@ Soc read(const Json& json) {
   capacity(Memory::L0C) = buffer("l0c_bytes");
   capacity(Memory::BT) = buffer("bt_bytes");
   capacity(Memory::FB) = json["has_fixpipe"].boolean() ? kFbBytes : 0;
-  capacity(Memory::UB) =
-      buffer("ub_bytes") - json["ub_reserved_bytes"].integer(0, buffer("ub_bytes"));
+  capacity(Memory::UB) = buffer("ub_bytes");
+  soc.ub_reserved_bytes = json["ub_reserved_bytes"].integer(0, buffer("ub_bytes"));
   flatten(json["timing"], "", soc);
   return soc;
 }

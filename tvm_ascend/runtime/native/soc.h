@@ -15,8 +15,8 @@ struct Soc {
   std::string name;
   bool split_cores, has_fixpipe, saturates;
   int cube_cores, vector_cores, clock_mhz, flag_ids;
-  std::int64_t l2_bytes;
-  std::array<std::int64_t, kMemoryCount> capacities;  // the bytes that a kernel may use
+  std::int64_t l2_bytes, ub_reserved_bytes;
+  std::array<std::int64_t, kMemoryCount> capacities;
   // The numbers and flags of the `timing` table. A nested one is called "outer.inner".
   std::map<std::string, double, std::less<>> timing;
 

@@ -19,6 +19,7 @@ struct Core {
   std::byte* cube_scratch;
   Overflow overflow;
   bool poisons;
+  std::span<std::uint64_t> registers;  // those that hold tensors' values
 
   std::byte* data(const Operand& operand) const {
     const bool is_global = operand.memory == Memory::GM;
@@ -35,9 +36,27 @@ struct Core {
 
   // The immediate, as the first element of every row.
   Rows scalar() const {
-    return {
-        reinterpret_cast<std::byte*>(const_cast<std::uint32_t*>(&cursor.instruction().op->scalar)),
-        0};
+    const Op& op = *cursor.instruction().op;
+    if (op.scalar_register) return {reinterpret_cast<std::byte*>(&registers[*op.scalar_register]), 0};
+    return {reinterpret_cast<std::byte*>(const_cast<std::uint32_t*>(&op.scalar)), 0};
+  }
+
+  // Rounds to nearest even, and overflows as the vector unit does.
+  void store_float(Dtype dtype, std::byte* to, float value) const {
+    float padded[kOverread / sizeof(float) + 1] = {value};
+    simd.drain(dtype, false, {to, 0}, {reinterpret_cast<std::byte*>(padded), 0}, {1, 1, overflow});
+  }
+
+  // Piece number `piece` of a row of a strided tile.
+  std::byte* piece(const Operand& tile, std::int64_t row, std::int64_t piece) const {
+    return data(tile) + row * tile.code->strides[0] + piece * tile.code->strides[1];
+  }
+
+  // Copies a row of a tile in UB to `to`, with its blocks side by side.
+  void gather_row(std::byte* to, const Operand& tile, std::int64_t row) const {
+    const std::int64_t blocks = ceil_div(tile.cols * tile.itemsize, kBlockBytes);
+    const std::int64_t stride = tile.code->is_strided ? tile.code->strides[1] : kBlockBytes;
+    simd.copy({to, kBlockBytes}, {rows(tile).row(row), stride}, blocks, kBlockBytes);
   }
 
   // Calls `visit(rows, first, count)` for each evenly spaced run of a view's rows, in order. All
@@ -75,5 +94,13 @@ void run_mte3(const Core& core, const Instruction& instruction);
 void run_cube(const Core& core, const Instruction& instruction);
 void run_fixpipe(const Core& core, const Instruction& instruction);
 void run_vector(const Core& core, const Instruction& instruction);
+void run_scalar(const Core& core, const Instruction& instruction);
+
+// Parts of the V pipe.
+void run_intrinsic(const Core& core, const Instruction& instruction);
+void run_reduction(const Core& core, const Instruction& instruction);
+// Hands `run` one row at a time, as plain tiles, and keeps only the results of the chosen lanes.
+void run_by_repeats(const Core& core, const Instruction& instruction,
+                    void (*run)(const Core&, const Instruction&));
 
 }  // namespace ascend

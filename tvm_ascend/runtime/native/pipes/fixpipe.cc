@@ -10,18 +10,21 @@ namespace {
 
 using std::int64_t;
 
-// Of one block of int32 sums, whose first column is `col`.
+// Of one block of sums, whose first column is `col`.
 void scale(const Core& core, const Instruction& instruction, Rows to, Rows from, int64_t col,
            Region region) {
-  constexpr int64_t kRowsAtOnce = 64;
+  constexpr int64_t kRowsAtOnce = 64, kShiftBit = 36;
   const Dtype dtype = instruction.operands[0].dtype;
-  const std::byte* words = core.data(instruction.operands[2]);
   // The loops read past what they are given, as they may within the cube's scratch.
   auto* scales = reinterpret_cast<float*>(core.cube_scratch);
   float* zero_points = scales + kFractalRows;
   for (int64_t lane = 0; lane < region.cols; ++lane) {
-    std::uint64_t word;
-    std::memcpy(&word, words + (col + lane) * sizeof(word), sizeof(word));
+    std::uint64_t word = instruction.param(Param::scale);
+    if (instruction.opcode != Opcode::QUANTIZE_ACC) {
+      const std::byte* words = core.data(instruction.operands[2]);
+      std::memcpy(&word, words + (col + lane) * sizeof(word), sizeof(word));
+    }
+    if (word >> kShiftBit & 1) core.fault("has a scale with a shift, which is not simulated");
     if (dtype == Dtype::int8 && !(word >> kSignedBit & 1)) {
       core.fault("has a scale for an unsigned result in column ", col + lane);
     }
@@ -36,8 +39,10 @@ void scale(const Core& core, const Instruction& instruction, Rows to, Rows from,
     using enum Dtype;
     const Region part{std::min(kRowsAtOnce, region.rows - row), region.cols};
     const Rows result{to.row(row), to.pitch};
-    simd.convert(float32, int32, Rounding::RINT, work, {from.row(row), from.pitch}, part);
-    simd.combine(Binary::mul, float32, work, work, row_of(scales), false, part);
+    const bool is_float = instruction.operands[1].dtype == float32;
+    const Rows sums{from.row(row), from.pitch};
+    if (!is_float) simd.convert(float32, int32, Rounding::RINT, work, sums, part);
+    simd.combine(Binary::mul, float32, work, is_float ? sums : work, row_of(scales), false, part);
     if (dtype == float16) {
       simd.drain(float16, relu, result, work, {part.rows, part.cols, region.overflow});
       continue;
@@ -57,7 +62,7 @@ void run_fixpipe(const Core& core, const Instruction& instruction) {
     std::memcpy(core.data(dst), core.data(src), src.bytes());
     return;
   }
-  const bool is_scaled = instruction.spec().operands.size() > 2;
+  const bool is_scaled = instruction.spec().operands.size() > 2 || instruction.opcode == Opcode::QUANTIZE_ACC;
   // Columns that lie side by side in `to`, a block of the accumulator at a time.
   const auto drain = [&](Rows to, int64_t row, int64_t first_col, int64_t rows, int64_t cols) {
     for (int64_t col = first_col; col < first_col + cols; col += kFractalRows) {

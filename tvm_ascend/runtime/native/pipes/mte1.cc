@@ -106,12 +106,40 @@ void img2col(const Core& core, const Instruction& instruction) {
   }
 }
 
+// A square of one-byte elements is 32 rows of 32. One of four-byte elements is two fractals side by
+// side, each 16 rows of 8.
+void load_fractals(const Core& core, const Instruction& instruction) {
+  const Operand &dst = instruction.operands[0], &src = instruction.operands[1];
+  const bool transposes = instruction.param(Param::transposes);
+  const int64_t size = src.itemsize, side = std::max<int64_t>(src.block, kFractalRows);
+  const int64_t fractals = transposes ? side * side * size / kFractalBytes : 1;
+  if (!dst.code->is_strided || !src.code->is_strided || src.cols * size != fractals * kFractalBytes) {
+    core.fault("has rows that are not ", fractals, " fractals");
+  }
+  const auto element = [&](const Operand& tile, int64_t row, int64_t i, int64_t j) {
+    return core.piece(tile, row, i / kFractalRows + j / tile.block) + i % kFractalRows * kBlockBytes +
+           j % tile.block * size;
+  };
+  const int64_t step = std::min<int64_t>(src.block, kFractalRows);
+  for (int64_t row = 0; row < src.rows; ++row) {
+    if (!transposes) std::memcpy(core.piece(dst, row, 0), core.piece(src, row, 0), kFractalBytes);
+    for (int64_t i = 0; transposes && i < side; i += step) {
+      for (int64_t j = 0; j < side; j += step) {
+        core.simd.transpose(size, {element(dst, row, j, i), kBlockBytes},
+                            {element(src, row, i, j), kBlockBytes}, {step, step});
+      }
+    }
+  }
+}
+
 }  // namespace
 
 void run_mte1(const Core& core, const Instruction& instruction) {
   const Operand &dst = instruction.operands[0], &src = instruction.operands[1];
   if (instruction.opcode == Opcode::IMG2COL) {
     img2col(core, instruction);
+  } else if (instruction.opcode == Opcode::FRACTALS_A || instruction.opcode == Opcode::FRACTALS_B) {
+    load_fractals(core, instruction);
   } else if (instruction.opcode != Opcode::MOVE_BIAS) {
     extract(core, instruction);
   } else if (dst.dtype == src.dtype) {

@@ -31,11 +31,29 @@ void load_fractals(const Core& core, const Operand& tile, const Operand& view) {
   });
 }
 
+void load_padded(const Core& core, const Instruction& instruction) {
+  const Operand &tile = instruction.operands[0], &view = instruction.operands[1];
+  const int64_t left = instruction.param(Param::left), size = tile.itemsize;
+  if (left + view.cols > tile.cols) core.fault("has rows that are longer than its result's");
+  const Rows rows = core.rows(tile);
+  load_rows(core, {rows.data + left * size, rows.pitch}, view, view.cols * size);
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    std::uint64_t value = 0;
+    const bool repeats = instruction.param(Param::repeats_first);
+    std::memcpy(&value, repeats ? rows.row(row) + left * size : core.scalar().data,
+                repeats ? size : std::min<int64_t>(size, sizeof(Op::scalar)));
+    for (const auto& [from, to] : {std::pair<int64_t, int64_t>{0, left}, {left + view.cols, tile.cols}}) {
+      for (int64_t col = from; col < to; ++col) std::memcpy(rows.row(row) + col * size, &value, size);
+    }
+  }
+}
+
 }  // namespace
 
 void run_mte2(const Core& core, const Instruction& instruction) {
   const Operand &dst = instruction.operands[0], &src = instruction.operands[1];
   if (instruction.opcode == Opcode::LOAD_NZ) return load_fractals(core, dst, src);
+  if (instruction.opcode == Opcode::LOAD_PADDED) return load_padded(core, instruction);
   if (instruction.opcode == Opcode::LOAD_MAP) {
     return load_rows(core, {core.data(dst), kBlockBytes}, src, kBlockBytes);
   }

@@ -1,4 +1,5 @@
 // V: the vector unit, which works within UB.
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -61,6 +62,7 @@ class VectorUnit {
       case LOG: return map(Unary::log);
       case SQRT: return map(Unary::sqrt);
       case RSQRT: return map(Unary::rsqrt);
+      case RECIPROCAL:
       case RECIP: return map(Unary::reciprocal);
       case ABS: return map(Unary::abs);
       case RELU: return map(Unary::relu);
@@ -86,7 +88,7 @@ class VectorUnit {
       case GATHER: return dst_.itemsize == 2 ? gather<2>() : gather<4>();
       case MOVE_ACC_V_SCALED:
       case MOVE_ACC_V: return run_fixpipe(core_, instruction_);  // on a chip that has none
-      default: core_.fault("is not known to the simulator");
+      default: return run_intrinsic(core_, instruction_);
     }
     // clang-format on
   }
@@ -209,6 +211,13 @@ class VectorUnit {
 }  // namespace
 
 void run_vector(const Core& core, const Instruction& instruction) {
+  const Op& op = *instruction.op;
+  if (instruction.opcode == Opcode::REDUCE) return run_reduction(core, instruction);
+  if (op.lanes || std::ranges::any_of(op.operands, &OperandCode::has_scattered_rows)) {
+    return run_by_repeats(core, instruction, [](const Core& core, const Instruction& repeat) {
+      VectorUnit(core, repeat).run();
+    });
+  }
   const auto operands = instruction.spec().operands;
   // The chip uses its scratch while it still reads the sources and before it is done with the
   // result.

@@ -14,7 +14,8 @@ namespace {
 
 using std::int64_t, std::uint64_t;
 
-constexpr int64_t kMaxRuns = 1 << 16;  // compared between cores; each core's first ones
+// Compared between cores; each core's first ones.
+constexpr int64_t kMaxRuns = 1 << 16, kMaxRecordedRuns = 1 << 21;
 
 // Contiguous bytes that a core touches in an output or a workspace.
 struct Run {
@@ -23,6 +24,7 @@ struct Run {
   int core, member;
   bool writes;
   const Op* op;
+  int phase;  // how many SYNC_ALL come before it
 };
 
 // Digests all of a core's instructions that bears on races, and lists its runs.
@@ -33,20 +35,23 @@ uint64_t survey(const Kernel& kernel, int core, Sampling sampling, std::vector<R
   };
   std::vector<int64_t> origins(kernel.tensors.size(), -1);
   for (int member = 0; member < std::ssize(kernel.group); ++member) {
-    const std::size_t limit = runs.size() + kMaxRuns / (kernel.cores * kernel.group.size());
+    const int64_t most = kernel.is_recorded ? kMaxRecordedRuns : kMaxRuns;
+    const std::size_t limit = runs.size() + most / (kernel.cores * kernel.group.size());
+    int phase = 0;
     for (Stream stream(kernel, core, kernel.group[member], sampling); stream.next();) {
       if (stream.at_load()) continue;
       const Instruction& instruction = stream.cursor().instruction();
       const InstructionSpec& spec = instruction.spec();
+      phase += instruction.opcode == Opcode::SYNC_ALL;
+      if (instruction.opcode == Opcode::DUMP_GM) continue;
       mix(instruction.op - stream.cursor().program().ops.data());
       for (const ParamSpec& param : spec.params) mix(instruction.param(param.param));
       for (std::size_t i = 0; i < spec.operands.size(); ++i) {
         const Operand& operand = instruction.operands[i];
         mix(uint64_t(operand.rows) << 32 ^ operand.cols);
         const int tensor = operand.code->owner;
-        if (operand.memory != Memory::GM) {
-          mix(operand.address);
-        } else if (kernel.tensors[tensor].role != Role::input) {
+        if (operand.memory != Memory::GM || kernel.is_recorded) mix(operand.address);
+        if (operand.memory == Memory::GM && kernel.tensors[tensor].role != Role::input) {
           if (origins[tensor] < 0) origins[tensor] = operand.address;
           if (kernel.tensors[tensor].role == Role::workspace || spec.operands[i].reads) {
             mix(operand.address - origins[tensor]);
@@ -55,7 +60,7 @@ uint64_t survey(const Kernel& kernel, int core, Sampling sampling, std::vector<R
           footprint.any_run([&](int64_t first) {
             if (runs.size() == limit) return true;
             runs.push_back({tensor, first, first + footprint.run, core, member,
-                            spec.operands[i].writes, instruction.op});
+                            spec.operands[i].writes, instruction.op, phase});
             return false;
           });
         }
@@ -65,15 +70,16 @@ uint64_t survey(const Kernel& kernel, int core, Sampling sampling, std::vector<R
   return digest;
 }
 
-// No flag joins two core numbers, so they may share only bytes that neither writes.
+// Only SYNC_ALL joins two core numbers. Between two of those, they may share only bytes that neither
+// writes, or that both update atomically.
 void compare_cores(const Kernel& kernel, std::vector<Run>& runs) {
-  std::ranges::sort(runs, {}, [](const Run& run) { return std::pair(run.tensor, run.begin); });
+  std::ranges::sort(runs, {}, [](const Run& run) { return std::tuple(run.phase, run.tensor, run.begin); });
   std::vector<Run> open;
   for (const Run& run : runs) {
-    std::erase_if(open, [&](const Run& r) { return r.tensor != run.tensor || r.end <= run.begin; });
+    std::erase_if(open, [&](const Run& r) { return r.phase != run.phase || r.tensor != run.tensor || r.end <= run.begin; });
     bool covered = false;
     for (const Run& other : open) {
-      if (other.core != run.core && (other.writes || run.writes)) {
+      if (other.core != run.core && (other.writes || run.writes) && !(is_atomic(other.op) && is_atomic(run.op))) {
         throw KernelError(
             concat("Kernel ", kernel.name, ", ", describe(kernel, run.core, run.member),
                    ": race on ", kernel.tensors[run.tensor].name, ". ", describe(run.op),
@@ -81,10 +87,17 @@ void compare_cores(const Kernel& kernel, std::vector<Run>& runs) {
                    describe(other.op), " of ", describe(kernel, other.core, other.member),
                    other.writes ? " writes" : " reads", ", and nothing orders the two cores."));
       }
-      covered |= other.core == run.core && other.writes == run.writes && other.end >= run.end;
+      covered |= other.core == run.core && other.writes == run.writes && is_atomic(other.op) == is_atomic(run.op) && other.end >= run.end;
     }
     if (!covered) open.push_back(run);
   }
+}
+
+// Whether all cores only store the same values in the same places, which no order can change. That
+// is so if they run the same instructions on the inputs alone.
+bool stores_alike(const Kernel& kernel, std::size_t distinct_cores, const std::vector<Run>& runs) {
+  return kernel.is_recorded && distinct_cores == 1 &&
+         std::ranges::all_of(runs, [](const Run& run) { return run.writes && !is_atomic(run.op); });
 }
 
 void check(const Kernel& kernel, const Soc& soc, Sampling sampling) {
@@ -99,7 +112,8 @@ void check(const Kernel& kernel, const Soc& soc, Sampling sampling) {
   }
   // Addresses that come from data are not known here.
   const auto loads = [](const Program& program) { return !program.reads.empty(); };
-  if (std::ranges::none_of(kernel.programs, loads)) compare_cores(kernel, runs);
+  if (std::ranges::any_of(kernel.programs, loads) || stores_alike(kernel, seen.size(), runs)) return;
+  compare_cores(kernel, runs);
 }
 
 void check_kernel(const std::string& image, const std::string& soc_text, int64_t budget) {

@@ -154,6 +154,7 @@ Cost cost_of(const Instruction& in, const Constants& c) {
   };
   switch (in.opcode) {
     case Opcode::LOAD_UB:
+    case Opcode::LOAD_PADDED:
       return copy(src, false, longest_burst(dst), c.gm_to_ub, c.vector_miss_rate, c);
     case Opcode::LOAD_L1:
     case Opcode::LOAD_MAP:
@@ -162,14 +163,21 @@ Cost cost_of(const Instruction& in, const Constants& c) {
       return copy(src, false, dst.cols * dst.itemsize, c.gm_to_nz,
                   c.cube_miss_rate * c.gm_to_nz / c.gm_to_l1, c);
     case Opcode::STORE_UB:
+    case Opcode::STORE_ATOMIC:
       return copy(dst, true, longest_burst(src), c.ub_to_gm, c.ub_to_gm, c);
     case Opcode::STORE_ACC:
     case Opcode::STORE_ACC_SCALED:
+    case Opcode::QUANTIZE_ACC:
+    case Opcode::QUANTIZE_ACC_COLUMNS:
       return store_accumulator(dst, src, c);
     case Opcode::EXTRACT_A:
       return on_core(dst.extent / c.l1_to_l0a, c.mte1_latency);
     case Opcode::EXTRACT_B:
       return on_core(dst.extent / c.l1_to_l0b, c.mte1_latency);
+    case Opcode::FRACTALS_A:
+      return on_core(dst.bytes() / c.l1_to_l0a, c.mte1_latency);
+    case Opcode::FRACTALS_B:
+      return on_core(dst.bytes() / c.l1_to_l0b, c.mte1_latency);
     case Opcode::IMG2COL:
       return on_core(dst.extent / kFractalBytes * img2col_cycles(in, c), c.mte1_latency);
     case Opcode::MOVE_BIAS:
@@ -189,6 +197,22 @@ Cost cost_of(const Instruction& in, const Constants& c) {
       const int64_t fractals = ceil_div(dst.rows, kFractalRows) * ceil_div(dst.cols, kFractalRows);
       return on_core(fractals * ceil_div(src.cols, cube_depth(src.dtype)), c.cube_latency);
     }
+    case Opcode::GET_GM:
+    case Opcode::PUT_GM:
+      return cost_of_load(dst, c);
+    case Opcode::GET_UB:  // a guess: UB answers the scalar unit as soon as it does the vector unit
+      return {c.issue_cycles, c.vector_latency, 0, kOnCore};
+    case Opcode::PUT_UB:
+    case Opcode::SET_REGISTER:
+    case Opcode::COMPUTE:
+      return {c.issue_cycles, 0, 0, kOnCore};
+    case Opcode::PRINT:
+    case Opcode::PRINT_REGISTER:
+    case Opcode::DUMP_UB:
+    case Opcode::DUMP_GM:
+      return {0, 0, 0, kOnCore};
+    case Opcode::SYNC_ALL:  // a guess: as far as to L2 and back
+      return {c.issue_cycles, c.write_latency + c.read_latency, 0, kOnCore};
     default: {
       Cost cost = cost_of_vector(in, c);
       cost.transfer = kOnCore;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <deque>
 #include <queue>
+#include <utility>
 
 #include "boundary.h"
 #include "memory_system.h"
@@ -64,7 +65,11 @@ class Stopwatch {
     account.busy += (arithmetic + cycles) * stream.weight();
   }
 
-  bool start(Lane<Stamp>& lane, const Work& work, const Op*) {
+  bool start(Lane<Stamp>& lane, const Work& work, const Op* op) {
+    if (op && op->spec->opcode == Opcode::SYNC_ALL) {
+      at_sync_.push_back({lane.ready, lane.core, lane.number});
+      return false;
+    }
     if (work.cost.transfer.tensor >= 0) {
       waiting_.push({lane.ready, lane.core, lane.number});
       return false;
@@ -83,7 +88,11 @@ class Stopwatch {
       }
       walk.run();
     }
-    while (!waiting_.empty()) {
+    while (!waiting_.empty() || !at_sync_.empty()) {
+      if (waiting_.empty()) {
+        release(walks);
+        continue;
+      }
       if (std::ssize(events_) > 0 && events_left_ == 0) return {{"events", events_}};
       const auto [start, core, number] = waiting_.top();
       waiting_.pop();
@@ -131,6 +140,16 @@ class Stopwatch {
       return std::tie(start, core, number) > std::tie(other.start, other.core, other.number);
     }
   };
+
+  // Every core that has not ended is at a SYNC_ALL.
+  void release(std::deque<Walk<Stopwatch>>& walks) {
+    const Stamp last = std::ranges::max(at_sync_, {}, &Waiting::start).start;
+    for (const auto [start, core, number] : std::exchange(at_sync_, {})) {
+      const Work& work = walks[core].held(number);
+      occupy(walks[core].lane(number), work, last + work.cost.cycles, 0);
+      walks[core].finish(number);
+    }
+  }
 
   void occupy(Lane<Stamp>& lane, const Work& work, double end, double latency) {
     Account& account = accounts_[lane.core][lane.number];
@@ -200,6 +219,7 @@ class Stopwatch {
   MemorySystem memory_;
   std::vector<std::array<Account, kLanes>> accounts_;
   std::priority_queue<Waiting> waiting_;
+  std::vector<Waiting> at_sync_;
   int64_t events_left_;
   ffi::Array<ffi::Any> events_;
 };

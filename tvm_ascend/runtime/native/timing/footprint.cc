@@ -53,6 +53,12 @@ Footprint footprint_of(const Operand& operand) {
     }
     return footprint;
   }
+  if (operand.code->has_scattered_rows() && operand.cols * size > piece_bytes(operand.memory)) {
+    const int64_t piece = piece_bytes(operand.memory);
+    return Footprint::contiguous(operand.address, piece)
+        .repeat(ceil_div(operand.cols * size, piece), operand.code->strides[1])
+        .repeat(operand.rows, operand.code->strides[0]);
+  }
   if (operand.layout == Layout::ND || operand.layout == Layout::DN) {
     const auto [lines, length] = operand.layout == Layout::ND
                                      ? std::pair(operand.rows, operand.cols)

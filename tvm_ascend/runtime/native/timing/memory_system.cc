@@ -9,7 +9,7 @@ MemorySystem::MemorySystem(const Kernel& kernel, const Constants& constants,
     : c_(constants), dirty_(dirty), foreign_(constants.l2_capacity) {
   for (const Tensor& tensor : kernel.tensors) {
     const double share = tensors_.size() < resident.size() ? resident[tensors_.size()] : 0;
-    tensors_.push_back({double(tensor.bytes), share, tensor.role == Role::input});
+    tensors_.push_back({double(tensor.bytes), share, tensor.role == Role::input, tensor.bypasses_l2});
     foreign_ -= share * tensor.bytes;
   }
 }
@@ -35,12 +35,15 @@ MemorySystem::Served MemorySystem::serve(double start, const Cost& cost, double 
 
   const auto [found, is_new] = windows_.try_emplace(transfer.window, Window{transfer.tensor});
   Window& window = found->second;
-  if (!window.cached) {
+  if (tensor.bypasses_l2) {
+    absent = 1 - tensor.resident;
+    written_back = transfer.writes ? transfer.bytes : 0;
+  } else if (!window.cached) {
     absent = is_new ? first_miss(tensor, bytes) : 1;
     written_back = admit(window, bytes, absent * bytes) / weight;
   }
   window.dirty |= transfer.writes;
-  uses_.emplace_back(&window, window.last_use = ++use_count_);
+  if (window.cached) uses_.emplace_back(&window, window.last_use = ++use_count_);
 
   const double missed = transfer.writes ? 0 : absent;  // a write fetches nothing
   const double fetched = missed * transfer.memory_bytes;

@@ -46,7 +46,7 @@ class MemorySystem {
 
   struct Contents {
     double bytes, resident;
-    bool is_input;
+    bool is_input, bypasses_l2;
     double moved = 0, seen = 0, cached = 0;
   };
 

@@ -41,6 +41,8 @@ RaceFinder::Work RaceFinder::prepare(const Lane<Stamp>& lane, const Stream& stre
     return work;
   }
   const Instruction& instruction = stream.cursor().instruction();
+  // A dump waits for all pipes on the chip. Here it must not hide a race by doing so.
+  if (instruction.opcode == Opcode::DUMP_UB || instruction.opcode == Opcode::DUMP_GM) return work;
   for (const OperandSpec& spec : instruction.spec().operands) {
     const int i = work.count++;
     work.accesses[i] = {footprint_of(instruction, i), instruction.operands[i].code, spec.writes};
@@ -75,7 +77,8 @@ void RaceFinder::track_contents(int member, const Stream& stream, const Work& wo
         return std::memchr(run.data(), state, run.size()) != nullptr;
       });
     };
-    if (spec.reads && (instruction.opcode == Opcode::STORE_UB ? any_is(0) : !any_is(1))) {
+    const bool stores = instruction.opcode == Opcode::STORE_UB || is_atomic(instruction.op);
+    if (spec.reads && (stores ? any_is(0) : !any_is(1))) {
       stream.cursor().fault(concat("reads bytes of ", name_of_owner(*work.accesses[i].code),
                                    " that were never written"));
     }
@@ -119,6 +122,7 @@ void RaceFinder::compare(const Lane<Stamp>& lane, const Work& work, const Access
       const auto last = past.rbegin() + std::min(past.size(), own ? kDepthInOwnLane : kDepth);
       for (auto it = past.rbegin(); it != last && it->step > lane.ready[other]; ++it) {
         if (!overlap(it->footprint, access.footprint)) continue;
+        if (is_atomic(op) && is_atomic(it->op)) continue;
         const bool remote = other / kPipes != lane.member();
         throw KernelError(
             concat("Kernel ", kernel_.name, ", ", describe(kernel_, lane.core, lane.member()),

@@ -10,6 +10,8 @@
 
 namespace ascend::timing {
 
+inline bool is_atomic(const Op* op) { return op && op->spec->opcode == Opcode::STORE_ATOMIC; }
+
 class RaceFinder {
  public:
   // For each lane, how many of its steps are known to be complete.

@@ -89,17 +89,21 @@ Cost cost_of_vector(const Instruction& in, const Constants& c) {
   const Operand &dst = in.operands[0], &src = in.operands[1], &other = in.operands[2];
   int widest = 1;
   bool dense = true;
+  double conflicts = 1;  // among the eight blocks of a repeat
   for (std::size_t i = 0; i < in.spec().operands.size(); ++i) {
     const Operand& tile = in.operands[i];
     if (in.spec().operands[i].scratch) continue;
     widest = std::max(widest, tile.itemsize);
     dense &= tile.pitch == tile.cols;
+    if (tile.code->has_scattered_rows() && tile.code->strides[1] > 0) {
+      conflicts = std::max(conflicts, column_conflicts(tile.code->strides[1]) / 2);
+    }
   }
   const int64_t lanes = kRepeatBytes / widest;
   dense = dst.rows == 1 || (dense && (dst.cols >= lanes || dst.code->capacity[0] > kMaxRepeats));
   Tally tally(c);
   const auto each_element = [&](double cycles) -> Tally& {
-    return tally.sweep(dst.rows, dst.cols, lanes, dense, cycles);
+    return tally.sweep(dst.rows, dst.cols, lanes, dense, std::max(cycles, conflicts));
   };
   const auto each_row = [&](double cycles) -> Tally& {
     return tally.sweep(dst.rows, dst.cols, lanes, false, cycles);
@@ -121,6 +125,10 @@ Cost cost_of_vector(const Instruction& in, const Constants& c) {
     case MUL:
     case MAX:
     case MIN:
+    case AND:
+    case OR:
+    case ADD_RELU:
+    case SUB_RELU:
       return each_element(two_reads(src, other));
     case AXPY:
       return each_element(two_reads(dst, src));
@@ -183,6 +191,25 @@ Cost cost_of_vector(const Instruction& in, const Constants& c) {
       return each_row(2);
     case COLEXPANDDIV:
       return each_row(c.divide_cycles);
+    case MLA:
+    case MADD:
+    case CHOOSE:
+      return each_element(2);
+    case GATHER_OFFSETS:
+      return each_element(in.param(Param::takes_blocks) ? 2 : lanes / c.gather_elements);
+    case PICK:
+    case TO_INT4:
+      return tally.sweep(src.rows, src.cols, lanes, false, conflicts);
+    case TRANSPOSE:
+      return tally.run(1, 2, 2);
+    case REDUCE: {
+      const int64_t group = in.param(Param::group);
+      const bool sums = in.choice<Combination>(Param::combination) == Combination::SUM;
+      const double cycles = group > 0 && group <= src.block        ? 1
+                            : sums && src.dtype == Dtype::float32 ? c.float32_sum_cycles
+                                                                  : c.reduce_cycles;
+      return tally.sweep(src.rows, src.cols, lanes, false, std::max(cycles, conflicts));
+    }
     case MOVBLOCKS:
       return move_blocks(dst, src, c);
     case TRANS:

@@ -270,7 +270,7 @@ class Walk {
     Model::join(signal, lane.done);
     if (Model::kStalls) lane.ready = signal;
     const std::int64_t room = flag.raised.size(), slot = room == 1 ? 0 : flag.sets % room;
-    if (flag.sets - flag.waits == room || !Model::follows(signal, flag.lowered[slot])) {
+    if (flag.sets - flag.waits == room || !(is_counted(control) || Model::follows(signal, flag.lowered[slot]))) {
       fault(lane.member(), room == 1 ? explain(control) + " can be set twice with no wait between"
                                      : concat(explain(control), " can be set more than ", room,
                                               " times with no answer, which hangs the core"));
@@ -296,10 +296,16 @@ class Walk {
     return {kMembers + 1, std::max<std::size_t>(streams_.size() - 1, 1)};
   }
 
+  // The vendor's queues set a flag again once its wait is issued, though that may not have run yet.
+  // So in a recorded kernel, whose sets and waits alternate in program order, a flag counts.
+  bool is_counted(const Control& control) const {
+    return kernel_.is_recorded && control.kind != Kind::cross_set;
+  }
+
   Flag& pipe_flag(int member, const Control& control) {
     const int pipes = (member * kPipes + int(control.source)) * kPipes + int(control.target);
     const int key = pipes * kFlagIds + control.id;
-    if (!known_[key]) known_[key] = &find(key, 1);
+    if (!known_[key]) known_[key] = &find(key, is_counted(control) ? Queue::kSlots + 1 : 1);
     return *known_[key];
   }
 
