@@ -75,13 +75,10 @@ target_compile_options(tvm_ascend_es PRIVATE
 
 # An Ascend C kernel links this, and so becomes a program that lists its own instructions.
 file(GLOB recorder_sources CONFIGURE_DEPENDS "${cpp}/recorder/*.cc")
-if(recorder_sources)
 add_library(tvm_ascend_recorder SHARED ${recorder_sources})
 target_include_directories(tvm_ascend_recorder PRIVATE "${cpp}/include")
 target_link_libraries(tvm_ascend_recorder PRIVATE settings)
 target_compile_options(tvm_ascend_recorder PRIVATE -O2)
-install(TARGETS tvm_ascend_recorder LIBRARY DESTINATION tvm_ascend/runtime)
-endif()
 
 # Importing tvm_ffi loads libtvm_ffi first, so the installed library needs no search path.
-install(TARGETS tvm_ascend tvm_ascend_es LIBRARY DESTINATION tvm_ascend/runtime)
+install(TARGETS tvm_ascend tvm_ascend_es tvm_ascend_recorder LIBRARY DESTINATION tvm_ascend/runtime)

@@ -127,12 +127,8 @@ class Real {
 using Float = float;
 
 template <class T>
-T ReadValue(Place place) {
+T ReadValue(Place) {
   NeedValues();
-  T value;
-  const Scalar scalar = GetValue(place);
-  __builtin_memcpy(static_cast<void*>(&value), &scalar.bits, sizeof(T));
-  return value;
 }
 
 #endif

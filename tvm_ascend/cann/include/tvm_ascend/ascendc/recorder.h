@@ -73,7 +73,7 @@ struct Scalar {
 // The launch.
 
 void Run(uint8_t** arguments);  // The kernel's own program defines this one.
-int Main(int count, char** words, void (*run)(uint8_t**));
+int Main(char** words, void (*run)(uint8_t**), char* statics, char* statics_end);
 [[noreturn]] void Fault(const char* reason);
 uint64_t TilingKey();
 int64_t BlockIndex();
@@ -160,13 +160,13 @@ void SetLeadingLanes(int64_t lanes);
 void Lanewise(const char* opcode, Extent extent, const Strided* operands, int count,
               Scalar scalar = {}, Setting first = {}, Setting second = {});
 void Convert(Extent extent, Strided target, Strided source, const char* rounding);  // null: none
-// A target or `bits` that is nowhere stands for the chip's register of comparisons. So does an
-// `other` for the scalar.
+// A target that is nowhere stands for the chip's register of comparisons, and such an `other` for
+// the scalar.
 void Compare(Extent extent, Place target, Strided source, Strided other, Scalar scalar,
              const char* mode);
 void Choose(Extent extent, Strided target, Place bits, bool reuses_bits, Strided source,
             Strided other, Scalar scalar);
-void MoveComparison(Place tensor, bool into_tensor);
+void MoveComparison(Place tensor);
 // `group`: the lanes that give one result, or 0 for a repeat. A stride counts a repeat's results.
 void Reduce(Extent extent, Combination combination, int group, const char* order, Place target,
             int64_t target_stride, Strided source);
@@ -218,7 +218,7 @@ void RunMatmul(const MatmulJob& job);
 
 // Tensors' values in the scalar unit. A register is free once nothing holds it.
 
-void NeedValues();
+[[noreturn]] void NeedValues();
 bool IsSecondRecording();
 bool IsHeld(int reg);
 void Hold(int reg, int change);

@@ -77,7 +77,7 @@ TVM_ASCEND_COMPARE_SCALAR(CompareScalar)
 template <class T>
 void GetCmpMask(const LocalTensor<T>& dst, TVM_ASCEND_SITE) {
   TVM_ASCEND_CALL;
-  kernel_::MoveComparison(dst.place_, true);
+  kernel_::MoveComparison(dst.place_);
 }
 
 template <class T, class U>
