@@ -29,9 +29,9 @@ def test_a_node_runs_is_tuned_and_is_saved(tmp_path, monkeypatch, capsys):
     body = "t = my.Scale <factor = 0.5> (x) y = Relu(t)"
     onnx.save(model_of("(float[64] x) => (float[64] y)", body), "net.onnx")
     command("tune", "net.onnx", "--plugin", PROJECT, "-o", "records.json")
-    command("compile", "net.onnx", "--plugin", PROJECT, "--records", "records.json", "-o", "net.om")
+    command("compile", "net.onnx", "--plugin", PROJECT, "--records", "records.json", "-o", "net.ascend")
     unregister("Scale")
-    model = tvm_ascend.load("net.om")
+    model = tvm_ascend.load("net.ascend")
     np.testing.assert_array_equal(model.run({"x": X - 20})["y"], np.maximum(X / 2 - 7, 0))
     (kernel,) = (each for each in model.profile().kernels if "block_dim" in each.tiling)
     assert (kernel.unit, kernel.tiling) == (

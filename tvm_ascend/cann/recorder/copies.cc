@@ -80,8 +80,10 @@ void SetPadValue(Scalar value) {
 void MoveParameters(Place target, Place source, int64_t count) {
   if (MemoryOf(source) != Memory::L1) Fail(NameOf(MemoryOf(target)), " is filled only from L1");
   const Sides valid{1, count}, capacity{1, round_up(count, UnitOf(target) / SizeOf(source.type))};
-  Emit({MemoryOf(target) == Memory::BT ? Opcode::MOVE_BIAS : Opcode::MOVE_SCALES,
-        {Tile(target, Layout::ND, valid, capacity), Tile(source, Layout::ND, valid, capacity)}});
+  const std::vector tiles{Tile(target, Layout::ND, valid, capacity), Tile(source, Layout::ND, valid, capacity)};
+  if (MemoryOf(target) == Memory::BT) return Emit({Opcode::MOVE_BIAS, tiles});
+  // The vendor's examples use scales with no barrier, so the fixpipe keeps this order itself.
+  Barrier(Pipe::FIX), Emit({Opcode::MOVE_SCALES, tiles}), Barrier(Pipe::FIX);
 }
 
 // The vendor's runtime pads each tensor, and kernels count on it for their last block.

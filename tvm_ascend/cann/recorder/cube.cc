@@ -27,9 +27,7 @@ Operand Matrix(Place place, Layout layout, int64_t rows, int64_t cols) {
 Place ScalesInFixpipe(Place scales, int64_t count) {
   if (MemoryOf(scales) == Memory::FB) return scales;
   const Place own = OwnBuffer(Memory::FB, 0, ascend::kFbBytes, "SCALES", Type::uint64);
-  Barrier(Pipe::FIX);
   MoveParameters(own, scales, count);
-  Barrier(Pipe::FIX);
   return own;
 }
 

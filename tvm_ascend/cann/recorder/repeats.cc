@@ -23,6 +23,7 @@ std::vector<Repeats> Counted(int64_t count, int64_t width, bool is_dense) {
 
 }  // namespace
 
+bool MaskCounts() { return mask->counts; }
 void SetMaskMode(bool counts) { mask->counts = counts; }
 void SetMask(uint64_t high, uint64_t low) { mask->high = high, mask->low = low; }
 

@@ -17,6 +17,8 @@ struct Repeats {
 int64_t LanesFor(std::span<const Strided> operands);
 bool IsDense(std::span<const Strided> operands);
 
+bool MaskCounts();
+
 // It leaves the mask as the vendor's call does.
 std::vector<Repeats> Resolve(Extent extent, int64_t width, bool is_dense);
 

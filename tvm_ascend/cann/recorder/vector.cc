@@ -67,6 +67,20 @@ void Lanewise(const char* opcode, Extent extent, const Strided* operands, int co
   EmitLanewise(instruction, extent, {operands, operands + count});
 }
 
+// Unlike the other calls, this one takes a count for each of its repeats.
+void CopyLanes(Extent extent, Strided target, Strided source) {
+  if (!Runs(Cores::vector)) return;
+  Strided operands[] = {target, source};
+  if (!MaskCounts()) return EmitLanewise({Opcode::COPY}, extent, operands);
+  for (int64_t repeat = 0; repeat < extent.repeats; ++repeat) {
+    for (int i = 0; const Strided& given : {target, source}) {
+      operands[i++] = {Shifted(given.place, repeat * given.repeat_stride * kBlockBytes),
+                       given.block_stride, given.block_stride * kRepeatBytes / kBlockBytes};
+    }
+    EmitLanewise({Opcode::COPY}, extent, operands);
+  }
+}
+
 // For a mode that does not suit the types, the vendor's call does nothing at all.
 void Convert(Extent extent, Strided target, Strided source, const char* rounding) {
   if (!Runs(Cores::vector)) return;

@@ -52,9 +52,8 @@ template <class T, bool isSetMask = true>
 void Copy(const LocalTensor<T>& dst, const LocalTensor<T>& src, kernel_::Mask mask, uint8_t repeats,
           const CopyRepeatParams& params, TVM_ASCEND_SITE) {
   TVM_ASCEND_CALL;
-  const kernel_::Strided operands[] = {{dst.place_, params.dstStride, params.dstRepeatSize},
-                                       {src.place_, params.srcStride, params.srcRepeatSize}};
-  kernel_::Lanewise("COPY", mask.Times(repeats, isSetMask), operands, 2);
+  kernel_::CopyLanes(mask.Times(repeats, isSetMask), {dst.place_, params.dstStride, params.dstRepeatSize},
+                     {src.place_, params.srcStride, params.srcRepeatSize});
 }
 
 // The scalar unit writes a block. Each further block, and then each repeat, adds to the last.

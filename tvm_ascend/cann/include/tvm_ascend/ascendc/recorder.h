@@ -159,6 +159,7 @@ void SetLeadingLanes(int64_t lanes);
 // An instruction of the table whose operands all have an element in each lane.
 void Lanewise(const char* opcode, Extent extent, const Strided* operands, int count,
               Scalar scalar = {}, Setting first = {}, Setting second = {});
+void CopyLanes(Extent extent, Strided target, Strided source);
 void Convert(Extent extent, Strided target, Strided source, const char* rounding);  // null: none
 // A target that is nowhere stands for the chip's register of comparisons, and such an `other` for
 // the scalar.

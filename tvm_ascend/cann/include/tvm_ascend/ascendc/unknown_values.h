@@ -75,7 +75,7 @@ class Real {
       *this = Real(Compute(Function::convert, kType, value.AsScalar()));
     }
   }
-  explicit Real(Scalar scalar) : bits_(scalar.reg < 0 ? scalar.bits : Naming(scalar.reg)) { Count(1); }
+  explicit Real(Scalar scalar) : bits_(scalar.reg < 0 ? scalar.bits : Naming(scalar.reg)) { Hold(scalar.reg, 1); }
   constexpr Real(const Real& other) : bits_(other.bits_) { Count(1); }
   constexpr Real& operator=(Real other) { return std::swap(bits_, other.bits_), *this; }
   constexpr ~Real() { Count(-1); }
