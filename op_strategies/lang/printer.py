@@ -42,7 +42,11 @@ _INFIX = {
 COMPARISON, TERM, FACTOR, _ATOM = 3, 4, 5, 6
 _PIPES = tuple(pipe.name for pipe in isa.PIPES)
 # The parameters that hold the position of a choice.
-_CHOICES = {**isa.CHOICES, **intrinsics.CHOICES, **dict.fromkeys(("source", "target", "pipe"), _PIPES)}
+_CHOICES = {
+    **isa.CHOICES,
+    **intrinsics.CHOICES,
+    **dict.fromkeys(("source", "target", "pipe"), _PIPES),
+}
 
 
 def format_kernel(kernel: Kernel, *, sources: bool = False) -> str:

@@ -16,7 +16,7 @@ Variable 0 is the core and 1 the subcore. The next ones are the `sizes`: a launc
 value from 0 up to the one listed. With both a cube and a vector program, `cores` counts
 cube cores, and each of their vector cores runs the vector program. Pipes and units in parameters
 are positions in `isa.PIPES` and `isa.UNITS`. Division and remainder round down. A tensor with
-`gaps` has other tensors between its images. Version 3 lacks `recorded`, and all that only a recorded
+`gaps` has other tensors between its images. Version 3 lacks `recorded`, and all that only such a
 kernel has: intrinsics, `fill`, `bypasses_l2`, `register`, `lanes`, `text` and a tile's `strides`.
 Version 2 also lacks `sizes`, and version 1 `gaps` and some instructions.
 """

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import onnx
 import pytest
+import tvm
 
 import tvm_ascend
 from op_strategies import get_op, unregister
@@ -29,7 +30,9 @@ def test_a_node_runs_is_tuned_and_is_saved(tmp_path, monkeypatch, capsys):
     body = "t = my.Scale <factor = 0.5> (x) y = Relu(t)"
     onnx.save(model_of("(float[64] x) => (float[64] y)", body), "net.onnx")
     command("tune", "net.onnx", "--plugin", PROJECT, "-o", "records.json")
-    command("compile", "net.onnx", "--plugin", PROJECT, "--records", "records.json", "-o", "net.ascend")
+    command(
+        "compile", "net.onnx", "--plugin", PROJECT, "--records", "records.json", "-o", "net.ascend"
+    )
     unregister("Scale")
     model = tvm_ascend.load("net.ascend")
     np.testing.assert_array_equal(model.run({"x": X - 20})["y"], np.maximum(X / 2 - 7, 0))
@@ -47,7 +50,7 @@ def test_a_node_runs_is_tuned_and_is_saved(tmp_path, monkeypatch, capsys):
 
 def test_it_is_called_from_relay_and_eager_style():
     op, x = operator("Scale"), relay.var("x", shape=(64,), dtype="float32")
-    module = relay.IRModule.from_expr(relay.Function([x], op(x, factor=4)))
+    module = tvm.IRModule.from_expr(relay.Function([x], op(x, factor=4)))
     builder = es.GraphBuilder("net")
     graph = builder.build(es.Scale(builder.input("x", (64,), "float32"), factor=4))
     for source in (module, graph):

@@ -128,8 +128,6 @@ def _argument(argument: Argument, shapes: Sequence[Sequence[int]]) -> int | byte
         return argument if argument is not None else 0
     if isinstance(argument, int):
         return _address(argument)
-    heads = [
-        word for n in argument for word in (len(shapes[n]) | len(argument) << 32, *shapes[n])
-    ]
+    heads = [word for n in argument for word in (len(shapes[n]) | len(argument) << 32, *shapes[n])]
     words = [8 * (1 + len(heads)), *heads, *map(_address, argument)]
     return struct.pack(f"{len(words)}Q", *words)
