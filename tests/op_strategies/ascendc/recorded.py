@@ -1,4 +1,4 @@
-"""Runs the kernels of `kernels/`. A file is compiled once, and the tiling key picks its function."""
+"""Runs the kernels of `kernels/`. A file is compiled once, and the tiling key picks a function."""
 
 import re
 from pathlib import Path

@@ -25,7 +25,8 @@ Opcode OpcodeBetween(Memory target, Memory source) {
   if (source == GM && target == L1) return Opcode::LOAD_L1;
   if (source == UB && target == UB) return Opcode::MOV;
   if (source == UB && target == L1) return Opcode::MOVE_UB_L1;
-  if (source == UB && target == GM) return StoresAtomically() ? Opcode::STORE_ATOMIC : Opcode::STORE_UB;
+  if (source == UB && target == GM)
+    return StoresAtomically() ? Opcode::STORE_ATOMIC : Opcode::STORE_UB;
   Fail("a copy from ", NameOf(source), " to ", NameOf(target), " is not supported");
 }
 
@@ -46,7 +47,8 @@ void Move(Place target, Place source, Bursts bursts) {
   const Opcode opcode = OpcodeBetween(MemoryOf(target), MemoryOf(source));
   Type type = source.type;
   if (opcode == Opcode::STORE_ATOMIC) type = state->atomic_type.value_or(type);
-  const int64_t odd_bytes = (bytes | source_pitch | target_pitch | source.at | target.at) % SizeOf(type);
+  const int64_t odd_bytes =
+      (bytes | source_pitch | target_pitch | source.at | target.at) % SizeOf(type);
   if (odd_bytes && opcode == Opcode::STORE_ATOMIC) Fail("an atomic copy takes whole elements");
   if (odd_bytes || type == Type::int4) type = Type::uint8;
   const Operand from = Side(As(type, source), count, bytes, source_pitch, "the source");
@@ -63,7 +65,8 @@ int64_t Overrun(Place place, int64_t count, int64_t bytes, int64_t pitch) {
 // The bias table and the fixpipe's buffer take rows of their own unit.
 int64_t UnitOf(Place target) {
   const Memory memory = MemoryOf(target);
-  return memory == Memory::BT || memory == Memory::FB ? alignment(ascend::Memory(memory)) : kBlockBytes;
+  return memory == Memory::BT || memory == Memory::FB ? alignment(ascend::Memory(memory))
+                                                      : kBlockBytes;
 }
 
 }  // namespace
@@ -80,7 +83,8 @@ void SetPadValue(Scalar value) {
 void MoveParameters(Place target, Place source, int64_t count) {
   if (MemoryOf(source) != Memory::L1) Fail(NameOf(MemoryOf(target)), " is filled only from L1");
   const Sides valid{1, count}, capacity{1, round_up(count, UnitOf(target) / SizeOf(source.type))};
-  const std::vector tiles{Tile(target, Layout::ND, valid, capacity), Tile(source, Layout::ND, valid, capacity)};
+  const std::vector tiles{Tile(target, Layout::ND, valid, capacity),
+                          Tile(source, Layout::ND, valid, capacity)};
   if (MemoryOf(target) == Memory::BT) return Emit({Opcode::MOVE_BIAS, tiles});
   // The vendor's examples use scales with no barrier, so the fixpipe keeps this order itself.
   Barrier(Pipe::FIX), Emit({Opcode::MOVE_SCALES, tiles}), Barrier(Pipe::FIX);
@@ -107,7 +111,8 @@ void CopyBlocks(Place target, Place source, int64_t count, int64_t length, int64
   const int64_t unit = UnitOf(target), bytes = length * unit, size = SizeOf(source.type);
   if (unit == kBlockBytes) {
     if (target.type != source.type) Fail("this copy cannot change the type");
-    return CopyBursts(target, source, {count, bytes, bytes + source_gap * unit, bytes + target_gap * unit});
+    return CopyBursts(target, source,
+                      {count, bytes, bytes + source_gap * unit, bytes + target_gap * unit});
   }
   for (int64_t burst = 0; burst < count && bytes > 0; ++burst) {
     MoveParameters(Shifted(target.Plus(burst * bytes / size), burst * target_gap * unit),
@@ -133,8 +138,9 @@ void CopyRagged(Place target, Place source, int64_t count, int64_t length, int64
     Fail(launch.chip.name, " does not have this call");
   }
   if (MemoryOf(source) != Memory::GM) {
-    return Move(target, source, {count, length, round_up(length, kBlockBytes) + source_gap * kBlockBytes,
-                                 length + target_gap});
+    return Move(target, source,
+                {count, length, round_up(length, kBlockBytes) + source_gap * kBlockBytes,
+                 length + target_gap});
   }
   const int64_t size = SizeOf(source.type), margins = (padding.left + padding.right) * size;
   if (std::max(padding.left, padding.right) * size > kBlockBytes) {
@@ -152,7 +158,9 @@ void CopyRagged(Place target, Place source, int64_t count, int64_t length, int64
   Emit({Opcode::LOAD_PADDED,
         {to, from},
         {{Param::left, padding.left}, {Param::repeats_first, margins == 0}},
-        margins == 0 ? Scalar() : padding.has_value ? padding.value : state->pad_value});
+        margins == 0        ? Scalar()
+        : padding.has_value ? padding.value
+                            : state->pad_value});
 }
 
 }  // namespace tvm_ascend::kernel

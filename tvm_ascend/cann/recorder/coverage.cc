@@ -22,8 +22,10 @@ void Check(const GlobalTensor& tensor, const History& history) {
   const auto& [read, stored, atomic] = history.by;
   for (const auto& [begin, end] : atomic.bytes) {
     if (const Span gap = stored.bytes.FirstGap({begin, end}); gap.begin < gap.end) {
-      FailAt(atomic.first, concat("byte ", gap.begin, " of ", tensor.name, " is updated atomically, "
-                                  "and nothing gives it a first value. Store one, or declare InitValue"));
+      FailAt(atomic.first,
+             concat("byte ", gap.begin, " of ", tensor.name,
+                    " is updated atomically, "
+                    "and nothing gives it a first value. Store one, or declare InitValue"));
     }
   }
   for (const auto& [begin, end] : read.bytes) {
@@ -31,7 +33,8 @@ void Check(const GlobalTensor& tensor, const History& history) {
     FailAt(read.first, concat("bytes ", begin, " to ", end - 1, " of ", tensor.name,
                               " are read, and no block stores them"));
   }
-  if (const Span gap = stored.bytes.FirstGap({0, tensor.bytes}); tensor.is_output && gap.begin < gap.end) {
+  if (const Span gap = stored.bytes.FirstGap({0, tensor.bytes});
+      tensor.is_output && gap.begin < gap.end) {
     FailLaunch(concat("no block stores bytes ", gap.begin, " to ", gap.end - 1, " of the output ",
                       tensor.name, ", which has ", tensor.bytes));
   }

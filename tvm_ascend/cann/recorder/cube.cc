@@ -35,8 +35,10 @@ Place ScalesInFixpipe(Place scales, int64_t count) {
 
 void CopyToFractals(Place target, Place source, ToFractals shape) {
   const auto [rows, cols, pitch, block_stride, row_stride] = shape;
-  if (!Runs(MemoryOf(target) == Memory::UB ? Cores::vector : Cores::cube) || rows * cols == 0) return;
-  const int64_t size = SizeOf(source.type), lanes = kBlockBytes / size, blocks = ceil_div(cols, lanes);
+  if (!Runs(MemoryOf(target) == Memory::UB ? Cores::vector : Cores::cube) || rows * cols == 0)
+    return;
+  const int64_t size = SizeOf(source.type), lanes = kBlockBytes / size,
+                blocks = ceil_div(cols, lanes);
   const int64_t height = blocks == 1 ? round_up(rows, kFractalRows) : block_stride;
   if (MemoryOf(target) == Memory::L1 && (row_stride == 1 || rows == 1) && height >= rows &&
       height % kFractalRows == 0) {
@@ -56,10 +58,12 @@ void LoadFractals(Place target, Place source, Fractals f) {
   Require(source, Memory::L1, "the source");
   if (MemoryOf(target) != Memory::L0A) Require(target, Memory::L0B, "the target");
   const int64_t size = SizeOf(source.type);
-  if (f.transposes && !f.in_squares && size != 2) Fail("ifTranspose takes only elements of two bytes");
+  if (f.transposes && !f.in_squares && size != 2)
+    Fail("ifTranspose takes only elements of two bytes");
   const int64_t bytes = kFractalBytes * (f.in_squares && size != 2 ? 2 : 1);
   Emit({MemoryOf(target) == Memory::L0A ? Opcode::FRACTALS_A : Opcode::FRACTALS_B,
-        {Rows(target, f.count, bytes / size, (f.target_gap + 1) * kFractalBytes, (f.fractal_gap + 1) * kFractalBytes),
+        {Rows(target, f.count, bytes / size, (f.target_gap + 1) * kFractalBytes,
+              (f.fractal_gap + 1) * kFractalBytes),
          Rows(Shifted(source, f.first * bytes), f.count, bytes / size, f.source_stride * bytes)},
         {{Param::transposes, f.transposes}}});
 }
@@ -69,11 +73,14 @@ void Multiply(Place sums, Place left, Place right, Place bias, Product p) {
   Require(sums, Memory::L0C, "the result");
   Require(left, Memory::L0A, "the left operand");
   Require(right, Memory::L0B, "the right operand");
-  if (p.m == 1) Fail("m = 1 is not supported: the chip then reads the left operand as a plain vector");
+  if (p.m == 1)
+    Fail("m = 1 is not supported: the chip then reads the left operand as a plain vector");
   if (p.aligns_k && left.type == Type::float32 && round_up(p.k, 8) % kFractalRows) {
     Fail("kDirectionAlign is supported only where it changes nothing");
   }
-  Instruction product{p.starts_at_zero ? Opcode::MATMUL : p.takes_bias ? Opcode::MATMUL_BIAS : Opcode::MATMUL_ACC,
+  Instruction product{p.starts_at_zero ? Opcode::MATMUL
+                      : p.takes_bias   ? Opcode::MATMUL_BIAS
+                                       : Opcode::MATMUL_ACC,
                       {Matrix(sums, Layout::NZ, p.m, p.n), Matrix(left, Layout::ZZ, p.m, p.k),
                        Matrix(right, Layout::ZN, p.k, p.n)}};
   if (product.opcode == Opcode::MATMUL_BIAS) {
@@ -98,15 +105,18 @@ void DrainSums(Place target, Place source, Drain d) {
   const bool is_whole = d.to_rows && d.source_stride == round_up(d.m, kFractalRows);
   for (int64_t col = 0, cols; col < d.n; col += cols) {
     cols = is_whole ? d.n : std::min<int64_t>(kFractalRows, d.n - col);
-    const Place to = d.to_rows ? target.Plus(col)
-                               : Shifted(target.Plus(col % lanes), col / lanes * d.target_stride * kBlockBytes);
-    constexpr Opcode kOpcodes[] = {Opcode::STORE_ACC, Opcode::QUANTIZE_ACC, Opcode::QUANTIZE_ACC_COLUMNS};
+    const Place to =
+        d.to_rows ? target.Plus(col)
+                  : Shifted(target.Plus(col % lanes), col / lanes * d.target_stride * kBlockBytes);
+    constexpr Opcode kOpcodes[] = {Opcode::STORE_ACC, Opcode::QUANTIZE_ACC,
+                                   Opcode::QUANTIZE_ACC_COLUMNS};
     Instruction drain{kOpcodes[d.scaling],
                       {View(to, d.m, cols, d.to_rows ? d.target_stride : lanes),
                        Matrix(source.Plus(col * d.source_stride), Layout::NZ, d.m, cols)},
                       {{Param::relu, d.relu}, {Param::scale, d.scale % ascend::kLargest}}};
     if (d.scaling == Drain::by_column) {
-      drain.operands.push_back(Tile(scales.Plus(col), Layout::ND, {1, cols}, {1, round_up(cols, kFractalRows)}));
+      drain.operands.push_back(
+          Tile(scales.Plus(col), Layout::ND, {1, cols}, {1, round_up(cols, kFractalRows)}));
     }
     if (d.has_unit_flag) state->draining.Add(drain.operands[1].span);
     Emit(drain);

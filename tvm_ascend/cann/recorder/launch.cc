@@ -20,8 +20,9 @@ std::string Message(const Caller& culprit, const std::string& reason) {
   const std::string unit = !is_mixed                   ? ""
                            : block.unit == Cores::cube ? ", cube core"
                                                        : concat(", vector core ", block.subcore);
-  return concat(culprit.file ? concat(culprit.file, ":", culprit.line, ": ", culprit.name, ": ") : "",
-                reason, block.program ? concat(" (block ", block.index, unit, ").") : ".");
+  return concat(
+      culprit.file ? concat(culprit.file, ":", culprit.line, ": ", culprit.name, ": ") : "", reason,
+      block.program ? concat(" (block ", block.index, unit, ").") : ".");
 }
 
 }  // namespace

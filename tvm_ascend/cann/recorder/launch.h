@@ -63,7 +63,7 @@ struct Caller {
   int line = 0;
   const char* name = "";
 
-  std::string Where() const;  // such as "Add at add.cpp:40"
+  std::string Where() const;   // such as "Add at add.cpp:40"
   std::string Source() const;  // such as "add.cpp:40 (Add)"
 };
 

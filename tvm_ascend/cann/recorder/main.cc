@@ -29,7 +29,7 @@ void CatchSignals() {
   static char room[1 << 16];  // the kernel may have used up its stack
   const stack_t stack{room, 0, sizeof room};
   sigaltstack(&stack, nullptr);
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_sigaction = OnSignal;
   action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESETHAND;
   for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTERM}) {
@@ -43,8 +43,9 @@ class Runner {
   Runner(void (*run)(uint8_t**), std::span<char> statics)
       : run_(run), statics_(statics), initial_(statics.begin(), statics.end()) {
     for (Value& argument : launch.arguments) {
-      arguments_.push_back(argument.tag == Value::kBytes ? reinterpret_cast<uint8_t*>(argument.text.data())
-                                                         : reinterpret_cast<uint8_t*>(argument.number));
+      arguments_.push_back(argument.tag == Value::kBytes
+                               ? reinterpret_cast<uint8_t*>(argument.text.data())
+                               : reinterpret_cast<uint8_t*>(argument.number));
     }
   }
 
@@ -77,7 +78,8 @@ void Try(Runner& runner) {
 Value Record(Runner& runner) {
   const Chip& chip = launch.chip;
   const bool is_mixed = launch.cores == Cores::mix;
-  const int64_t cores = std::min(launch.blocks, launch.cores == Cores::vector ? chip.vector_cores : chip.cube_cores);
+  const int64_t cores =
+      std::min(launch.blocks, launch.cores == Cores::vector ? chip.vector_cores : chip.cube_cores);
   const int64_t subcores = is_mixed ? chip.vector_cores / chip.cube_cores : 0;
   std::vector<Programs> all(subcores + 1);
   for (int64_t core = 0; core < cores; ++core) {
@@ -93,7 +95,8 @@ Value Record(Runner& runner) {
     for (std::size_t member = 0; member < all.size(); ++member) all[member].Add(programs[member]);
   }
   CheckCoverage();
-  return List("kernel", cores, all, DescribeForms(), DescribeBuffers(), DescribeTensors(), Warnings());
+  return List("kernel", cores, all, DescribeForms(), DescribeBuffers(), DescribeTensors(),
+              Warnings());
 }
 
 }  // namespace

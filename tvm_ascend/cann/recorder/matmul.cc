@@ -35,10 +35,13 @@ struct State {
 PerBlock<State> state;
 
 Pipeline Plan(const MatmulJob& job) {
-  const int64_t size = SizeOf(job.a.type), side = std::max<int64_t>(kFractalRows, kBlockBytes / size);
-  const int64_t m = round_up(job.base_m, side), n = round_up(job.base_n, side), k = round_up(job.base_k, side);
+  const int64_t size = SizeOf(job.a.type),
+                side = std::max<int64_t>(kFractalRows, kBlockBytes / size);
+  const int64_t m = round_up(job.base_m, side), n = round_up(job.base_n, side),
+                k = round_up(job.base_k, side);
   int64_t ends[ascend::kMemoryCount];
-  for (int memory = 0; memory < ascend::kMemoryCount; ++memory) ends[memory] = BytesInUse(Memory(memory));
+  for (int memory = 0; memory < ascend::kMemoryCount; ++memory)
+    ends[memory] = BytesInUse(Memory(memory));
   const auto room = [&](Memory memory) { return launch.chip.Capacity(memory) - ends[int(memory)]; };
   const auto queue = [&](Memory source, Memory target, int64_t bytes, const char* name) {
     const Memory home = target == Memory::GM ? source : target;
@@ -74,13 +77,16 @@ class Schedule {
     const Operand sums = Tile({AllocSlot(p_.sums), 0, total}, Layout::NZ, {m, n}, {p_.m, p_.n});
     for (int64_t outer = 0; outer < job_.k; outer += p_.k_in_l1) {
       const int64_t depth = std::min(p_.k_in_l1, job_.k - outer);
-      const Operand a = Load(p_.a1, job_.a, job_.a_pitch, job_.transposes_a, {row, outer}, {m, depth}, {p_.m, p_.k_in_l1});
-      const Operand b = Load(p_.b1, job_.b, job_.b_pitch, job_.transposes_b, {outer, col}, {depth, n}, {p_.k_in_l1, p_.n});
+      const Operand a = Load(p_.a1, job_.a, job_.a_pitch, job_.transposes_a, {row, outer},
+                             {m, depth}, {p_.m, p_.k_in_l1});
+      const Operand b = Load(p_.b1, job_.b, job_.b_pitch, job_.transposes_b, {outer, col},
+                             {depth, n}, {p_.k_in_l1, p_.n});
       for (int64_t inner = 0; inner < depth; inner += p_.k) {
         const int64_t k = std::min(p_.k, depth - inner);
         const Operand left = Tile({AllocSlot(p_.a2), 0, type}, Layout::ZZ, {m, k}, {p_.m, p_.k});
         Emit({Opcode::EXTRACT_A, {left, a}, {{Param::col, inner}}});
-        const Operand right = Tile({AllocSlot(p_.b2), 0, job_.b.type}, Layout::ZN, {k, n}, {p_.k, p_.n});
+        const Operand right =
+            Tile({AllocSlot(p_.b2), 0, job_.b.type}, Layout::ZN, {k, n}, {p_.k, p_.n});
         Emit({Opcode::EXTRACT_B, {right, b}, {{Param::row, inner}}});
         Pass(p_.a2, left, Memory::L1), Pass(p_.b2, right, Memory::L1);
         Accumulate(sums, left, right, outer + inner == 0, col);
@@ -89,7 +95,8 @@ class Schedule {
       FreeSlot(p_.a1, a.owner), FreeSlot(p_.b1, b.owner);
     }
     Enqueue(p_.sums, sums.owner, Memory::L0C, Memory::GM), Dequeue(p_.sums, sums.owner);
-    Emit({Opcode::STORE_ACC, {View(job_.c.Plus(row * job_.c_pitch + col), m, n, job_.c_pitch), sums}});
+    Emit({Opcode::STORE_ACC,
+          {View(job_.c.Plus(row * job_.c_pitch + col), m, n, job_.c_pitch), sums}});
     FreeSlot(p_.sums, sums.owner);
   }
 
@@ -100,7 +107,9 @@ class Schedule {
 
   static Operand Load(int queue, Place matrix, int64_t pitch, bool transposes, Sides start,
                       Sides valid, Sides capacity) {
-    const auto stored = [&](Sides sides) { return transposes ? Sides{sides.cols, sides.rows} : sides; };
+    const auto stored = [&](Sides sides) {
+      return transposes ? Sides{sides.cols, sides.rows} : sides;
+    };
     const Place place{AllocSlot(queue), 0, matrix.type};
     const Operand tile = Tile(place, Layout::NZ, stored(valid), stored(capacity));
     const Place first = matrix.Plus(stored(start).rows * pitch + stored(start).cols);
@@ -112,12 +121,14 @@ class Schedule {
   void Accumulate(const Operand& sums, const Operand& left, const Operand& right, bool is_first,
                   int64_t col) const {
     if (!is_first) {
-      const int64_t fractals = ceil_div(sums.rows, kFractalRows) * ceil_div(sums.cols, kFractalRows);
+      const int64_t fractals =
+          ceil_div(sums.rows, kFractalRows) * ceil_div(sums.cols, kFractalRows);
       if (fractals < ascend::kSafeFractals) Barrier(Pipe::M);
       return Emit({Opcode::MATMUL_ACC, {sums, left, right}});
     }
     if (job_.bias.buffer == Place::kNowhere) return Emit({Opcode::MATMUL, {sums, left, right}});
-    if (p_.bias1 < 0) Fail("the bias of baseN = ", job_.base_n, " columns overflows the bias table");
+    if (p_.bias1 < 0)
+      Fail("the bias of baseN = ", job_.base_n, " columns overflows the bias table");
     const Place in_l1{AllocSlot(p_.bias1), 0, job_.bias.type};
     const Operand loaded = Row(in_l1, sums.cols);
     Emit({Opcode::LOAD_L1, {loaded, View(job_.bias.Plus(col), 1, sums.cols, 0)}});
@@ -143,8 +154,9 @@ void RunOnCube(const MatmulJob& job) {
   if (!pipeline) pipeline = Plan(job);
   const int64_t down = ceil_div(job.m, job.base_m), across = ceil_div(job.n, job.base_n);
   for (int64_t tile = 0; tile < down * across; ++tile) {
-    Schedule(job, *pipeline).RunTile((job.rows_first ? tile % down : tile / across) * job.base_m,
-                                     (job.rows_first ? tile / down : tile % across) * job.base_n);
+    Schedule(job, *pipeline)
+        .RunTile((job.rows_first ? tile % down : tile / across) * job.base_m,
+                 (job.rows_first ? tile / down : tile % across) * job.base_n);
   }
 }
 
@@ -161,7 +173,8 @@ void Delegate(MatmulJob job) {
   if (is_local) {
     Rows(result, job.m, job.n, pitch * size);
     const int64_t part = block.core * SubBlockCount() + block.subcore;
-    job.c = {Place::kGlobal, launch.tensors.back().address + part * launch.chip.Capacity(Memory::UB), result.type};
+    job.c = {Place::kGlobal,
+             launch.tensors.back().address + part * launch.chip.Capacity(Memory::UB), result.type};
     job.c_pitch = job.n;
   }
   requests.resize(SubBlockCount());
@@ -172,7 +185,8 @@ void Delegate(MatmulJob job) {
   const bool is_dense = pitch == job.n;
   const int64_t bytes = (is_dense ? job.m : 1) * job.n * size;
   const int64_t gap = is_dense ? 0 : pitch * size - round_up(bytes, kBlockBytes);
-  if (gap % kBlockBytes) Fail("the result's rows in UB are misaligned: they are ", pitch * size, " bytes apart");
+  if (gap % kBlockBytes)
+    Fail("the result's rows in UB are misaligned: they are ", pitch * size, " bytes apart");
   CopyRagged(result, job.c, is_dense ? 1 : job.m, bytes, 0, gap / kBlockBytes, {});
   Order(Pipe::MTE2, Pipe::S);
 }
@@ -184,7 +198,8 @@ std::size_t Rounds() {
 }
 
 void RequireSplitCores() {
-  if (!launch.chip.has_split_cores) Fail("the Matmul object is not supported on ", launch.chip.name);
+  if (!launch.chip.has_split_cores)
+    Fail("the Matmul object is not supported on ", launch.chip.name);
 }
 
 }  // namespace
@@ -211,7 +226,8 @@ bool ServeMatmuls(bool is_cube_only) {
 
 void RunMatmul(const MatmulJob& job) {
   RequireSplitCores();
-  if (job.m < 1 || job.n < 1 || job.k < 1) Fail("the product is ", job.m, " × ", job.n, " × ", job.k);
+  if (job.m < 1 || job.n < 1 || job.k < 1)
+    Fail("the product is ", job.m, " × ", job.n, " × ", job.k);
   if (state->is_client) return Delegate(job);
   if (Runs(Cores::cube)) RunOnCube(job);
 }

@@ -67,8 +67,11 @@ Operand Within(Place place, Layout layout, bool is_strided, Sides sides, Sides v
   }
   if (buffer.memory != Memory::UB) RequireAligned(place, AlignmentOf(buffer.memory), "a tensor");
   const int64_t begin = buffer.address + place.at;
-  return {buffer.memory, place.buffer, place.type,  layout, is_strided, {sides.rows, sides.cols},
-          place.at, valid.rows, valid.cols, {begin, begin + extent}};
+  return {buffer.memory, place.buffer,
+          place.type,    layout,
+          is_strided,    {sides.rows, sides.cols},
+          place.at,      valid.rows,
+          valid.cols,    {begin, begin + extent}};
 }
 
 }  // namespace
@@ -100,8 +103,9 @@ Place FirstBias() {
 
 Memory MemoryOf(Place place) {
   if (place.buffer == Place::kNowhere) {
-    Fail("a tensor has no memory. A GlobalTensor needs SetGlobalBuffer, and a LocalTensor needs "
-         "AllocTensor, DeQue or Get");
+    Fail(
+        "a tensor has no memory. A GlobalTensor needs SetGlobalBuffer, and a LocalTensor needs "
+        "AllocTensor, DeQue or Get");
   }
   return place.buffer == Place::kGlobal ? Memory::GM : buffers.at(place.buffer).memory;
 }
@@ -113,7 +117,8 @@ void RequireAligned(Place place, int64_t bytes, const char* role) {
 }
 
 Operand Rows(Place place, int64_t rows, int64_t cols, int64_t row_stride, int64_t piece_stride) {
-  const int64_t piece = piece_bytes(ascend::Memory(MemoryOf(place))), bytes = cols * SizeOf(place.type);
+  const int64_t piece = piece_bytes(ascend::Memory(MemoryOf(place))),
+                bytes = cols * SizeOf(place.type);
   const int64_t last = (bytes - 1) / piece;
   if (piece_stride == kDense || last == 0) piece_stride = piece;
   if (rows == 1) row_stride = 0;
@@ -131,8 +136,9 @@ Operand Tile(Place place, Layout layout, Sides valid, Sides capacity) {
   const int64_t pitch = MemoryOf(place) != Memory::L1 ? height
                         : layout == Layout::ZN        ? capacity.cols
                                                       : capacity.rows;
-  const int64_t elements = layout == Layout::ND ? (lines - 1) * capacity.cols + length
-                                                : ((ceil_div(length, lanes) - 1) * pitch + height) * lanes;
+  const int64_t elements = layout == Layout::ND
+                               ? (lines - 1) * capacity.cols + length
+                               : ((ceil_div(length, lanes) - 1) * pitch + height) * lanes;
   return Within(place, layout, false, capacity, valid, elements * size);
 }
 
@@ -148,8 +154,9 @@ Operand View(Place place, int64_t rows, int64_t cols, int64_t pitch) {
   if (MemoryOf(place) != Memory::GM) Fail("it needs a GlobalTensor, and is given a LocalTensor");
   const GlobalTensor* tensor = TensorAt(place.at);
   if (tensor == nullptr) {
-    Fail("the GlobalTensor points to none of the operator's tensors. The pointer of an optional "
-         "one that was left out is null");
+    Fail(
+        "the GlobalTensor points to none of the operator's tensors. The pointer of an optional "
+        "one that was left out is null");
   }
   if (rows == 1) pitch = 0;
   if (pitch < 0) Fail("a stride is negative");
@@ -164,8 +171,11 @@ Operand View(Place place, int64_t rows, int64_t cols, int64_t pitch) {
   if (start % size) Fail("it starts within an element of ", tensor->name);
   const int owner = tensor - launch.tensors.data();
   if (place.bypasses_l2) BypassL2(owner);
-  return {Memory::GM, owner, place.type, Layout::ND, false, {pitch, 1}, start / size, rows, cols,
-          {tensor->address + start, tensor->address + end}};
+  return {Memory::GM,   owner,
+          place.type,   Layout::ND,
+          false,        {pitch, 1},
+          start / size, rows,
+          cols,         {tensor->address + start, tensor->address + end}};
 }
 
 Value DescribeBuffers() {

@@ -41,7 +41,7 @@ const GlobalTensor* TensorAt(int64_t address);  // the nearest, or null
 // Room for what the vendor's library keeps for itself. Asking for it again gives the same buffer.
 Place OwnBuffer(Memory memory, int64_t address, int64_t bytes, const char* name, Type type);
 int64_t BytesInUse(Memory memory);  // up to the end of this block's last buffer
-Place FirstBias();  // the buffer at the start of the bias table
+Place FirstBias();                  // the buffer at the start of the bias table
 Value DescribeBuffers();
 
 }  // namespace tvm_ascend::kernel

@@ -15,9 +15,13 @@ std::string Formatted(const std::string& format, T value) {
 
 // `head` is the per cent sign with its flags, width and precision.
 std::string Formatted(const std::string& head, bool is_long, char letter, const Printed& value) {
-  const auto is_among = [&](std::string_view letters) { return letters.find(letter) != letters.npos; };
-  if (letter == 's' && value.kind == Printed::text) return Formatted(head + letter, value.characters);
-  if (is_among("feEgG") && value.kind == Printed::real) return Formatted(head + letter, value.value);
+  const auto is_among = [&](std::string_view letters) {
+    return letters.find(letter) != letters.npos;
+  };
+  if (letter == 's' && value.kind == Printed::text)
+    return Formatted(head + letter, value.characters);
+  if (is_among("feEgG") && value.kind == Printed::real)
+    return Formatted(head + letter, value.value);
   if (!is_among("diuxXpc") || value.kind != Printed::integer) {
     Fail("%", std::string(1, letter), " does not suit its argument");
   }
@@ -43,7 +47,8 @@ std::string Expand(std::string_view format, std::span<const Printed> arguments, 
       if (value.kind == Printed::unknown) {
         unknown(text, value.scalar);
       } else {
-        text += Formatted(std::string(format.substr(at, size - at)), last > size, format[last], value);
+        text +=
+            Formatted(std::string(format.substr(at, size - at)), last > size, format[last], value);
       }
     }
     format.remove_prefix(last + 1);
@@ -54,30 +59,36 @@ std::string Expand(std::string_view format, std::span<const Printed> arguments, 
 }  // namespace
 
 void Print(const char* format, const Printed* arguments, int count) {
-  const std::string rest = Expand(format, {arguments, arguments + count}, [](std::string& text, Scalar value) {
-    Emit({.opcode = Opcode::PRINT_REGISTER,
-          .params = {{Param::reg, value.reg}, {Param::dtype, int(value.type)}},
-          .text = std::exchange(text, {})});
-  });
+  const std::string rest =
+      Expand(format, {arguments, arguments + count}, [](std::string& text, Scalar value) {
+        Emit({.opcode = Opcode::PRINT_REGISTER,
+              .params = {{Param::reg, value.reg}, {Param::dtype, int(value.type)}},
+              .text = std::exchange(text, {})});
+      });
   if (!rest.empty()) Emit({.opcode = Opcode::PRINT, .text = rest});
 }
 
 void FailAssertion(const char* condition, const char* format, const Printed* arguments, int count) {
-  std::string text = Expand(format, {arguments, arguments + count}, [](std::string& text, Scalar) { text += '?'; });
+  std::string text = Expand(format, {arguments, arguments + count},
+                            [](std::string& text, Scalar) { text += '?'; });
   text.erase(text.find_last_not_of(".\n") + 1);
   Fail(condition, " does not hold", text.empty() ? "" : ": ", text);
 }
 
 void Dump(Place place, int64_t label, int64_t count) {
   const Memory memory = MemoryOf(place);
-  if (count == 0 || (memory != Memory::GM && !Runs(memory == Memory::UB ? Cores::vector : Cores::cube))) return;
-  if (memory != Memory::GM && memory != Memory::UB) Fail("a tensor in ", NameOf(memory), " cannot be shown");
+  if (count == 0 ||
+      (memory != Memory::GM && !Runs(memory == Memory::UB ? Cores::vector : Cores::cube)))
+    return;
+  if (memory != Memory::GM && memory != Memory::UB)
+    Fail("a tensor in ", NameOf(memory), " cannot be shown");
   const Operand row = memory == Memory::GM ? View(place, 1, count, 0) : Row(place, count);
   const int64_t address = memory == Memory::GM ? row.offset * SizeOf(row.type) : row.span.begin;
   Emit({.opcode = memory == Memory::GM ? Opcode::DUMP_GM : Opcode::DUMP_UB,
         .operands = {row},
-        .text = concat("DumpTensor: desc=", label, ", addr=", Formatted("%lx", address), ", data_type=", NameOf(place.type),
-                       ", position=", NameOf(memory), ", dump_size=", count, "\n")});
+        .text = concat("DumpTensor: desc=", label, ", addr=", Formatted("%lx", address),
+                       ", data_type=", NameOf(place.type), ", position=", NameOf(memory),
+                       ", dump_size=", count, "\n")});
 }
 
 }  // namespace tvm_ascend::kernel

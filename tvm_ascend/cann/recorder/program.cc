@@ -46,7 +46,8 @@ Value Describe(const Instruction& instruction) {
   const Scalar scalar = instruction.scalar;
   return List(std::string(name_of(instruction.opcode)), operands, params,
               spec.takes_scalar && scalar.reg < 0 ? Value(uint32_t(scalar.bits)) : Value(),
-              caller.Source(), scalar.reg < 0 ? Value() : Value(scalar.reg), lanes, instruction.text);
+              caller.Source(), scalar.reg < 0 ? Value() : Value(scalar.reg), lanes,
+              instruction.text);
 }
 
 int FormOf(const Instruction& instruction) {
@@ -59,7 +60,8 @@ int FormOf(const Instruction& instruction) {
   const Scalar scalar = instruction.scalar;
   add(instruction.opcode, caller.file, caller.line, caller.name, scalar.reg < 0 ? scalar.bits : 0,
       scalar.reg, instruction.lanes.value_or(0));
-  for (const Operand& o : instruction.operands) add(o.owner, o.type, o.layout, o.is_strided, o.sides);
+  for (const Operand& o : instruction.operands)
+    add(o.owner, o.type, o.layout, o.is_strided, o.sides);
   for (const auto& [param, maximum] : spec_of(instruction.opcode).params) {
     if (!Varies(param)) add(ValueOf(instruction, param));
   }
@@ -93,7 +95,8 @@ void Program::Append(const Instruction& instruction) {
          " instructions");
   }
   std::vector<int64_t> numbers;
-  for (const Operand& o : instruction.operands) numbers.insert(numbers.end(), {o.offset, o.rows, o.cols});
+  for (const Operand& o : instruction.operands)
+    numbers.insert(numbers.end(), {o.offset, o.rows, o.cols});
   for (const auto& [param, maximum] : spec_of(instruction.opcode).params) {
     if (Varies(param)) numbers.push_back(ValueOf(instruction, param));
   }
@@ -104,7 +107,8 @@ void Program::Append(const Instruction& instruction) {
 
 void Program::Push(int form, std::vector<int64_t> numbers) {
   latest_.resize(std::max<std::size_t>(latest_.size(), form + 1), -1);
-  statements_.push_back({form, std::exchange(latest_[form], statements_.size()), std::move(numbers)});
+  statements_.push_back(
+      {form, std::exchange(latest_[form], statements_.size()), std::move(numbers)});
 }
 
 void Program::Truncate(std::size_t size) {
@@ -119,7 +123,8 @@ bool Program::ExtendLoop() {
   for (const int position : awaited_[last]) {
     std::vector<int64_t>& numbers = statements_[position].numbers;
     const auto tail = std::span(statements_).subspan(position + 1);
-    if (!std::ranges::equal(forms[statements_[position].form].body, tail, {}, {}, &Statement::form)) continue;
+    if (!std::ranges::equal(forms[statements_[position].form].body, tail, {}, {}, &Statement::form))
+      continue;
     const int64_t *first = numbers.data() + 1, *step = first + numbers.size() / 2;
     const auto goes_on = [&](const Statement& statement) {
       return std::ranges::all_of(statement.numbers, [&](int64_t number) {
@@ -136,7 +141,8 @@ bool Program::ExtendLoop() {
 
 bool Program::RepeatsThrice(int period) const {
   for (int at = statements_.size() - 1; at >= std::ssize(statements_) - period; --at) {
-    const Statement &a = statements_[at - 2 * period], &b = statements_[at - period], &c = statements_[at];
+    const Statement &a = statements_[at - 2 * period], &b = statements_[at - period],
+                    &c = statements_[at];
     if (a.form != c.form || b.form != c.form) return false;
     for (std::size_t i = 0; i < c.numbers.size(); ++i) {
       if (c.numbers[i] - b.numbers[i] != b.numbers[i] - a.numbers[i]) return false;
@@ -148,7 +154,8 @@ bool Program::RepeatsThrice(int period) const {
 bool Program::StartLoop() {
   const int size = statements_.size();
   int before = statements_.back().same_before;
-  for (int tried = 0; before >= 0 && tried < kPeriodsTried; ++tried, before = statements_[before].same_before) {
+  for (int tried = 0; before >= 0 && tried < kPeriodsTried;
+       ++tried, before = statements_[before].same_before) {
     const int period = size - 1 - before, start = size - 3 * period;
     if (start < 0) break;
     if (!RepeatsThrice(period)) continue;
@@ -196,7 +203,8 @@ void Programs::Add(const Program& program) {
 
 Value Programs::ToValue() const {
   std::vector<Value> rows;
-  for (const Group& group : groups_) rows.push_back(List(group.cores, group.forms, group.first, group.step));
+  for (const Group& group : groups_)
+    rows.push_back(List(group.cores, group.forms, group.first, group.step));
   return rows;
 }
 

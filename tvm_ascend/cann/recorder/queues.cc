@@ -45,7 +45,8 @@ std::pair<Pipe, Pipe> PipesBetween(Memory source, Memory target) {
   if (source == UB && target == GM) return {Pipe::V, Pipe::MTE3};
   if (source == UB && target == UB) return {Pipe::MTE2, Pipe::MTE3};
   if (source == UB && target == L1) return {Pipe::MTE3, Pipe::MTE1};
-  if (source == L1) return {Pipe::MTE1, target == FB ? Pipe::FIX : target == UB ? Pipe::V : Pipe::M};
+  if (source == L1)
+    return {Pipe::MTE1, target == FB ? Pipe::FIX : target == UB ? Pipe::V : Pipe::M};
   if (source == L0C) return {Pipe::M, Pipe::FIX};
   Fail("no queue leads from ", NameOf(source), " to ", NameOf(target));
 }
@@ -90,7 +91,8 @@ void Enter(Slot& slot, Slot::State next) { slot.state = next, slot.holder = call
 
 void Close(int number) {
   for (Slot& slot : QueueOf(number).slots) {
-    if (slot.state == Slot::queued) FailAt(slot.holder, "a DeQue is missing: the tensor stays queued");
+    if (slot.state == Slot::queued)
+      FailAt(slot.holder, "a DeQue is missing: the tensor stays queued");
     Await(slot);
   }
   state->queues[number] = {};
@@ -146,9 +148,10 @@ int Dequeue(int number, int buffer) {
   if (buffer == Place::kNowhere && !queue.order.empty()) buffer = queue.order.front();
   if (std::erase(queue.order, buffer) == 0) {
     const auto held = std::ranges::find(queue.slots, Slot::allocated, &Slot::state);
-    Fail("an EnQue is missing: ", held == queue.slots.end()
-                                      ? "the queue is empty"
-                                      : concat("the tensor of ", held->holder.Where(), " is not queued"));
+    Fail("an EnQue is missing: ",
+         held == queue.slots.end()
+             ? "the queue is empty"
+             : concat("the tensor of ", held->holder.Where(), " is not queued"));
   }
   Slot& slot = SlotOf(queue, buffer);
   Await(slot);

@@ -53,9 +53,12 @@ std::vector<Repeats> Resolve(Extent extent, int64_t width, bool is_dense) {
     SetMaskMode(false), SetMask(UINT64_MAX, UINT64_MAX);
     return Counted(extent.low, width, is_dense);
   }
-  if (mask->counts && extent.kind == Extent::mask_as_set) return Counted(mask->low, width, is_dense);
+  if (mask->counts && extent.kind == Extent::mask_as_set)
+    return Counted(mask->low, width, is_dense);
   if (mask->counts) {
-    Fail("it sets a mask of lanes while the mask is a count. Call SetMaskNorm, or give isSetMask = false");
+    Fail(
+        "it sets a mask of lanes while the mask is a count. Call SetMaskNorm, or give isSetMask = "
+        "false");
   }
   if (extent.kind == Extent::leading_lanes) SetLeadingLanes(extent.low);
   if (extent.kind == Extent::lane_bits) SetMask(extent.high, extent.low);
@@ -72,10 +75,11 @@ std::vector<Repeats> Resolve(Extent extent, int64_t width, bool is_dense) {
 
 Operand Repeats::Of(Strided operand, const char* role) const {
   Place place = operand.place;
-  if (MemoryOf(place) != Memory::UB) Fail(role, " is in ", NameOf(MemoryOf(place)), ", and not in UB");
+  if (MemoryOf(place) != Memory::UB)
+    Fail(role, " is in ", NameOf(MemoryOf(place)), ", and not in UB");
   RequireAligned(place, kBlockBytes, role);
-  const int64_t pitch = operand.repeat_stride < 0 ? BytesOf(width, place.type)
-                                                  : operand.repeat_stride * kBlockBytes;
+  const int64_t pitch =
+      operand.repeat_stride < 0 ? BytesOf(width, place.type) : operand.repeat_stride * kBlockBytes;
   const bool is_packed = place.type == Type::int4;
   if (is_packed && (lanes || cols % 2)) Fail("int4 is supported only in whole bytes, with no gaps");
   return Rows(Shifted(is_packed ? As(Type::uint8, place) : place, first * pitch), rows,

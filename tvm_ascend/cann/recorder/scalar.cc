@@ -29,21 +29,27 @@ int Allocate(const Caller& reader) {
 
 int InRegister(Scalar value, int spare) {
   if (value.reg >= 0) return value.reg;
-  Emit({Opcode::SET_REGISTER, {}, {{Param::reg, kRegisters + spare}, {Param::low, uint32_t(value.bits)}, {Param::high, value.bits >> 32}}});
+  Emit({Opcode::SET_REGISTER,
+        {},
+        {{Param::reg, kRegisters + spare},
+         {Param::low, uint32_t(value.bits)},
+         {Param::high, value.bits >> 32}}});
   return kRegisters + spare;
 }
 
 // Tiling data, which a kernel may also read through a GlobalTensor.
 bool IsKnown(Place place) {
-  return MemoryOf(place) == Memory::GM && std::ranges::any_of(launch.arguments, [&](const Value& argument) {
-    const int64_t at = place.at - reinterpret_cast<int64_t>(argument.text.data());
-    return at >= 0 && at + SizeOf(place.type) <= std::ssize(argument.text);
-  });
+  return MemoryOf(place) == Memory::GM &&
+         std::ranges::any_of(launch.arguments, [&](const Value& argument) {
+           const int64_t at = place.at - reinterpret_cast<int64_t>(argument.text.data());
+           return at >= 0 && at + SizeOf(place.type) <= std::ssize(argument.text);
+         });
 }
 
 std::optional<Operand> Element(Place place) {
   if (MemoryOf(place) == Memory::GM) return View(place, 1, 1, 0);
-  if (MemoryOf(place) != Memory::UB) Fail("the scalar unit does not reach ", NameOf(MemoryOf(place)));
+  if (MemoryOf(place) != Memory::UB)
+    Fail("the scalar unit does not reach ", NameOf(MemoryOf(place)));
   return Runs(Cores::vector) ? std::optional(Row(place, 1)) : std::nullopt;
 }
 
@@ -62,14 +68,18 @@ Scalar GetValue(Place place) {
     std::memcpy(&value.bits, reinterpret_cast<const void*>(place.at), SizeOf(place.type));
   } else if (const std::optional<Operand> element = Element(place)) {
     value.reg = Allocate(caller);
-    Emit({element->memory == Memory::GM ? Opcode::GET_GM : Opcode::GET_UB, {*element}, {{Param::reg, value.reg}}});
+    Emit({element->memory == Memory::GM ? Opcode::GET_GM : Opcode::GET_UB,
+          {*element},
+          {{Param::reg, value.reg}}});
   }
   return value;
 }
 
 void SetValue(Place place, Scalar value) {
   if (const std::optional<Operand> element = Element(place)) {
-    Emit({element->memory == Memory::GM ? Opcode::PUT_GM : Opcode::PUT_UB, {*element}, {{Param::reg, InRegister(value, 0)}}});
+    Emit({element->memory == Memory::GM ? Opcode::PUT_GM : Opcode::PUT_UB,
+          {*element},
+          {{Param::reg, InRegister(value, 0)}}});
   }
 }
 
@@ -78,16 +88,21 @@ Scalar Compute(Function function, Type result, Scalar first, Scalar second) {
   const bool is_binary = function < Function::sqrt;
   const Scalar value{result, 0, Allocate(state->registers[std::max(first.reg, second.reg)].reader)};
   const int a = InRegister(first, 0), b = is_binary ? InRegister(second, 1) : a;
-  Emit({Opcode::COMPUTE, {},
-        {{Param::function, int(function)}, {Param::reg, value.reg}, {Param::first, a}, {Param::second, b},
-         {Param::dtype, int(result)}, {Param::source_dtype, int(first.type)}}});
+  Emit({Opcode::COMPUTE,
+        {},
+        {{Param::function, int(function)},
+         {Param::reg, value.reg},
+         {Param::first, a},
+         {Param::second, b},
+         {Param::dtype, int(result)},
+         {Param::source_dtype, int(first.type)}}});
   return value;
 }
 
 void RefuseValue(int reg, const char* use) {
-  FailAt(state->registers[reg].reader,
-         concat("the value that it reads ", use, ". Control flow, addresses and sizes that depend on "
-                "a tensor's values are not supported"));
+  FailAt(state->registers[reg].reader, concat("the value that it reads ", use,
+                                              ". Control flow, addresses and sizes that depend on "
+                                              "a tensor's values are not supported"));
 }
 
 }  // namespace tvm_ascend::kernel

@@ -35,11 +35,13 @@ PerBlock<State> state;
 
 bool HasPipe(Pipe pipe) {
   const bool is_of_cube = pipe == Pipe::M || pipe == Pipe::MTE1 || pipe == Pipe::FIX;
-  return block.unit != (is_of_cube ? Cores::vector : Cores::cube) || (!is_of_cube && pipe != Pipe::V);
+  return block.unit != (is_of_cube ? Cores::vector : Cores::cube) ||
+         (!is_of_cube && pipe != Pipe::V);
 }
 
 Flag& FlagOf(Pipe source, Pipe target, int id) {
-  if (id < 0 || id >= kFlagIds) Fail("the event id is ", id, ", and ids run from 0 to ", kFlagIds - 1);
+  if (id < 0 || id >= kFlagIds)
+    Fail("the event id is ", id, ", and ids run from 0 to ", kFlagIds - 1);
   return state->flags[{source, target}][id];
 }
 
@@ -48,7 +50,8 @@ std::string Describe(Pipe source, Pipe target, int id) {
 }
 
 void EmitFlag(Opcode opcode, Pipe source, Pipe target, int id) {
-  EmitControl(opcode, {{Param::source, int(source)}, {Param::target, int(target)}, {Param::id, id}});
+  EmitControl(opcode,
+              {{Param::source, int(source)}, {Param::target, int(target)}, {Param::id, id}});
 }
 
 // Calls `visit(span, writes)` for the operands that the compiler follows.
@@ -64,7 +67,8 @@ void ForEachAccess(const Instruction& instruction, auto visit) {
 
 bool Conflicts(const Instruction& instruction, const Accesses& earlier) {
   bool found = false;
-  ForEachAccess(instruction, [&](Span span, bool writes) { found |= earlier.Conflict(span, writes); });
+  ForEachAccess(instruction,
+                [&](Span span, bool writes) { found |= earlier.Conflict(span, writes); });
   return found;
 }
 
@@ -82,7 +86,8 @@ void Emit(const Instruction& instruction) {
     return block.program->Append(instruction);
   }
   for (int i = 0; const Operand& operand : instruction.operands) {
-    const Access store = instruction.opcode == Opcode::STORE_ATOMIC ? Access::atomic : Access::store;
+    const Access store =
+        instruction.opcode == Opcode::STORE_ATOMIC ? Access::atomic : Access::store;
     const bool writes = spec.operands[i++].writes;
     if (operand.memory == Memory::GM) NoteAccess(operand, writes ? store : Access::read);
   }
@@ -102,7 +107,8 @@ void Emit(const Instruction& instruction) {
 }
 
 void EmitControl(Opcode opcode, std::vector<std::pair<Param, int64_t>> params) {
-  params.emplace_back(Param::unit, int(block.unit == Cores::cube ? ascend::Unit::CUBE : ascend::Unit::VECTOR));
+  params.emplace_back(Param::unit,
+                      int(block.unit == Cores::cube ? ascend::Unit::CUBE : ascend::Unit::VECTOR));
   block.program->Append({opcode, {}, std::move(params)});
 }
 
@@ -138,8 +144,8 @@ int FreeFlagId(Pipe source, Pipe target) {
   for (int id = 0; id < launch.chip.queue_flag_ids; ++id) {
     if (!FlagOf(source, target, id).is_held) return id;
   }
-  Fail("all ", launch.chip.queue_flag_ids, " ids of the event ", NameOf(source), "_", NameOf(target),
-       " are taken. Each buffer that is queued or freed holds one");
+  Fail("all ", launch.chip.queue_flag_ids, " ids of the event ", NameOf(source), "_",
+       NameOf(target), " are taken. Each buffer that is queued or freed holds one");
 }
 
 void HoldFlagId(Pipe source, Pipe target, int id, bool holds) {

@@ -14,7 +14,7 @@ void Order(Pipe source, Pipe target);
 void EmitControl(Opcode opcode, std::vector<std::pair<Param, int64_t>> params);
 void CheckFlags();  // at the end of a block
 
-void CloseQueues();  // likewise
+void CloseQueues();                                      // likewise
 void FinishMatmuls(std::span<Program> vector_programs);  // once a cube core's vector cores have run
 
 }  // namespace tvm_ascend::kernel

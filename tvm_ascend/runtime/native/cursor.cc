@@ -201,7 +201,9 @@ void Cursor::resolve_tile(const OperandCode& code, Operand& tile, bool whole) co
   const Buffer& buffer = kernel_->buffers[code.owner];
   int64_t rows = tile.rows = registers_[code.shape[0]];
   int64_t cols = tile.cols = registers_[code.shape[1]];
-  const auto most = [&](int side) { return code.is_strided ? kMaxStridedSide : code.capacity[side]; };
+  const auto most = [&](int side) {
+    return code.is_strided ? kMaxStridedSide : code.capacity[side];
+  };
   if (rows < 1 || cols < 1 || rows > most(0) || cols > most(1)) {
     fail(this, "has a valid region of ", rows, " × ", cols, " in ", buffer.name.c_str(),
          ", whose capacity is ", code.capacity[0], " × ", code.capacity[1]);

@@ -332,7 +332,8 @@ void read_kernel(const Json& json, const Soc& soc, Kernel& kernel) {
 
 bool Kernel::has(Opcode opcode) const {
   return std::ranges::any_of(programs, [&](const Program& program) {
-    return std::ranges::any_of(program.ops, [&](const Op& op) { return op.spec->opcode == opcode; });
+    return std::ranges::any_of(program.ops,
+                               [&](const Op& op) { return op.spec->opcode == opcode; });
   });
 }
 

@@ -65,7 +65,7 @@ struct Op {
   std::vector<Tie> ties;
   std::uint32_t scalar;  // the bits of the immediate
   std::string source;
-  std::optional<int> scalar_register = {};                 // which takes the immediate's place
+  std::optional<int> scalar_register = {};                  // which takes the immediate's place
   std::optional<std::bitset<kRepeatBytes / 2>> lanes = {};  // the only columns that take part
   std::string text = {};
 };

@@ -129,7 +129,8 @@ class Launch {
     if (kernel_.has(Opcode::SYNC_ALL)) {
       run_in_step();
     } else {
-      const int helpers = kernel_.cores > 1 && !needs_order() ? std::min(kernel_.cores, thread_count()) - 1 : 0;
+      const int helpers =
+          kernel_.cores > 1 && !needs_order() ? std::min(kernel_.cores, thread_count()) - 1 : 0;
       share_work(helpers, [&](bool is_caller) { work(is_caller); }, [&] { poll(); });
     }
     if (failure_) std::rethrow_exception(failure_);
@@ -216,7 +217,11 @@ class Launch {
       }
     }
     const std::size_t members = cursors.size();
-    return {number, buffers, CrossFlags(members), std::move(cursors), std::vector(members, State::ready),
+    return {number,
+            buffers,
+            CrossFlags(members),
+            std::move(cursors),
+            std::vector(members, State::ready),
             std::vector<std::uint64_t>(members * kScalarRegisters)};
   }
 

@@ -10,6 +10,7 @@
 #define TVM_ASCEND_IS_CUBE_ONLY false
 #endif
 
-#define REGIST_MATMUL_OBJ(pipe, workspace, ...)                                                    \
-  if (::tvm_ascend::kernel::RegisterMatmuls(::tvm_ascend::kernel::Site::Here(), TVM_ASCEND_IS_CUBE_ONLY, __VA_ARGS__)) \
+#define REGIST_MATMUL_OBJ(pipe, workspace, ...)                                    \
+  if (::tvm_ascend::kernel::RegisterMatmuls(::tvm_ascend::kernel::Site::Here(),    \
+                                            TVM_ASCEND_IS_CUBE_ONLY, __VA_ARGS__)) \
   return

@@ -37,7 +37,8 @@ struct Core {
   // The immediate, as the first element of every row.
   Rows scalar() const {
     const Op& op = *cursor.instruction().op;
-    if (op.scalar_register) return {reinterpret_cast<std::byte*>(&registers[*op.scalar_register]), 0};
+    if (op.scalar_register)
+      return {reinterpret_cast<std::byte*>(&registers[*op.scalar_register]), 0};
     return {reinterpret_cast<std::byte*>(const_cast<std::uint32_t*>(&op.scalar)), 0};
   }
 

@@ -62,7 +62,8 @@ void run_fixpipe(const Core& core, const Instruction& instruction) {
     std::memcpy(core.data(dst), core.data(src), src.bytes());
     return;
   }
-  const bool is_scaled = instruction.spec().operands.size() > 2 || instruction.opcode == Opcode::QUANTIZE_ACC;
+  const bool is_scaled =
+      instruction.spec().operands.size() > 2 || instruction.opcode == Opcode::QUANTIZE_ACC;
   // Columns that lie side by side in `to`, a block of the accumulator at a time.
   const auto drain = [&](Rows to, int64_t row, int64_t first_col, int64_t rows, int64_t cols) {
     for (int64_t col = first_col; col < first_col + cols; col += kFractalRows) {

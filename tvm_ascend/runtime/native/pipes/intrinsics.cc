@@ -69,7 +69,8 @@ class Intrinsic {
   }
 
   void require_columns(int index, int64_t cols) const {
-    if (operand(index).cols < cols) core_.fault("has an operand with fewer than ", cols, " columns");
+    if (operand(index).cols < cols)
+      core_.fault("has an operand with fewer than ", cols, " columns");
   }
 
   // A signed number keeps its sign bit in a shift to the left.

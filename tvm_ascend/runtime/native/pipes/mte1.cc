@@ -113,12 +113,13 @@ void load_fractals(const Core& core, const Instruction& instruction) {
   const bool transposes = instruction.param(Param::transposes);
   const int64_t size = src.itemsize, side = std::max<int64_t>(src.block, kFractalRows);
   const int64_t fractals = transposes ? side * side * size / kFractalBytes : 1;
-  if (!dst.code->is_strided || !src.code->is_strided || src.cols * size != fractals * kFractalBytes) {
+  if (!dst.code->is_strided || !src.code->is_strided ||
+      src.cols * size != fractals * kFractalBytes) {
     core.fault("has rows that are not ", fractals, " fractals");
   }
   const auto element = [&](const Operand& tile, int64_t row, int64_t i, int64_t j) {
-    return core.piece(tile, row, i / kFractalRows + j / tile.block) + i % kFractalRows * kBlockBytes +
-           j % tile.block * size;
+    return core.piece(tile, row, i / kFractalRows + j / tile.block) +
+           i % kFractalRows * kBlockBytes + j % tile.block * size;
   };
   const int64_t step = std::min<int64_t>(src.block, kFractalRows);
   for (int64_t row = 0; row < src.rows; ++row) {

@@ -42,8 +42,10 @@ void load_padded(const Core& core, const Instruction& instruction) {
     const bool repeats = instruction.param(Param::repeats_first);
     std::memcpy(&value, repeats ? rows.row(row) + left * size : core.scalar().data,
                 repeats ? size : std::min<int64_t>(size, sizeof(Op::scalar)));
-    for (const auto& [from, to] : {std::pair<int64_t, int64_t>{0, left}, {left + view.cols, tile.cols}}) {
-      for (int64_t col = from; col < to; ++col) std::memcpy(rows.row(row) + col * size, &value, size);
+    for (const auto& [from, to] :
+         {std::pair<int64_t, int64_t>{0, left}, {left + view.cols, tile.cols}}) {
+      for (int64_t col = from; col < to; ++col)
+        std::memcpy(rows.row(row) + col * size, &value, size);
     }
   }
 }

@@ -14,8 +14,8 @@ void combine_into(const Core& core, Combination combination, const Operand& tile
     for (std::int64_t at = 0; at < tile.cols * tile.itemsize; at += tile.itemsize) {
       const float a = value_of(tile.dtype, to + at), b = value_of(tile.dtype, from + at);
       const float result = combination == Combination::SUM   ? a + b
-                     : combination == Combination::MAX ? std::max(a, b)
-                                                       : std::min(a, b);
+                           : combination == Combination::MAX ? std::max(a, b)
+                                                             : std::min(a, b);
       if (tile.dtype == Dtype::int8) {
         to[at] = std::byte(int(result));
       } else {

@@ -38,9 +38,9 @@ void run_by_repeats(const Core& core, const Instruction& instruction,
     const int64_t step = op.lanes ? 1 : result.block;
     for (int64_t col = 0; col < result.cols; col += step) {
       if (!takes_part(col)) continue;
-      std::memcpy(core.piece(result, row, col / result.block) + col % result.block * result.itemsize,
-                  copy_of(0) + col * result.itemsize,
-                  std::min(step, result.cols - col) * result.itemsize);
+      std::memcpy(
+          core.piece(result, row, col / result.block) + col % result.block * result.itemsize,
+          copy_of(0) + col * result.itemsize, std::min(step, result.cols - col) * result.itemsize);
     }
   }
 }

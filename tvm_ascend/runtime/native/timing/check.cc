@@ -70,16 +70,20 @@ uint64_t survey(const Kernel& kernel, int core, Sampling sampling, std::vector<R
   return digest;
 }
 
-// Only SYNC_ALL joins two core numbers. Between two of those, they may share only bytes that neither
-// writes, or that both update atomically.
+// Only SYNC_ALL joins two core numbers. Between two of those, they may share only bytes that
+// neither writes, or that both update atomically.
 void compare_cores(const Kernel& kernel, std::vector<Run>& runs) {
-  std::ranges::sort(runs, {}, [](const Run& run) { return std::tuple(run.phase, run.tensor, run.begin); });
+  std::ranges::sort(runs, {},
+                    [](const Run& run) { return std::tuple(run.phase, run.tensor, run.begin); });
   std::vector<Run> open;
   for (const Run& run : runs) {
-    std::erase_if(open, [&](const Run& r) { return r.phase != run.phase || r.tensor != run.tensor || r.end <= run.begin; });
+    std::erase_if(open, [&](const Run& r) {
+      return r.phase != run.phase || r.tensor != run.tensor || r.end <= run.begin;
+    });
     bool covered = false;
     for (const Run& other : open) {
-      if (other.core != run.core && (other.writes || run.writes) && !(is_atomic(other.op) && is_atomic(run.op))) {
+      if (other.core != run.core && (other.writes || run.writes) &&
+          !(is_atomic(other.op) && is_atomic(run.op))) {
         throw KernelError(
             concat("Kernel ", kernel.name, ", ", describe(kernel, run.core, run.member),
                    ": race on ", kernel.tensors[run.tensor].name, ". ", describe(run.op),
@@ -87,7 +91,8 @@ void compare_cores(const Kernel& kernel, std::vector<Run>& runs) {
                    describe(other.op), " of ", describe(kernel, other.core, other.member),
                    other.writes ? " writes" : " reads", ", and nothing orders the two cores."));
       }
-      covered |= other.core == run.core && other.writes == run.writes && is_atomic(other.op) == is_atomic(run.op) && other.end >= run.end;
+      covered |= other.core == run.core && other.writes == run.writes &&
+                 is_atomic(other.op) == is_atomic(run.op) && other.end >= run.end;
     }
     if (!covered) open.push_back(run);
   }
@@ -112,7 +117,8 @@ void check(const Kernel& kernel, const Soc& soc, Sampling sampling) {
   }
   // Addresses that come from data are not known here.
   const auto loads = [](const Program& program) { return !program.reads.empty(); };
-  if (std::ranges::any_of(kernel.programs, loads) || stores_alike(kernel, seen.size(), runs)) return;
+  if (std::ranges::any_of(kernel.programs, loads) || stores_alike(kernel, seen.size(), runs))
+    return;
   compare_cores(kernel, runs);
 }
 

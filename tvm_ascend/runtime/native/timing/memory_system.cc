@@ -9,7 +9,8 @@ MemorySystem::MemorySystem(const Kernel& kernel, const Constants& constants,
     : c_(constants), dirty_(dirty), foreign_(constants.l2_capacity) {
   for (const Tensor& tensor : kernel.tensors) {
     const double share = tensors_.size() < resident.size() ? resident[tensors_.size()] : 0;
-    tensors_.push_back({double(tensor.bytes), share, tensor.role == Role::input, tensor.bypasses_l2});
+    tensors_.push_back(
+        {double(tensor.bytes), share, tensor.role == Role::input, tensor.bypasses_l2});
     foreign_ -= share * tensor.bytes;
   }
 }

@@ -205,7 +205,7 @@ Cost cost_of_vector(const Instruction& in, const Constants& c) {
     case REDUCE: {
       const int64_t group = in.param(Param::group);
       const bool sums = in.choice<Combination>(Param::combination) == Combination::SUM;
-      const double cycles = group > 0 && group <= src.block        ? 1
+      const double cycles = group > 0 && group <= src.block       ? 1
                             : sums && src.dtype == Dtype::float32 ? c.float32_sum_cycles
                                                                   : c.reduce_cycles;
       return tally.sweep(src.rows, src.cols, lanes, false, std::max(cycles, conflicts));

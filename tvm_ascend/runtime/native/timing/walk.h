@@ -270,7 +270,8 @@ class Walk {
     Model::join(signal, lane.done);
     if (Model::kStalls) lane.ready = signal;
     const std::int64_t room = flag.raised.size(), slot = room == 1 ? 0 : flag.sets % room;
-    if (flag.sets - flag.waits == room || !(is_counted(control) || Model::follows(signal, flag.lowered[slot]))) {
+    if (flag.sets - flag.waits == room ||
+        !(is_counted(control) || Model::follows(signal, flag.lowered[slot]))) {
       fault(lane.member(), room == 1 ? explain(control) + " can be set twice with no wait between"
                                      : concat(explain(control), " can be set more than ", room,
                                               " times with no answer, which hangs the core"));

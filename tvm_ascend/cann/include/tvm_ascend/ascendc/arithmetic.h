@@ -3,75 +3,75 @@
 
 #include "tvm_ascend/ascendc/masks.h"
 
-#define TVM_ASCEND_UNARY(Name, opcode)                                                       \
-  template <class T, bool isSetMask = true>                                                       \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_t count,                  \
-            TVM_ASCEND_SITE) {                                                                    \
-    TVM_ASCEND_CALL;                                                                              \
-    const kernel_::Strided operands[] = {{dst.place_}, {src.place_}};                             \
-    kernel_::Lanewise(opcode, kernel_::First(count), operands, 2);                                \
-  }                                                                                               \
-  template <class T, bool isSetMask = true>                                                       \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, kernel_::Mask mask,             \
-            uint8_t repeats, const UnaryRepeatParams& params, TVM_ASCEND_SITE) {                  \
-    TVM_ASCEND_CALL;                                                                              \
-    const kernel_::Strided operands[] = {params.Dst(dst.place_), params.Src(src.place_)};         \
-    kernel_::Lanewise(opcode, mask.Times(repeats, isSetMask), operands, 2);                       \
+#define TVM_ASCEND_UNARY(Name, opcode)                                                    \
+  template <class T, bool isSetMask = true>                                               \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_t count,          \
+            TVM_ASCEND_SITE) {                                                            \
+    TVM_ASCEND_CALL;                                                                      \
+    const kernel_::Strided operands[] = {{dst.place_}, {src.place_}};                     \
+    kernel_::Lanewise(opcode, kernel_::First(count), operands, 2);                        \
+  }                                                                                       \
+  template <class T, bool isSetMask = true>                                               \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, kernel_::Mask mask,     \
+            uint8_t repeats, const UnaryRepeatParams& params, TVM_ASCEND_SITE) {          \
+    TVM_ASCEND_CALL;                                                                      \
+    const kernel_::Strided operands[] = {params.Dst(dst.place_), params.Src(src.place_)}; \
+    kernel_::Lanewise(opcode, mask.Times(repeats, isSetMask), operands, 2);               \
   }
 
-#define TVM_ASCEND_BINARY(Name, opcode, relu)                                                  \
-  template <class T, bool isSetMask = true>                                                       \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1,    \
-            int32_t count, TVM_ASCEND_SITE) {                                                     \
-    TVM_ASCEND_CALL;                                                                              \
-    const kernel_::Strided operands[] = {{dst.place_}, {src0.place_}, {src1.place_}};             \
-    kernel_::Lanewise(opcode, kernel_::First(count), operands, 3, {}, {"relu", relu});         \
-  }                                                                                               \
-  template <class T, bool isSetMask = true>                                                       \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1,    \
-            kernel_::Mask mask, uint8_t repeats, const BinaryRepeatParams& params,                \
-            TVM_ASCEND_SITE) {                                                                    \
-    TVM_ASCEND_CALL;                                                                              \
-    const kernel_::Strided operands[] = {params.Dst(dst.place_), params.Src0(src0.place_),        \
-                                         params.Src1(src1.place_)};                               \
+#define TVM_ASCEND_BINARY(Name, opcode, relu)                                                   \
+  template <class T, bool isSetMask = true>                                                     \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1,  \
+            int32_t count, TVM_ASCEND_SITE) {                                                   \
+    TVM_ASCEND_CALL;                                                                            \
+    const kernel_::Strided operands[] = {{dst.place_}, {src0.place_}, {src1.place_}};           \
+    kernel_::Lanewise(opcode, kernel_::First(count), operands, 3, {}, {"relu", relu});          \
+  }                                                                                             \
+  template <class T, bool isSetMask = true>                                                     \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1,  \
+            kernel_::Mask mask, uint8_t repeats, const BinaryRepeatParams& params,              \
+            TVM_ASCEND_SITE) {                                                                  \
+    TVM_ASCEND_CALL;                                                                            \
+    const kernel_::Strided operands[] = {params.Dst(dst.place_), params.Src0(src0.place_),      \
+                                         params.Src1(src1.place_)};                             \
     kernel_::Lanewise(opcode, mask.Times(repeats, isSetMask), operands, 3, {}, {"relu", relu}); \
   }
 
-#define TVM_ASCEND_WITH_SCALAR(Name, opcode, Head, U)                                             \
-  template <Head>                                                                                 \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src, kernel_::ScalarFor<U> scalar,   \
-            int32_t count, TVM_ASCEND_SITE) {                                                     \
-    TVM_ASCEND_CALL;                                                                              \
-    const kernel_::Strided operands[] = {{dst.place_}, {src.place_}};                             \
-    kernel_::Lanewise(opcode, kernel_::First(count), operands, 2, scalar);                        \
-  }                                                                                               \
-  template <Head>                                                                                 \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src, kernel_::ScalarFor<U> scalar,   \
-            kernel_::Mask mask, uint8_t repeats, const UnaryRepeatParams& params,                 \
-            TVM_ASCEND_SITE) {                                                                    \
-    TVM_ASCEND_CALL;                                                                              \
-    const kernel_::Strided operands[] = {params.Dst(dst.place_), params.Src(src.place_)};         \
-    kernel_::Lanewise(opcode, mask.Times(repeats, isSetMask), operands, 2, scalar);               \
+#define TVM_ASCEND_WITH_SCALAR(Name, opcode, Head, U)                                           \
+  template <Head>                                                                               \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src, kernel_::ScalarFor<U> scalar, \
+            int32_t count, TVM_ASCEND_SITE) {                                                   \
+    TVM_ASCEND_CALL;                                                                            \
+    const kernel_::Strided operands[] = {{dst.place_}, {src.place_}};                           \
+    kernel_::Lanewise(opcode, kernel_::First(count), operands, 2, scalar);                      \
+  }                                                                                             \
+  template <Head>                                                                               \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src, kernel_::ScalarFor<U> scalar, \
+            kernel_::Mask mask, uint8_t repeats, const UnaryRepeatParams& params,               \
+            TVM_ASCEND_SITE) {                                                                  \
+    TVM_ASCEND_CALL;                                                                            \
+    const kernel_::Strided operands[] = {params.Dst(dst.place_), params.Src(src.place_)};       \
+    kernel_::Lanewise(opcode, mask.Times(repeats, isSetMask), operands, 2, scalar);             \
   }
 #define TVM_ASCEND_ONE_TYPE class T, bool isSetMask = true
 #define TVM_ASCEND_TWO_TYPES class T, class U, bool isSetMask = true
 
-#define TVM_ASCEND_SHIFT(Name, opcode)                                                            \
-  template <class T, bool isSetMask = true>                                                       \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t bits, int32_t count,    \
-            TVM_ASCEND_SITE) {                                                                    \
-    TVM_ASCEND_CALL;                                                                              \
-    const kernel_::Strided operands[] = {{dst.place_}, {src.place_}};                             \
-    kernel_::Lanewise(opcode, kernel_::First(count), operands, 2, {}, {"bits", bits});            \
-  }                                                                                               \
-  template <class T, bool isSetMask = true>                                                       \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t bits,                   \
-            kernel_::Mask mask, uint8_t repeats, const UnaryRepeatParams& params,                 \
-            bool rounds = false, TVM_ASCEND_SITE) {                                               \
-    TVM_ASCEND_CALL;                                                                              \
-    const kernel_::Strided operands[] = {params.Dst(dst.place_), params.Src(src.place_)};         \
-    kernel_::Lanewise(opcode, mask.Times(repeats, isSetMask), operands, 2, {}, {"bits", bits},    \
-                      {"rounds", rounds});                                                        \
+#define TVM_ASCEND_SHIFT(Name, opcode)                                                         \
+  template <class T, bool isSetMask = true>                                                    \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t bits, int32_t count, \
+            TVM_ASCEND_SITE) {                                                                 \
+    TVM_ASCEND_CALL;                                                                           \
+    const kernel_::Strided operands[] = {{dst.place_}, {src.place_}};                          \
+    kernel_::Lanewise(opcode, kernel_::First(count), operands, 2, {}, {"bits", bits});         \
+  }                                                                                            \
+  template <class T, bool isSetMask = true>                                                    \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t bits,                \
+            kernel_::Mask mask, uint8_t repeats, const UnaryRepeatParams& params,              \
+            bool rounds = false, TVM_ASCEND_SITE) {                                            \
+    TVM_ASCEND_CALL;                                                                           \
+    const kernel_::Strided operands[] = {params.Dst(dst.place_), params.Src(src.place_)};      \
+    kernel_::Lanewise(opcode, mask.Times(repeats, isSetMask), operands, 2, {}, {"bits", bits}, \
+                      {"rounds", rounds});                                                     \
   }
 
 namespace AscendC {
@@ -117,7 +117,15 @@ TVM_ASCEND_SHIFT(ShiftRight, "SHIFT_RIGHT")
 #undef TVM_ASCEND_TWO_TYPES
 #undef TVM_ASCEND_SHIFT
 
-enum class RoundMode : uint8_t { CAST_NONE, CAST_RINT, CAST_FLOOR, CAST_CEIL, CAST_ROUND, CAST_TRUNC, CAST_ODD };
+enum class RoundMode : uint8_t {
+  CAST_NONE,
+  CAST_RINT,
+  CAST_FLOOR,
+  CAST_CEIL,
+  CAST_ROUND,
+  CAST_TRUNC,
+  CAST_ODD
+};
 
 }  // namespace AscendC
 

@@ -8,7 +8,10 @@ namespace AscendC {
 struct CopyRepeatParams {
   CopyRepeatParams() = default;
   CopyRepeatParams(uint16_t dst_block, uint16_t src_block, uint16_t dst_repeat, uint16_t src_repeat)
-      : dstStride(dst_block), srcStride(src_block), dstRepeatSize(dst_repeat), srcRepeatSize(src_repeat) {}
+      : dstStride(dst_block),
+        srcStride(src_block),
+        dstRepeatSize(dst_repeat),
+        srcRepeatSize(src_repeat) {}
 
   uint16_t dstStride = 0, srcStride = 0, dstRepeatSize = 8, srcRepeatSize = 8;
 };
@@ -25,7 +28,10 @@ using GatherRepeatParams = BrcbRepeatParams;
 struct GatherMaskParams {
   GatherMaskParams() = default;
   GatherMaskParams(uint8_t block, uint16_t repeats, uint16_t repeat, uint8_t pattern_repeat)
-      : src0BlockStride(block), repeatTimes(repeats), src0RepeatStride(repeat), src1RepeatStride(pattern_repeat) {}
+      : src0BlockStride(block),
+        repeatTimes(repeats),
+        src0RepeatStride(repeat),
+        src1RepeatStride(pattern_repeat) {}
 
   uint8_t src0BlockStride = 1;
   uint16_t repeatTimes = 0, src0RepeatStride = 8;
@@ -52,7 +58,8 @@ template <class T, bool isSetMask = true>
 void Copy(const LocalTensor<T>& dst, const LocalTensor<T>& src, kernel_::Mask mask, uint8_t repeats,
           const CopyRepeatParams& params, TVM_ASCEND_SITE) {
   TVM_ASCEND_CALL;
-  kernel_::CopyLanes(mask.Times(repeats, isSetMask), {dst.place_, params.dstStride, params.dstRepeatSize},
+  kernel_::CopyLanes(mask.Times(repeats, isSetMask),
+                     {dst.place_, params.dstStride, params.dstRepeatSize},
                      {src.place_, params.srcStride, params.srcRepeatSize});
 }
 
@@ -92,21 +99,21 @@ void Gather(const LocalTensor<T>& dst, const LocalTensor<T>& src,
 
 template <class T>
 void Gatherb(const LocalTensor<T>& dst, const LocalTensor<T>& src,
-             const LocalTensor<uint32_t>& offsets, uint8_t repeats, const GatherRepeatParams& params,
-             TVM_ASCEND_SITE) {
+             const LocalTensor<uint32_t>& offsets, uint8_t repeats,
+             const GatherRepeatParams& params, TVM_ASCEND_SITE) {
   TVM_ASCEND_CALL;
   kernel_::Gather(kernel_::First(repeats * ONE_REPEAT_BYTE_SIZE / sizeof(T)),
-                  {dst.place_, params.dstBlkStride, params.dstRepStride}, src.place_, offsets.place_,
-                  true);
+                  {dst.place_, params.dstBlkStride, params.dstRepStride}, src.place_,
+                  offsets.place_, true);
 }
 
 template <class T>
 void GatherMask(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint8_t pattern, bool counts,
                 uint32_t count, const GatherMaskParams& params, uint64_t& kept, TVM_ASCEND_SITE) {
   TVM_ASCEND_CALL;
-  kept = kernel_::Pick(dst.place_, {src.place_, params.src0BlockStride, params.src0RepeatStride},
-                       pattern, counts ? count : ONE_REPEAT_BYTE_SIZE / sizeof(T),
-                       params.repeatTimes);
+  kept =
+      kernel_::Pick(dst.place_, {src.place_, params.src0BlockStride, params.src0RepeatStride},
+                    pattern, counts ? count : ONE_REPEAT_BYTE_SIZE / sizeof(T), params.repeatTimes);
 }
 
 template <class T, class U>

@@ -71,13 +71,15 @@ void DataCopy(const kernel_::Tensor<T>& dst, const kernel_::Tensor<T>& src, cons
               const SliceInfo from[], uint32_t rank = 1, TVM_ASCEND_SITE) {
   TVM_ASCEND_CALL;
   const auto count = [](const SliceInfo& slice, int64_t length) {
-    return (int64_t{slice.endIndex} - slice.startIndex + 1 + slice.stride) / (length + slice.stride);
+    return (int64_t{slice.endIndex} - slice.startIndex + 1 + slice.stride) /
+           (length + slice.stride);
   };
   const auto start = [&](const SliceInfo* slices, int64_t line) {
     int64_t offset = slices[0].startIndex, pitch = 1;
     for (uint32_t axis = 1; axis < rank; ++axis) {
       const SliceInfo& slice = slices[axis];
-      if ((pitch *= slices[axis - 1].shapeValue) == 0) kernel_::Fault("a slice needs its shapeValue");
+      if ((pitch *= slices[axis - 1].shapeValue) == 0)
+        kernel_::Fault("a slice needs its shapeValue");
       offset += (slice.startIndex + line % count(slice, 1) * (1 + slice.stride)) * pitch;
       line /= count(slice, 1);
     }
@@ -93,21 +95,22 @@ void DataCopy(const kernel_::Tensor<T>& dst, const kernel_::Tensor<T>& src, cons
   }
 }
 
-#define TVM_ASCEND_DATA_COPY_PAD(Params, PadParams)                                                 \
-  template <class T>                                                                                \
-  void DataCopyPad(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Params& params,     \
-                   const PadParams& pad, TVM_ASCEND_SITE) {                                         \
-    TVM_ASCEND_CALL;                                                                                \
-    kernel_::CopyRagged(dst.place_, src.place_, params.blockCount, params.blockLen,                 \
-                        params.srcStride, params.dstStride,                                         \
-                        {pad.leftPadding, pad.rightPadding, pad.isPad, kernel_::ScalarOf(pad.paddingValue)}); \
-  }                                                                                                 \
-  template <class T>                                                                                \
-  void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const Params& params,     \
-                   TVM_ASCEND_SITE) {                                                               \
-    TVM_ASCEND_CALL;                                                                                \
-    kernel_::CopyRagged(dst.place_, src.place_, params.blockCount, params.blockLen,                 \
-                        params.srcStride, params.dstStride, {});                                    \
+#define TVM_ASCEND_DATA_COPY_PAD(Params, PadParams)                                             \
+  template <class T>                                                                            \
+  void DataCopyPad(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Params& params, \
+                   const PadParams& pad, TVM_ASCEND_SITE) {                                     \
+    TVM_ASCEND_CALL;                                                                            \
+    kernel_::CopyRagged(                                                                        \
+        dst.place_, src.place_, params.blockCount, params.blockLen, params.srcStride,           \
+        params.dstStride,                                                                       \
+        {pad.leftPadding, pad.rightPadding, pad.isPad, kernel_::ScalarOf(pad.paddingValue)});   \
+  }                                                                                             \
+  template <class T>                                                                            \
+  void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const Params& params, \
+                   TVM_ASCEND_SITE) {                                                           \
+    TVM_ASCEND_CALL;                                                                            \
+    kernel_::CopyRagged(dst.place_, src.place_, params.blockCount, params.blockLen,             \
+                        params.srcStride, params.dstStride, {});                                \
   }
 TVM_ASCEND_DATA_COPY_PAD(DataCopyParams, DataCopyPadParams)
 TVM_ASCEND_DATA_COPY_PAD(DataCopyExtParams, DataCopyPadExtParams<T>)

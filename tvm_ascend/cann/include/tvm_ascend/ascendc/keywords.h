@@ -41,8 +41,9 @@ enum KernelMetaType : uint8_t {
 };
 
 #define KERNEL_TASK_TYPE_DEFAULT(type) ::tvm_ascend::kernel::KernelTaskType(type, false)
-#define KERNEL_TASK_TYPE(key, type) \
-  (::tvm_ascend::kernel::TilingKey() == (key) ? ::tvm_ascend::kernel::KernelTaskType(type, true) : void())
+#define KERNEL_TASK_TYPE(key, type)                                                              \
+  (::tvm_ascend::kernel::TilingKey() == (key) ? ::tvm_ascend::kernel::KernelTaskType(type, true) \
+                                              : void())
 
 namespace AscendC {
 
@@ -120,7 +121,9 @@ inline void KernelTaskType(KernelMetaType type, bool is_for_this_key, TVM_ASCEND
   if (type == KERNEL_TYPE_MIX_AIC_1_1) Fault("KERNEL_TYPE_MIX_AIC_1_1 is not supported");
   if (type == KERNEL_TYPE_AICORE) return;
   const bool is_cube = type == KERNEL_TYPE_AIC_ONLY || type == KERNEL_TYPE_MIX_AIC_1_0;
-  DeclareCores(type == KERNEL_TYPE_MIX_AIC_1_2 ? Cores::mix : is_cube ? Cores::cube : Cores::vector,
+  DeclareCores(type == KERNEL_TYPE_MIX_AIC_1_2 ? Cores::mix
+               : is_cube                       ? Cores::cube
+                                               : Cores::vector,
                is_for_this_key);
 }
 

@@ -34,7 +34,10 @@ constexpr uint64_t MASK_PLACEHOLDER = 0, MASK_PLACEHOLDER_LIST[2] = {0, 0};
 struct UnaryRepeatParams {
   UnaryRepeatParams() = default;
   UnaryRepeatParams(uint16_t dst_block, uint16_t src_block, uint8_t dst_repeat, uint8_t src_repeat)
-      : dstBlkStride(dst_block), srcBlkStride(src_block), dstRepStride(dst_repeat), srcRepStride(src_repeat) {}
+      : dstBlkStride(dst_block),
+        srcBlkStride(src_block),
+        dstRepStride(dst_repeat),
+        srcRepStride(src_repeat) {}
 
   kernel_::Strided Dst(kernel_::Place place) const { return {place, dstBlkStride, dstRepStride}; }
   kernel_::Strided Src(kernel_::Place place) const { return {place, srcBlkStride, srcRepStride}; }
@@ -47,12 +50,20 @@ struct BinaryRepeatParams {
   BinaryRepeatParams() = default;
   BinaryRepeatParams(uint8_t dst_block, uint8_t src0_block, uint8_t src1_block, uint8_t dst_repeat,
                      uint8_t src0_repeat, uint8_t src1_repeat)
-      : dstBlkStride(dst_block), src0BlkStride(src0_block), src1BlkStride(src1_block),
-        dstRepStride(dst_repeat), src0RepStride(src0_repeat), src1RepStride(src1_repeat) {}
+      : dstBlkStride(dst_block),
+        src0BlkStride(src0_block),
+        src1BlkStride(src1_block),
+        dstRepStride(dst_repeat),
+        src0RepStride(src0_repeat),
+        src1RepStride(src1_repeat) {}
 
   kernel_::Strided Dst(kernel_::Place place) const { return {place, dstBlkStride, dstRepStride}; }
-  kernel_::Strided Src0(kernel_::Place place) const { return {place, src0BlkStride, src0RepStride}; }
-  kernel_::Strided Src1(kernel_::Place place) const { return {place, src1BlkStride, src1RepStride}; }
+  kernel_::Strided Src0(kernel_::Place place) const {
+    return {place, src0BlkStride, src0RepStride};
+  }
+  kernel_::Strided Src1(kernel_::Place place) const {
+    return {place, src1BlkStride, src1RepStride};
+  }
 
   uint8_t dstBlkStride = 1, src0BlkStride = 1, src1BlkStride = 1;
   uint8_t dstRepStride = 8, src0RepStride = 8, src1RepStride = 8;

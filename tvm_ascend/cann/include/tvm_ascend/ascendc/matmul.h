@@ -58,7 +58,8 @@ class Matmul {
   }
   void SetBias(const GlobalTensor<typename Bias::T>& bias, TVM_ASCEND_SITE) {
     TVM_ASCEND_CALL;
-    if (!tiling_.isBias) kernel_::Fault("the tiling has no bias. Call EnableBias(true) on the host");
+    if (!tiling_.isBias)
+      kernel_::Fault("the tiling has no bias. Call EnableBias(true) on the host");
     bias_ = bias.place_;
   }
   void DisableBias() { bias_ = {}; }
@@ -113,8 +114,22 @@ class Matmul {
     if (t.baseM < 1 || t.baseN < 1 || t.baseK < 1) {
       kernel_::Fault("the Matmul has no tiling. Give it one in REGIST_MATMUL_OBJ");
     }
-    return {a_, b_, bias_, {}, m_, n_, k_, transposes_a_ ? t.M : t.Ka, transposes_b_ ? t.Kb : t.N,
-            c_pitch_, t.baseM, t.baseN, t.baseK, transposes_a_, transposes_b_, t.iterateOrder == 0};
+    return {a_,
+            b_,
+            bias_,
+            {},
+            m_,
+            n_,
+            k_,
+            transposes_a_ ? t.M : t.Ka,
+            transposes_b_ ? t.Kb : t.N,
+            c_pitch_,
+            t.baseM,
+            t.baseN,
+            t.baseK,
+            transposes_a_,
+            transposes_b_,
+            t.iterateOrder == 0};
   }
 
   TCubeTiling tiling_;

@@ -1,8 +1,8 @@
 // half and bfloat16_t, and the values that a kernel reads from its tensors.
 //
 // Those are unknown while it is recorded. A kernel that reads one is therefore compiled again with
-// TVM_ASCEND_FOLLOWS_VALUES, where `float` is a class too. An unknown value is then a signalling NaN
-// that names a register, and arithmetic on it records an instruction of the scalar unit.
+// TVM_ASCEND_FOLLOWS_VALUES, where `float` is a class too. An unknown value is then a signalling
+// NaN that names a register, and arithmetic on it records an instruction of the scalar unit.
 #pragma once
 
 #include <math.h>
@@ -149,7 +149,8 @@ namespace tvm_ascend::kernel {
 template <class T>
 class Argument {
  public:
-  template <class U, std::enable_if_t<std::is_arithmetic_v<U> || std::is_enum_v<U> || kIsOurs<U>, int> = 0>
+  template <class U,
+            std::enable_if_t<std::is_arithmetic_v<U> || std::is_enum_v<U> || kIsOurs<U>, int> = 0>
   Argument(const U& value) : value_(value) {}
   operator Scalar() const { return ScalarOf(value_); }
 

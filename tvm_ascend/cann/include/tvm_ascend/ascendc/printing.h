@@ -51,8 +51,8 @@ void DumpTensor(const kernel_::Tensor<T>& tensor, uint32_t desc, uint32_t count,
 }
 
 template <class T>
-void DumpAccChkPoint(const kernel_::Tensor<T>& tensor, uint32_t desc, uint32_t first, uint32_t count,
-                     TVM_ASCEND_SITE) {
+void DumpAccChkPoint(const kernel_::Tensor<T>& tensor, uint32_t desc, uint32_t first,
+                     uint32_t count, TVM_ASCEND_SITE) {
   TVM_ASCEND_CALL;
   kernel_::Dump(tensor.place_.Plus(first), desc, count);
 }
@@ -67,8 +67,10 @@ inline void Trap(TVM_ASCEND_SITE) {
 #define printf(...) TvmAscendPrint(::tvm_ascend::kernel::Site::Here(), __VA_ARGS__)
 #define PRINTF printf
 
-#define ascendc_assert(condition, ...) \
-  ((condition) ? void() : ::tvm_ascend::kernel::Assertion(::tvm_ascend::kernel::Site::Here(), #condition, ##__VA_ARGS__))
+#define ascendc_assert(condition, ...)                                               \
+  ((condition) ? void()                                                              \
+               : ::tvm_ascend::kernel::Assertion(::tvm_ascend::kernel::Site::Here(), \
+                                                 #condition, ##__VA_ARGS__))
 #undef assert
 #define assert ascendc_assert
 #define ASSERT(condition) ascendc_assert(condition)

@@ -93,7 +93,7 @@ void AddSlot(int queue, int buffer);
 int AllocSlot(int queue);
 void FreeSlot(int queue, int buffer);
 void Enqueue(int queue, int buffer, Memory source, Memory target);
-int Dequeue(int queue, int buffer);  // with Place::kNowhere, the oldest
+int Dequeue(int queue, int buffer);      // with Place::kNowhere, the oldest
 int CountSlots(int queue, bool queued);  // or else the free ones
 void AwaitFreedSlots(int queue);
 void ClosePool(const void* pool);

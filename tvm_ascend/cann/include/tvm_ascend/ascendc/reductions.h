@@ -6,7 +6,12 @@
 namespace AscendC {
 
 enum class ReduceType { SUM, MAX, MIN };
-enum class ReduceOrder : uint8_t { ORDER_VALUE_INDEX, ORDER_INDEX_VALUE, ORDER_ONLY_VALUE, ORDER_ONLY_INDEX };
+enum class ReduceOrder : uint8_t {
+  ORDER_VALUE_INDEX,
+  ORDER_INDEX_VALUE,
+  ORDER_ONLY_VALUE,
+  ORDER_ONLY_INDEX
+};
 
 template <ReduceType type, class T, class U, bool isSetMask = true>
 void ReduceRepeat(const LocalTensor<T>& dst, const LocalTensor<U>& src, kernel_::Mask mask,
@@ -39,14 +44,14 @@ void ReducePairElem(const LocalTensor<T>& dst, const LocalTensor<U>& src, kernel
                   dstRepStride, {src.place_, srcBlkStride, srcRepStride});
 }
 
-#define TVM_ASCEND_WHOLE_REDUCE(Name, type)                                                       \
-  template <class T, bool isSetMask = true>                                                       \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, kernel_::Mask mask,             \
-            int32_t repeats, int32_t dstRepStride, int32_t srcBlkStride, int32_t srcRepStride,    \
-            ReduceOrder order = ReduceOrder::ORDER_VALUE_INDEX, TVM_ASCEND_SITE) {                \
-    TVM_ASCEND_CALL;                                                                              \
-    ReduceRepeat<ReduceType::type, T, T, isSetMask>(dst, src, mask, repeats, dstRepStride,        \
-                                                    srcBlkStride, srcRepStride, order);           \
+#define TVM_ASCEND_WHOLE_REDUCE(Name, type)                                                    \
+  template <class T, bool isSetMask = true>                                                    \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, kernel_::Mask mask,          \
+            int32_t repeats, int32_t dstRepStride, int32_t srcBlkStride, int32_t srcRepStride, \
+            ReduceOrder order = ReduceOrder::ORDER_VALUE_INDEX, TVM_ASCEND_SITE) {             \
+    TVM_ASCEND_CALL;                                                                           \
+    ReduceRepeat<ReduceType::type, T, T, isSetMask>(dst, src, mask, repeats, dstRepStride,     \
+                                                    srcBlkStride, srcRepStride, order);        \
   }
 TVM_ASCEND_WHOLE_REDUCE(WholeReduceSum, SUM)
 TVM_ASCEND_WHOLE_REDUCE(WholeReduceMax, MAX)
@@ -86,21 +91,21 @@ void ReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, const Local
                      {src.place_, 1, srcRepStride});
 }
 
-#define TVM_ASCEND_EXTREME(Name, combination)                                                     \
-  template <class T>                                                                              \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>&,          \
-            int32_t count, bool calIndex = false, TVM_ASCEND_SITE) {                              \
-    TVM_ASCEND_CALL;                                                                              \
-    kernel_::ReduceAll(kernel_::First(count), kernel_::Combination::combination, calIndex,        \
-                       dst.place_, {src.place_});                                                 \
-  }                                                                                               \
-  template <class T>                                                                              \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>&,          \
-            kernel_::Mask mask, int32_t repeats, int32_t srcRepStride, bool calIndex = false,     \
-            TVM_ASCEND_SITE) {                                                                    \
-    TVM_ASCEND_CALL;                                                                              \
-    kernel_::ReduceAll(mask.Times(repeats), kernel_::Combination::combination, calIndex,          \
-                       dst.place_, {src.place_, 1, srcRepStride});                                \
+#define TVM_ASCEND_EXTREME(Name, combination)                                                 \
+  template <class T>                                                                          \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>&,      \
+            int32_t count, bool calIndex = false, TVM_ASCEND_SITE) {                          \
+    TVM_ASCEND_CALL;                                                                          \
+    kernel_::ReduceAll(kernel_::First(count), kernel_::Combination::combination, calIndex,    \
+                       dst.place_, {src.place_});                                             \
+  }                                                                                           \
+  template <class T>                                                                          \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>&,      \
+            kernel_::Mask mask, int32_t repeats, int32_t srcRepStride, bool calIndex = false, \
+            TVM_ASCEND_SITE) {                                                                \
+    TVM_ASCEND_CALL;                                                                          \
+    kernel_::ReduceAll(mask.Times(repeats), kernel_::Combination::combination, calIndex,      \
+                       dst.place_, {src.place_, 1, srcRepStride});                            \
   }
 TVM_ASCEND_EXTREME(ReduceMax, max)
 TVM_ASCEND_EXTREME(ReduceMin, min)

@@ -54,21 +54,21 @@ void Compare(const LocalTensor<T>& src0, const LocalTensor<T>& src1, CMPMODE mod
                    {}, kernel_::NameOf(mode));
 }
 
-#define TVM_ASCEND_COMPARE_SCALAR(Name)                                                           \
-  template <class T, class U>                                                                     \
-  void Name(const LocalTensor<U>& dst, const LocalTensor<T>& src, kernel_::ScalarFor<T> scalar,   \
-            CMPMODE mode, uint32_t count, TVM_ASCEND_SITE) {                                      \
-    TVM_ASCEND_CALL;                                                                              \
-    kernel_::Compare(kernel_::First(count), dst.place_, {src.place_}, {}, scalar,                 \
-                     kernel_::NameOf(mode));                                                      \
-  }                                                                                               \
-  template <class T, class U, bool isSetMask = true>                                              \
-  void Name(const LocalTensor<U>& dst, const LocalTensor<T>& src, kernel_::ScalarFor<T> scalar,   \
-            CMPMODE mode, kernel_::Mask mask, uint8_t repeats, const UnaryRepeatParams& params,   \
-            TVM_ASCEND_SITE) {                                                                    \
-    TVM_ASCEND_CALL;                                                                              \
-    kernel_::Compare(mask.Times(repeats), dst.place_, params.Src(src.place_), {}, scalar,         \
-                     kernel_::NameOf(mode));                                                      \
+#define TVM_ASCEND_COMPARE_SCALAR(Name)                                                         \
+  template <class T, class U>                                                                   \
+  void Name(const LocalTensor<U>& dst, const LocalTensor<T>& src, kernel_::ScalarFor<T> scalar, \
+            CMPMODE mode, uint32_t count, TVM_ASCEND_SITE) {                                    \
+    TVM_ASCEND_CALL;                                                                            \
+    kernel_::Compare(kernel_::First(count), dst.place_, {src.place_}, {}, scalar,               \
+                     kernel_::NameOf(mode));                                                    \
+  }                                                                                             \
+  template <class T, class U, bool isSetMask = true>                                            \
+  void Name(const LocalTensor<U>& dst, const LocalTensor<T>& src, kernel_::ScalarFor<T> scalar, \
+            CMPMODE mode, kernel_::Mask mask, uint8_t repeats, const UnaryRepeatParams& params, \
+            TVM_ASCEND_SITE) {                                                                  \
+    TVM_ASCEND_CALL;                                                                            \
+    kernel_::Compare(mask.Times(repeats), dst.place_, params.Src(src.place_), {}, scalar,       \
+                     kernel_::NameOf(mode));                                                    \
   }
 TVM_ASCEND_COMPARE_SCALAR(Compares)
 TVM_ASCEND_COMPARE_SCALAR(CompareScalar)

@@ -4,7 +4,16 @@
 #include "tvm_ascend/ascendc/tensors.h"
 
 enum pipe_t { PIPE_S, PIPE_MTE1, PIPE_MTE2, PIPE_MTE3, PIPE_M, PIPE_V, PIPE_FIX, PIPE_ALL };
-enum event_t : int { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3, EVENT_ID4, EVENT_ID5, EVENT_ID6, EVENT_ID7 };
+enum event_t : int {
+  EVENT_ID0,
+  EVENT_ID1,
+  EVENT_ID2,
+  EVENT_ID3,
+  EVENT_ID4,
+  EVENT_ID5,
+  EVENT_ID6,
+  EVENT_ID7
+};
 
 inline void set_flag(pipe_t source, pipe_t target, int id, TVM_ASCEND_SITE) {
   TVM_ASCEND_CALL;
@@ -25,8 +34,7 @@ namespace AscendC {
 
 using TEventID = int8_t;
 
-#define TVM_ASCEND_EVENTS(a, b) \
-  a##_##b = PIPE_##a * 8 + PIPE_##b, b##_##a = PIPE_##b * 8 + PIPE_##a
+#define TVM_ASCEND_EVENTS(a, b) a##_##b = PIPE_##a * 8 + PIPE_##b, b##_##a = PIPE_##b * 8 + PIPE_##a
 // clang-format off
 enum class HardEvent : uint8_t {
   TVM_ASCEND_EVENTS(MTE2, V), TVM_ASCEND_EVENTS(MTE3, V), TVM_ASCEND_EVENTS(MTE2, MTE3),

@@ -128,7 +128,9 @@ class GlobalTensor : public kernel_::Tensor<T> {
     return other;
   }
 
-  T* GetPhyAddr(uint64_t index = 0) const { return reinterpret_cast<T*>(this->place_.Plus(index).at); }
+  T* GetPhyAddr(uint64_t index = 0) const {
+    return reinterpret_cast<T*>(this->place_.Plus(index).at);
+  }
   uint64_t GetSize() const { return size_; }
 
   template <CacheRwMode = CacheRwMode::RW>
@@ -142,8 +144,8 @@ class GlobalTensor : public kernel_::Tensor<T> {
 
 template <Hardware kHardware = Hardware::UB>
 class LocalMemAllocator {
-  static constexpr TPosition kUsual[] = {TPosition::GM,  TPosition::VECCALC, TPosition::A1,
-                                         TPosition::A2,  TPosition::B2,      TPosition::CO1,
+  static constexpr TPosition kUsual[] = {TPosition::GM, TPosition::VECCALC,  TPosition::A1,
+                                         TPosition::A2, TPosition::B2,       TPosition::CO1,
                                          TPosition::C2, TPosition::C2PIPE2GM};
   static constexpr TPosition kPosition = kUsual[static_cast<int>(kHardware)];
 
@@ -198,8 +200,8 @@ class TensorDesc {
   T* data_ = nullptr;
 };
 
-// Its first word is the offset of the addresses. For each tensor follow its rank, with the number of
-// tensors in that word's high half, and its sizes.
+// Its first word is the offset of the addresses. For each tensor follow its rank, with the number
+// of tensors in that word's high half, and its sizes.
 class ListTensorDesc {
  public:
   explicit ListTensorDesc(const void* list = nullptr) { Init(list); }

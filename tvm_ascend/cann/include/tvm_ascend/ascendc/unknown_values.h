@@ -75,7 +75,9 @@ class Real {
       *this = Real(Compute(Function::convert, kType, value.AsScalar()));
     }
   }
-  explicit Real(Scalar scalar) : bits_(scalar.reg < 0 ? scalar.bits : Naming(scalar.reg)) { Hold(scalar.reg, 1); }
+  explicit Real(Scalar scalar) : bits_(scalar.reg < 0 ? scalar.bits : Naming(scalar.reg)) {
+    Hold(scalar.reg, 1);
+  }
   constexpr Real(const Real& other) : bits_(other.bits_) { Count(1); }
   constexpr Real& operator=(Real other) { return std::swap(bits_, other.bits_), *this; }
   constexpr ~Real() { Count(-1); }
@@ -105,7 +107,8 @@ class Real {
   // The second recording names registers with other bits. A kernel that looks at them differs.
   static typename F::Bits Naming(int reg) {
     if (reg >= kNames) RefuseValue(reg, "is one of too many that are held at once");
-    return IsSecondRecording() ? F::kSign | F::kInfinity | (kNames - reg) : F::kInfinity | (reg + 1);
+    return IsSecondRecording() ? F::kSign | F::kInfinity | (kNames - reg)
+                               : F::kInfinity | (reg + 1);
   }
 
   int Register() const {
@@ -137,10 +140,10 @@ constexpr Float Apply(Function function, const Float& a, const Float& b, auto kn
 template <class A, class B>
 concept Reals = Number<A> && Number<B> && (kIsReal<A> || kIsReal<B>);
 
-#define TVM_ASCEND_ARITHMETIC(name, function, result)                             \
-  template <class A, class B>                                                     \
-    requires Reals<A, B>                                                          \
-  constexpr Float name(const A& a, const B& b) {                                  \
+#define TVM_ASCEND_ARITHMETIC(name, function, result)                                \
+  template <class A, class B>                                                        \
+    requires Reals<A, B>                                                             \
+  constexpr Float name(const A& a, const B& b) {                                     \
     return Apply(Function::function, a, b, [](float x, float y) { return result; }); \
   }
 TVM_ASCEND_ARITHMETIC(operator+, add, x + y)
