@@ -69,7 +69,6 @@ class Kernels:
     def run(self, name, inputs, outputs, numbers=(), **options):
         kernel = self.record(name, inputs, outputs, numbers, **options)
         results = [np.empty(shape, numpy_dtype(dtype)) for shape, dtype in outputs]
-        spare = [np.empty(each.desc.nbytes, "uint8") for each in kernel.workspaces]
-        arrays = [*map(np.ascontiguousarray, inputs), *results, *spare]
+        arrays = [*map(np.ascontiguousarray, inputs), *results]
         run_kernel(encode(kernel), kernel.soc, arrays)
         return results[0] if len(results) == 1 else results

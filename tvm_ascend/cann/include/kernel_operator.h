@@ -5,6 +5,7 @@
 #include "tvm_ascend/ascendc/arranging.h"
 #include "tvm_ascend/ascendc/copies.h"
 #include "tvm_ascend/ascendc/cube.h"
+#include "tvm_ascend/ascendc/filling.h"
 #include "tvm_ascend/ascendc/matmul.h"
 #include "tvm_ascend/ascendc/printing.h"
 #include "tvm_ascend/ascendc/queues.h"

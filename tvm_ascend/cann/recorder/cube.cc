@@ -98,6 +98,7 @@ void Multiply(Place sums, Place left, Place right, Place bias, Product p) {
 void DrainSums(Place target, Place source, Drain d) {
   if (!Runs(Cores::cube) || d.m * d.n == 0) return;
   Require(source, Memory::L0C, "the source");
+  Require(target, Memory::GM, "the target");
   if (StoresAtomically()) Fail("an atomic store from the cube is not supported");
   if (d.has_unit_flag) Order(Pipe::M, Pipe::FIX);
   const Place scales = d.scaling == Drain::by_column ? ScalesInFixpipe(d.scales, d.n) : Place();

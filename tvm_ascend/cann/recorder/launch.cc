@@ -33,7 +33,7 @@ std::string Caller::Source() const {
 }
 
 Call::Call(Site site, const char* name) {
-  if (depth++ == 0) caller = {site.file, site.line, name};
+  if (depth++ == 0) caller = {site.file, site.line, name, caller.serial + 1};
 }
 Call::~Call() { --depth; }
 
@@ -46,16 +46,17 @@ void ReadRequest(const char* request_path, const char* reply_path) {
              chip[5].number, chip[6].As<std::vector<int64_t>>()},
             request[1].number,
             static_cast<uint64_t>(request[2].number),
-            Cores(request[5].number),
-            Basis(request[6].number),
-            request[7].As<bool>(),
+            request[5].As<bool>(),
+            Cores(request[6].number),
+            Basis(request[7].number),
+            request[8].As<bool>(),
             {},
             request[4].items,
             reply_path};
   for (const Value& tensor : request[3].items) {
     launch.tensors.push_back({tensor[0].text, tensor[1].number, tensor[2].number,
                               tensor[3].text == "input", tensor[3].text == "output",
-                              tensor[4].As<bool>()});
+                              tensor[4].As<bool>(), tensor[5].text});
   }
 }
 

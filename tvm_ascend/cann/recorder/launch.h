@@ -31,6 +31,7 @@ struct GlobalTensor {
   std::string name;
   int64_t address, bytes;  // nothing is mapped there
   bool is_input, is_output, is_filled;
+  std::string value;  // if it is known
 };
 
 // Why the kernel runs on its kind of cores. Each reason overrules those before it. The vendor's
@@ -41,6 +42,7 @@ struct Launch {
   Chip chip;
   int64_t blocks;
   uint64_t tiling_key;
+  bool has_auto_sync;
   Cores cores;
   Basis basis;
   bool is_second_recording;
@@ -62,6 +64,7 @@ struct Caller {
   const char* file = nullptr;
   int line = 0;
   const char* name = "";
+  int64_t serial = 0;
 
   std::string Where() const;   // such as "Add at add.cpp:40"
   std::string Source() const;  // such as "add.cpp:40 (Add)"

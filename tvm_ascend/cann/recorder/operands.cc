@@ -91,6 +91,15 @@ Place OwnBuffer(Memory memory, int64_t address, int64_t bytes, const char* name,
   return {entry->second, 0, type};
 }
 
+int AddRestOfUb() {
+  const int64_t end = launch.chip.Capacity(Memory::UB) - launch.chip.ub_reserved_bytes;
+  const int64_t start = BytesInUse(Memory::UB);
+  if (start >= end)
+    Fail("it overflows UB: it needs room behind the kernel's buffers, which take ", start,
+         " bytes");
+  return OwnBuffer(Memory::UB, start, end - start, "STACK", Type::uint8).buffer;
+}
+
 int64_t BytesInUse(Memory memory) { return usage->ends[int(memory)]; }
 int64_t BytesFrom(Place place) { return BufferOf(place).bytes - place.at; }
 

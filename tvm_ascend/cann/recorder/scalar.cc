@@ -37,13 +37,20 @@ int InRegister(Scalar value, int spare) {
   return kRegisters + spare;
 }
 
-// Tiling data, which a kernel may also read through a GlobalTensor.
-bool IsKnown(Place place) {
-  return MemoryOf(place) == Memory::GM &&
-         std::ranges::any_of(launch.arguments, [&](const Value& argument) {
-           const int64_t at = place.at - reinterpret_cast<int64_t>(argument.text.data());
-           return at >= 0 && at + SizeOf(place.type) <= std::ssize(argument.text);
-         });
+// Of tiling data, or of a constant input with ValueDepend.
+const char* KnownBytes(Place place) {
+  if (MemoryOf(place) != Memory::GM) return nullptr;
+  const auto within = [&](const std::string& bytes, int64_t address) {
+    const int64_t at = place.at - address;
+    return at >= 0 && at + SizeOf(place.type) <= std::ssize(bytes) ? bytes.data() + at : nullptr;
+  };
+  if (const GlobalTensor* tensor = TensorAt(place.at))
+    return within(tensor->value, tensor->address);
+  for (const Value& argument : launch.arguments) {
+    if (const char* found = within(argument.text, reinterpret_cast<int64_t>(argument.text.data())))
+      return found;
+  }
+  return nullptr;
 }
 
 std::optional<Operand> Element(Place place) {
@@ -64,8 +71,8 @@ void Hold(int reg, int change) {
 
 Scalar GetValue(Place place) {
   Scalar value{place.type};
-  if (IsKnown(place)) {
-    std::memcpy(&value.bits, reinterpret_cast<const void*>(place.at), SizeOf(place.type));
+  if (const char* bytes = KnownBytes(place)) {
+    std::memcpy(&value.bits, bytes, SizeOf(place.type));
   } else if (const std::optional<Operand> element = Element(place)) {
     value.reg = Allocate(caller);
     Emit({element->memory == Memory::GM ? Opcode::GET_GM : Opcode::GET_UB,

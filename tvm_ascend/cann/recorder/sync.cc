@@ -28,7 +28,7 @@ struct State {
   std::map<std::pair<Pipe, Pipe>, std::array<Flag, kFlagIds>> flags;
   Accesses since_barrier;  // of the vector unit
   Accesses ahead_of_scalar[kPipeCount];
-  int64_t joins = 0;
+  int64_t joins = 0, latest_call = 0;
 };
 
 PerBlock<State> state;
@@ -92,13 +92,16 @@ void Emit(const Instruction& instruction) {
     if (operand.memory == Memory::GM) NoteAccess(operand, writes ? store : Access::read);
   }
   const Pipe pipe = Pipe(spec.pipe);
+  const bool is_within_call = std::exchange(state->latest_call, caller.serial) == caller.serial;
+  const bool syncs = launch.has_auto_sync || is_within_call;
   if (pipe == Pipe::V) {
-    if (Conflicts(instruction, state->since_barrier)) Barrier(Pipe::V);
+    if (syncs && Conflicts(instruction, state->since_barrier)) Barrier(Pipe::V);
     Note(instruction, state->since_barrier);
   }
   if (pipe == Pipe::S) {
     for (const Pipe other : {Pipe::MTE2, Pipe::V, Pipe::MTE3}) {
-      if (Conflicts(instruction, state->ahead_of_scalar[int(other)])) Order(other, Pipe::S);
+      if (syncs && Conflicts(instruction, state->ahead_of_scalar[int(other)]))
+        Order(other, Pipe::S);
     }
   } else if (block.unit != Cores::cube) {
     Note(instruction, state->ahead_of_scalar[int(pipe)]);

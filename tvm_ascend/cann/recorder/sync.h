@@ -5,8 +5,9 @@
 
 namespace tvm_ascend::kernel {
 
-// The vendor's compiler orders the vector unit's instructions among themselves, and the scalar
-// unit's accesses behind all others. Every other order is the kernel's own business.
+// Unless its auto-sync is off, the vendor's compiler orders the vector unit's instructions among
+// themselves, and the scalar unit's accesses behind all others. Every other order is the kernel's
+// own business.
 void Emit(const Instruction& instruction);
 
 // What is issued to `target` from now on follows all that has been issued to `source`.

@@ -17,6 +17,7 @@ class Source:
     entry: str
     include_folders: tuple[Path, ...] = ()
     flags: tuple[str, ...] = ()  # for the compiler, such as "-DDTYPE_X=half"
+    has_auto_sync: bool = True  # the vendor compiler's --cce-auto-sync
 
 
 @dataclass(frozen=True)

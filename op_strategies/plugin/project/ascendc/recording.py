@@ -59,7 +59,10 @@ def record(source: Source, launch: Launch) -> Kernel:
         Tensor("workspace", TensorDesc((launch.workspace_bytes,), "uint8")),
         Tensor("matmul_results", TensorDesc((soc.vector_cores * soc.ub_bytes,), "uint8")),
     )
-    request, what = _request(launch, workspaces), f"The kernel {launch.name}"
+    request, what = (
+        (*_request(launch, workspaces), source.has_auto_sync),
+        f"The kernel {launch.name}",
+    )
     given = launch.cores if soc.split_cores else "core"
     cores, basis = _CORES.index(given or "vector"), _GIVEN if given else _ASSUMED
     program, follows_values = _build(source, launch), False
@@ -102,7 +105,14 @@ def _request(launch: Launch, workspaces: Sequence[Tensor]) -> tuple[Any, ...]:
     roles = {"input": launch.inputs, "output": launch.outputs, "workspace": workspaces}
     listed = [(role, tensor) for role, tensors in roles.items() for tensor in tensors]
     tensors = [
-        (tensor.name, _address(number), tensor.desc.nbytes, role, bool(tensor.fill))
+        (
+            tensor.name,
+            _address(number),
+            tensor.desc.nbytes,
+            role,
+            bool(tensor.fill),
+            tensor.desc.data,
+        )
         for number, (role, tensor) in enumerate(listed)
     ]
     shapes = [tensor.desc.shape for _, tensor in listed]

@@ -55,6 +55,11 @@ uint64_t compute(const Core& core, const Instruction& instruction) {
     return converted(core, instruction.choice<Dtype>(Param::dtype),
                      instruction.choice<Dtype>(Param::source_dtype), first);
   }
+  if (is_integer(instruction.choice<Dtype>(Param::dtype))) {
+    return function == Function::MUL   ? first * second
+           : function == Function::SUB ? first - second
+                                       : first + second;
+  }
   const auto real = [](std::uint32_t bits) { return std::bit_cast<float>(bits); };
   return std::bit_cast<std::uint32_t>(computed(function, real(first), real(second)));
 }

@@ -148,6 +148,8 @@ Constants::Constants(const Soc& soc) : clock_mhz(soc.clock_mhz) {
 }
 
 Cost cost_of(const Instruction& in, const Constants& c) {
+  // From one measurement, of the vendor's tutorial that adds on the scalar unit.
+  constexpr double kScalarLoadCycles = 7;
   const Operand &dst = in.operands[0], &src = in.operands[1];
   const auto on_core = [&](double cycles, double latency) {
     return Cost{c.issue_cycles, c.start_cycles + cycles, latency, kOnCore};
@@ -200,8 +202,8 @@ Cost cost_of(const Instruction& in, const Constants& c) {
     case Opcode::GET_GM:
     case Opcode::PUT_GM:
       return cost_of_load(dst, c);
-    case Opcode::GET_UB:  // a guess: UB answers the scalar unit as soon as it does the vector unit
-      return {c.issue_cycles, c.vector_latency, 0, kOnCore};
+    case Opcode::GET_UB:
+      return {c.issue_cycles, kScalarLoadCycles, 0, kOnCore};
     case Opcode::PUT_UB:
     case Opcode::SET_REGISTER:
     case Opcode::COMPUTE:

@@ -218,7 +218,7 @@ void Mmad(const LocalTensor<T>& dst, const LocalTensor<U>& left, const LocalTens
 }
 
 template <class T, class U, const FixpipeConfig& config = CFG_ROW_MAJOR>
-void Fixpipe(const GlobalTensor<T>& dst, const LocalTensor<U>& src,
+void Fixpipe(const kernel_::Tensor<T>& dst, const LocalTensor<U>& src,
              const LocalTensor<uint64_t>& scales, const FixpipeParamsV220& params,
              TVM_ASCEND_SITE) {
   TVM_ASCEND_CALL;
@@ -227,8 +227,8 @@ void Fixpipe(const GlobalTensor<T>& dst, const LocalTensor<U>& src,
 }
 
 template <class T, class U, const FixpipeConfig& config = CFG_ROW_MAJOR>
-void Fixpipe(const GlobalTensor<T>& dst, const LocalTensor<U>& src, const FixpipeParamsV220& params,
-             TVM_ASCEND_SITE) {
+void Fixpipe(const kernel_::Tensor<T>& dst, const LocalTensor<U>& src,
+             const FixpipeParamsV220& params, TVM_ASCEND_SITE) {
   Fixpipe<T, U, config>(dst, src, LocalTensor<uint64_t>(), params, site);
 }
 
@@ -239,7 +239,8 @@ inline void SetFixpipeNz2ndFlag(uint16_t matrices, uint16_t srcNdStride, uint16_
   settings.ndNum = matrices, settings.srcNdStride = srcNdStride, settings.dstNdStride = dstNdStride;
 }
 
-inline void SetFixPipeConfig(const LocalTensor<uint64_t>& scales) {
+template <class T>
+void SetFixPipeConfig(const LocalTensor<T>& scales, bool has_unit_flag = false) {
   kernel_::fixpipe_scales = scales.place_;
 }
 

@@ -1,6 +1,7 @@
 // The vendor compiler's keywords and built-in names, and what a kernel may ask about its launch.
 #pragma once
 
+#include <initializer_list>
 #include <type_traits>
 
 #include "tvm_ascend/ascendc/recorder.h"

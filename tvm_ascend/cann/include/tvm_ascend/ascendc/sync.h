@@ -116,5 +116,12 @@ enum class DcciDst { CACHELINE_ALL, CACHELINE_UB, CACHELINE_OUT, CACHELINE_ATOMI
 template <class T, CacheLine, DcciDst = DcciDst::CACHELINE_OUT>
 void DataCacheCleanAndInvalid(const GlobalTensor<T>&) {}
 inline void ICachePreLoad(int64_t) {}
+enum class MemDsbT { ALL, DDR, UB, SEQ };
+template <MemDsbT>
+void DataSyncBarrier() {}
+
+// These matter only where the vendor's compiler joins several kernels into one.
+inline void SetNextTaskStart() {}
+inline void WaitPreTaskEnd() {}
 
 }  // namespace AscendC

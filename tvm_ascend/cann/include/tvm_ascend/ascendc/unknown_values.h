@@ -7,6 +7,7 @@
 #include <cfloat>
 #include <climits>
 #include <cmath>
+#include <concepts>
 #include <cstdio>
 #include <cstring>
 #include <functional>
@@ -23,7 +24,8 @@ namespace tvm_ascend::kernel {
 template <class T>
 concept Number = std::is_arithmetic_v<T> || kIsOurs<T>;
 
-// An integer of a tensor. It can be stored, printed, given to a call or made a float.
+// An integer of a tensor. It can be stored, printed, given to a call, made a float, added,
+// subtracted and multiplied.
 template <class T>
 class Integer {
  public:
@@ -41,6 +43,10 @@ class Integer {
     return static_cast<T>(scalar_.bits);
   }
 
+  Integer& operator+=(const Number auto& other) { return *this = *this + other; }
+  Integer& operator-=(const Number auto& other) { return *this = *this - other; }
+  Integer& operator*=(const Number auto& other) { return *this = *this * other; }
+
   Scalar AsScalar() const { return scalar_; }
 
  private:
@@ -55,6 +61,25 @@ class Integer {
 
   Scalar scalar_;
 };
+
+template <class T>
+T PlainOf(const Integer<T>&);
+template <std::integral T>
+T PlainOf(T);
+
+#define TVM_ASCEND_INTEGERS(sign, function)                                                  \
+  template <class A, class B,                                                                \
+            class T = decltype(PlainOf(std::declval<A>()) sign PlainOf(std::declval<B>()))>  \
+    requires kIsOurs<A> || kIsOurs<B>                                                        \
+  Integer<T> operator sign(const A& a, const B& b) {                                         \
+    const Integer<T> x(a), y(b);                                                             \
+    if (x.AsScalar().reg < 0 && y.AsScalar().reg < 0) return T{x} sign T{y};                 \
+    return Integer<T>(Compute(Function::function, TypeOf<T>(), x.AsScalar(), y.AsScalar())); \
+  }
+TVM_ASCEND_INTEGERS(+, add)
+TVM_ASCEND_INTEGERS(-, sub)
+TVM_ASCEND_INTEGERS(*, mul)
+#undef TVM_ASCEND_INTEGERS
 
 template <Type kType>
 class Real {
