@@ -44,7 +44,7 @@ def _intrinsic(
     opcode, mnemonic = names.split()
     operands = tuple(operands)
     rows = frozenset((d,) * len(operands) if isinstance(d, str) else d for d in dtypes)
-    maxima = {**_REGISTERS, "low": 2**32 - 1, "high": 2**32 - 1, "bits": 32}
+    maxima = {**_REGISTERS, "low": 2**32 - 1, "high": 2**32 - 1, "bits": 32, "lists": 4}
     more["maxima"] = {name: most for name, most in maxima.items() if name in params}
     return Instruction(opcode, mnemonic, pipe, operands, rows, dict.fromkeys(params), **more)
 
@@ -86,7 +86,11 @@ _VECTOR = [
     _intrinsic("SHIFT_RIGHT vshr", _V, (_DST, _SRC), _INTEGERS, "bits", "rounds"),
     _intrinsic("ADD_RELU vaddrelu", _V, (_DST, _SRC, _OTHER), (*isa.FLOAT, I16)),
     _intrinsic("SUB_RELU vsubrelu", _V, (_DST, _SRC, _OTHER), (*isa.FLOAT, I16)),
-    _intrinsic("MLA vmla", _V, (_SUM, _SRC, _OTHER), isa.FLOAT),  # dst += src × other
+    # dst += src × other
+    _intrinsic("MLA vmla", _V, (_SUM, _SRC, _OTHER), (*isa.FLOAT, (F32, F16, F16))),
+    _intrinsic("AXPY_WIDE vaxpy", _V, (_SUM, _SRC), [(F32, F16)], takes_scalar=True),
+    # The scalar is a float16, by which the source is multiplied.
+    _intrinsic("DEQUANTIZE vconv_deq", _V, (_DST, _SRC), [(F16, I32)], takes_scalar=True),
     _intrinsic("MADD vmadd", _V, (_SUM, _SRC, _OTHER), isa.FLOAT, "relu"),  # dst × src + other
     _intrinsic("RECIPROCAL vrec", _V, (_DST, _SRC), isa.FLOAT),
     _intrinsic("COPY vcopy", _V, (_DST, _SRC), isa.BYTES_2_4),
@@ -95,17 +99,28 @@ _VECTOR = [
                takes_scalar=True),
     # Each element of the source fills a block.
     _intrinsic("BROADCAST vbrcb", _V, (_DST, _NARROWER), isa.BYTES_2_4),
-    _intrinsic("TRANSPOSE vtranspose", _V, (_nd("dst", "w", "cr"), _SRC), (F16, *_WORDS)),
-    # An offset counts bytes of the source, and brings an element, or else a block.
+    _intrinsic("TRANSPOSE vtranspose", _V, (_nd("dst", "w", "cr"), _SRC), isa.BYTES_1_2_4),
+    # A row of two operands is sixteen blocks, which alternate between them. Of a block of single
+    # bytes, one half takes part.
+    _intrinsic("TRANSPOSE_BLOCKS scatter_vnchwconv", _V,
+               (_DST, _nd("odd_dst", "w"), _SRC, _nd("odd_src", "r")), isa.BYTES_1_2_4, "to_high",
+               "from_high"),
+    # An offset counts bytes of the source from `base`, and brings an element, or else a block.
     _intrinsic("GATHER_OFFSETS vgather", _V, (_DST, _TABLE, _nd("offsets", "r", "r*")),
-               ((d, d, "uint32") for d in isa.BYTES_2_4), "takes_blocks"),
+               ((d, d, "uint32") for d in isa.BYTES_2_4), "takes_blocks", "base"),
     # Element `phase` of every `period`.
     _intrinsic("PICK vreducev2", _V, (_WIDER, _SRC), isa.BYTES_2_4, "period", "phase"),
+    # An entry has a score in its first four bytes and an index in the rest. The greatest comes
+    # first, and of equal ones the earlier. MERGE reads only its first `lists` sources.
+    _intrinsic("SORT vbitsort", _V, (_WIDER, _SRC, _nd("indices", "r")),
+               ((d, d, "uint32") for d in isa.FLOAT)),
+    _intrinsic("MERGE vmrgsort4", _V, (_WIDER, *(_nd(f"src{n}", "r", "r*") for n in range(4))),
+               isa.FLOAT, "lists"),
     # Two int4 values share a byte, the first in its low half.
     _intrinsic("TO_INT4 vconv_f162s4", _V, (_WIDER, _SRC), [(U8, F16)], "rounding"),
     _intrinsic("FROM_INT4 vconv_s42f16", _V, (_DST, _NARROWER), [(F16, U8)]),
     # One result for each `group` of a row's elements, or with 0 one for all rows. An index counts
-    # from the start of its group.
+    # from the start of its group. Sums are trees of pairs, but a row's repeats are added in turn.
     _intrinsic("REDUCE vreduce", _V, (_nd("dst", "w", "**"), _SRC), isa.FLOAT, "combination",
                "group", "order"),
 ]

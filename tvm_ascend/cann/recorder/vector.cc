@@ -1,40 +1,55 @@
-// The calls of the vector unit.
+// The calls of the vector unit that work lane by lane.
 #include "repeats.h"
 
 namespace tvm_ascend::kernel {
 namespace {
 
-constexpr const char *kTarget = "the target", *kSource = "a source";
+struct Registers {
+  std::optional<Scalar> cast_scale;
+  bool has_comparison = false;
+};
+
+PerBlock<Registers> registers;
 
 bool IsReal(Type type) {
   return type == Type::float16 || type == Type::bfloat16 || type == Type::float32;
 }
 
-// Within a repeat the chip reads before it writes. From one to the next the order is undefined.
-void GuardOverlap(Instruction& instruction, const Repeats& part) {
-  const Span to = instruction.operands[0].span;
-  for (const Operand& source : std::span(instruction.operands).subspan(1)) {
-    const Span from = source.span;
-    const bool overtakes =
-        to.begin < from.end && from.begin < to.end && (to.begin > from.begin || to.end > from.end);
-    if (!overtakes) continue;
-    if (part.cols > part.width)
+// These wait for their second source, so that they can gather all repeats in one.
+bool Accumulates(const Instruction& instruction) {
+  using enum Opcode;
+  constexpr Opcode kWaiting[] = {ADD, SUB, MUL, MAX, MIN, ADD_RELU, SUB_RELU};
+  const auto& operands = instruction.operands;
+  return std::ranges::count(kWaiting, instruction.opcode) && operands[0].type != Type::int16 &&
+         (operands[0].sides[0] == 0 || operands[2].sides[0] == 0);
+}
+
+// Within a repeat the chip reads before it writes. So does the simulator, under a mask of lanes.
+void EmitInOrder(Instruction instruction, const Repeats& part) {
+  const Operand& target = instruction.operands[0];
+  instruction.lanes = part.lanes;
+  for (int i = 1; i < std::ssize(instruction.operands); ++i) {
+    const Operand& source = instruction.operands[i];
+    if (!Overlap(target, source)) continue;
+    const bool is_packed = target.cols != source.cols;
+    if (i != 2 || !Accumulates(instruction)) {
+      RequireIndependentRepeats(target, source, is_packed ? std::nullopt : part.lanes);
+    }
+    if (target.span.begin <= source.span.begin && target.span.end <= source.span.end) continue;
+    if (part.cols > part.width || is_packed) {
       Fail("the target overlaps elements of a source that it has not yet read");
-    const bool is_packed = instruction.operands[0].cols != source.cols;
-    if (!part.lanes && !is_packed) instruction.lanes = ~(~Lanes() << part.cols);
+    }
+    if (!part.lanes) instruction.lanes = ~(~Lanes() << part.cols);
   }
+  Emit(instruction);
 }
 
 void EmitLanewise(Instruction instruction, Extent extent, std::span<const Strided> operands) {
   for (const Repeats& part : Resolve(extent, LanesFor(operands), IsDense(operands))) {
-    instruction.operands.clear();
-    for (const Strided& operand : operands) {
-      instruction.operands.push_back(
-          part.Of(operand, &operand == operands.data() ? kTarget : kSource));
-    }
-    instruction.lanes = part.lanes;
-    GuardOverlap(instruction, part);
-    Emit(instruction);
+    instruction.operands = {part.Target(operands[0])};
+    for (const Strided& source : operands.subspan(1))
+      instruction.operands.push_back(part.Source(source));
+    EmitInOrder(instruction, part);
   }
 }
 
@@ -47,6 +62,20 @@ Place Comparison() {
   return OwnBuffer(Memory::UB, address, kBlockBytes, "CMPMASK", Type::uint8);
 }
 
+Place FilledComparison() {
+  if (!registers->has_comparison) {
+    Fail(
+        "the register of comparisons is not set. Compare or SetCmpMask sets it, and a Select with "
+        "a mask or a count overwrites it");
+  }
+  return Comparison();
+}
+
+void MoveComparison(Place target, Place source) {
+  for (const Place place : {target, source}) RequireAligned(place, kBlockBytes / 2, "the tensor");
+  Emit({Opcode::COPY, {Row(As(Type::uint16, target), 8), Row(As(Type::uint16, source), 8)}});
+}
+
 Operand BitsFor(const Repeats& part, Place bits, bool is_reused) {
   RequireAligned(bits, kBlockBytes, "the tensor of bits");
   const int64_t pitch = is_reused ? 0 : part.width / 8;
@@ -54,11 +83,20 @@ Operand BitsFor(const Repeats& part, Place bits, bool is_reused) {
               pitch);
 }
 
-Instruction Reduction(Combination combination, int64_t group, ascend::Order order) {
-  return {
-      Opcode::REDUCE,
-      {},
-      {{Param::combination, int(combination)}, {Param::group, group}, {Param::order, int(order)}}};
+void EmitChoice(Extent extent, Strided target, Place bits, bool reuses_bits, Strided source,
+                Strided other, Scalar scalar) {
+  const bool has_scalar = other.place.buffer == Place::kNowhere;
+  const Strided operands[] = {target, source, has_scalar ? source : other};
+  for (const Repeats& part :
+       Resolve(extent, LanesFor(operands), IsDense(operands) && !reuses_bits)) {
+    Instruction instruction{
+        has_scalar ? Opcode::CHOOSES : Opcode::CHOOSE,
+        {part.Target(target), BitsFor(part, bits, reuses_bits), part.Source(source)},
+        {},
+        scalar};
+    if (!has_scalar) instruction.operands.push_back(part.Source(other));
+    EmitInOrder(instruction, part);
+  }
 }
 
 }  // namespace
@@ -70,7 +108,32 @@ void Lanewise(const char* opcode, Extent extent, const Strided* operands, int co
   for (const Setting& setting : {first, second}) {
     if (setting.name) instruction.params.emplace_back(Named<Param>(setting.name), setting.value);
   }
-  EmitLanewise(instruction, extent, {operands, operands + count});
+  std::vector<Strided> all(operands, operands + count);
+  if (instruction.opcode == Opcode::AXPY && all[0].place.type != all[1].place.type) {
+    instruction.opcode = Opcode::AXPY_WIDE;
+  }
+  // Given 32-bit integers, the vendor's And and Or count their halves.
+  const bool is_logic = instruction.opcode == Opcode::AND || instruction.opcode == Opcode::OR;
+  for (Strided& operand : all) {
+    Type& type = operand.place.type;
+    if (is_logic && extent.kind == Extent::counted && (type == Type::int32 || type == Type::uint32))
+      type = Type::uint16;
+  }
+  EmitLanewise(instruction, extent, all);
+}
+
+void Shift(const char* opcode, Extent extent, Strided target, Strided source, int64_t bits,
+           bool rounds) {
+  if (const int width = BitsOf(source.place.type); bits < 0 || bits > width) {
+    Fail("it shifts by ", bits, " bits, and may shift by 0 to ", width);
+  }
+  const Strided operands[] = {target, source};
+  Lanewise(opcode, extent, operands, 2, {}, {"bits", bits}, {"rounds", rounds});
+}
+
+void SetCastScale(Scalar scale) {
+  Hold(scale.reg, 1);
+  if (const auto old = std::exchange(registers->cast_scale, scale)) Hold(old->reg, -1);
 }
 
 // Unlike the other calls, this one takes a count for each of its repeats.
@@ -91,6 +154,13 @@ void CopyLanes(Extent extent, Strided target, Strided source) {
 void Convert(Extent extent, Strided target, Strided source, const char* rounding) {
   if (!Runs(Cores::vector)) return;
   const Type to = target.place.type, from = source.place.type;
+  const Strided operands[] = {target, source};
+  if (from == Type::int32 && to == Type::float16) {
+    if (!registers->cast_scale) Fail("from int32 to float16 it needs the scale of SetDeqScale");
+    return EmitLanewise({Opcode::DEQUANTIZE, {}, {}, *registers->cast_scale}, extent, operands);
+  }
+  const auto mode = Named<ascend::Rounding>(rounding ? rounding : "RINT");
+  if (to == Type::int4 && mode == ascend::Rounding::ODD) Fail("to int4 the chip has no CAST_ODD");
   const bool never_rounds =
       IsReal(from) <= IsReal(to) && (BitsOf(to) > BitsOf(from) || !IsReal(to));
   const bool needs_mode =
@@ -102,10 +172,7 @@ void Convert(Extent extent, Strided target, Strided source, const char* rounding
   const Opcode opcode = to == Type::int4     ? Opcode::TO_INT4
                         : from == Type::int4 ? Opcode::FROM_INT4
                                              : Opcode::CVT;
-  const Strided operands[] = {target, source};
-  EmitLanewise(
-      {opcode, {}, {{Param::rounding, int(Named<ascend::Rounding>(rounding ? rounding : "RINT"))}}},
-      extent, operands);
+  EmitLanewise({opcode, {}, {{Param::rounding, int(mode)}}}, extent, operands);
 }
 
 // Into a tensor, the chip compares whole repeats whatever the mask.
@@ -119,17 +186,25 @@ void Compare(Extent extent, Place target, Strided source, Strided other, Scalar 
     Fail("the count is misaligned: ", extent.low, " elements of ", NameOf(source.place.type),
          " are no multiple of 256 bytes, and the chip would leave out the rest");
   }
-  const std::vector<Repeats> parts =
-      is_kept || extent.kind == Extent::counted
-          ? Resolve(extent, width, true)
-          : std::vector<Repeats>(extent.repeats > 0, {width, 0, extent.repeats, width});
+  const Repeats whole = extent.kind == Extent::counted ? Repeats{width, 0, 1, int64_t(extent.low)}
+                                                       : Repeats{width, 0, extent.repeats, width};
+  if (whole.cols < 0) Fail("the count is ", whole.cols);
+  if (is_kept && MaskCounts()) Fail("into the register it is supported only after SetMaskNorm");
+  const auto parts =
+      is_kept ? Resolve(extent, width, true) : std::vector(whole.rows * whole.cols > 0, whole);
+  registers->has_comparison |= is_kept;
   for (const Repeats& part : parts) {
     Instruction instruction{
         has_scalar ? Opcode::CMPS : Opcode::CMP,
-        {BitsFor(part, is_kept ? Comparison() : target, false), part.Of(source, kSource)},
+        {BitsFor(part, is_kept ? Comparison() : target, false), part.Source(source)},
         {{Param::mode, int(Named<ascend::Comparison>(mode))}},
         scalar};
-    if (!has_scalar) instruction.operands.push_back(part.Of(other, kSource));
+    if (!has_scalar) instruction.operands.push_back(part.Source(other));
+    for (const Operand& each : std::span(instruction.operands).subspan(1)) {
+      const Operand& bits = instruction.operands[0];
+      if (Overlap(bits, each) && bits.span.begin > each.span.begin)
+        Fail("the target overlaps elements of a source that it has not yet read");
+    }
     Emit(instruction);
   }
 }
@@ -142,106 +217,27 @@ void Choose(Extent extent, Strided target, Place bits, bool reuses_bits, Strided
     Fail("it overflows UB: this mode needs the last ", launch.chip.ub_reserved_bytes,
          " bytes, and the kernel's buffers end at byte ", BytesInUse(Memory::UB));
   }
-  const bool has_scalar = other.place.buffer == Place::kNowhere;
-  const Strided operands[] = {target, source, has_scalar ? source : other};
-  for (const Repeats& part :
-       Resolve(extent, LanesFor(operands), IsDense(operands) && !reuses_bits)) {
-    Instruction instruction{
-        has_scalar ? Opcode::CHOOSES : Opcode::CHOOSE,
-        {part.Of(target, kTarget), BitsFor(part, bits, reuses_bits), part.Of(source, kSource)},
-        {},
-        scalar,
-        part.lanes};
-    if (!has_scalar) instruction.operands.push_back(part.Of(other, kSource));
-    Emit(instruction);
-  }
+  registers->has_comparison = false;
+  EmitChoice(extent, target, bits, reuses_bits, source, other, scalar);
 }
 
-void MoveComparison(Place tensor) {
+void ChooseByRegister(int64_t repeats, Strided target, Place bits, Strided source, Strided other) {
   if (!Runs(Cores::vector)) return;
-  RequireAligned(tensor, kBlockBytes / 2, kTarget);
-  Emit({Opcode::COPY, {Row(As(Type::uint16, tensor), 8), Row(As(Type::uint16, Comparison()), 8)}});
+  const Extent extent{Extent::mask_as_set, 0, 0, repeats};
+  const Place kept = FilledComparison();
+  if (bits.buffer == Place::kNowhere)
+    return EmitChoice(extent, target, kept, true, source, other, {});
+  EmitChoice(extent, target, bits, false, source, {}, GetValue(As(target.place.type, kept)));
 }
 
-void Reduce(Extent extent, Combination combination, int group, const char* order_name, Place target,
-            int64_t target_stride, Strided source) {
+void GetComparison(Place target) {
+  if (Runs(Cores::vector)) MoveComparison(target, FilledComparison());
+}
+
+void SetComparison(Place source) {
   if (!Runs(Cores::vector)) return;
-  const auto order = Named<ascend::Order>(order_name);
-  const int64_t size = SizeOf(target.type), width = LanesFor({&source, 1});
-  const int64_t result = order == ascend::Order::VALUE   ? size
-                         : order == ascend::Order::INDEX ? 4
-                                                         : 2 * size;
-  if (group == 0) group = width;
-  const int64_t unit = width / group * result, pitch = target_stride * unit;
-  RequireAligned(target, group == width ? size : std::min<int64_t>(unit, kBlockBytes), kTarget);
-  for (const Repeats& part : Resolve(extent, width, false)) {
-    Instruction instruction = Reduction(combination, group, order);
-    instruction.operands = {Rows(Shifted(target, part.first * pitch), part.rows,
-                                 ceil_div(part.cols, group) * result / size, pitch),
-                            part.Of(source, kSource)};
-    instruction.lanes = part.lanes;
-    Emit(instruction);
-  }
-}
-
-void ReduceAll(Extent extent, Combination combination, bool with_index, Place target,
-               Strided source) {
-  if (!Runs(Cores::vector)) return;
-  for (const Repeats& part : Resolve(extent, LanesFor({&source, 1}), true)) {
-    Instruction instruction =
-        Reduction(combination, 0, with_index ? ascend::Order::VALUE_INDEX : ascend::Order::VALUE);
-    instruction.operands = {Row(target, 1 + with_index), part.Of(source, kSource)};
-    instruction.lanes = part.lanes;
-    Emit(instruction);
-  }
-  // The vendor's call finishes these on the scalar unit.
-  if (with_index || combination == Combination::sum) Order(Pipe::V, Pipe::S);
-}
-
-void Broadcast(Strided target, Place source, int64_t repeats) {
-  if (!Runs(Cores::vector) || repeats == 0) return;
-  const int64_t width = LanesFor({&target, 1}), blocks = kRepeatBytes / kBlockBytes;
-  RequireAligned(source, kBlockBytes, kSource);
-  Emit({Opcode::BROADCAST,
-        {Repeats{width, 0, repeats, width}.Of(target, kTarget),
-         Rows(source, repeats, blocks, blocks * SizeOf(source.type))}});
-}
-
-void Transpose(Place target, Place source) {
-  if (!Runs(Cores::vector)) return;
-  const Repeats square{kFractalRows, 0, kFractalRows, kFractalRows};
-  Emit({Opcode::TRANSPOSE, {square.Of({target}, kTarget), square.Of({source}, kSource)}});
-}
-
-void Gather(Extent extent, Strided target, Place source, Place offsets, bool takes_blocks) {
-  if (!Runs(Cores::vector)) return;
-  const int64_t size = SizeOf(source.type),
-                elements = std::max<int64_t>(BytesFrom(source) / size, 1);
-  RequireAligned(source, kBlockBytes, kSource);
-  RequireAligned(offsets, kBlockBytes, "the tensor of offsets");
-  const Operand table =
-      Tile(source, Layout::ND, {1, elements}, {1, round_up(elements, kBlockBytes / size)});
-  for (const Repeats& part : Resolve(extent, LanesFor({&target, 1}), !takes_blocks)) {
-    const int64_t count = takes_blocks ? part.cols * size / kBlockBytes : part.cols;
-    Emit({Opcode::GATHER_OFFSETS,
-          {part.Of(target, kTarget), table, Rows(offsets, part.rows, count, kBlockBytes)},
-          {{Param::takes_blocks, takes_blocks}}});
-  }
-}
-
-// The patterns keep one element of two (1 and 2), one of four (3 to 6), or all (7).
-int64_t Pick(Place target, Strided source, int pattern, int64_t cols, int64_t repeats) {
-  if (pattern < 1 || pattern > 7)
-    Fail("the pattern is ", pattern, ", and patterns run from 1 to 7");
-  const int64_t period = pattern < 3 ? 2 : pattern < 7 ? 4 : 1, phase = (pattern + 1) % period;
-  const int64_t kept = ceil_div(cols - phase, period);
-  if (!Runs(Cores::vector) || repeats == 0 || kept < 1) return 0;
-  RequireAligned(target, kBlockBytes, kTarget);
-  Emit({Opcode::PICK,
-        {Rows(target, repeats, kept, kept * SizeOf(target.type)),
-         Repeats{cols, 0, repeats, cols}.Of(source, kSource)},
-        {{Param::period, period}, {Param::phase, phase}}});
-  return kept * repeats;
+  MoveComparison(Comparison(), source);
+  registers->has_comparison = true;
 }
 
 }  // namespace tvm_ascend::kernel

@@ -26,7 +26,8 @@ void run_by_repeats(const Core& core, const Instruction& instruction,
     for (int i = 0; i < std::ssize(op.operands); ++i) {
       const Operand& tile = instruction.operands[i];
       if (!tile.code->is_strided) continue;
-      if (tile.cols * tile.itemsize > kRepeatBytes) core.fault("has rows that are no repeats");
+      // The offsets for a repeat of 16-bit elements take twice its bytes.
+      if (tile.cols * tile.itemsize > 2 * kRepeatBytes) core.fault("has rows that are no repeats");
       core.gather_row(copy_of(i), tile, row);
       for (int64_t col = 0; op.lanes && tile.cols == result.cols && col < tile.cols; ++col) {
         if (!takes_part(col)) std::memset(copy_of(i) + col * tile.itemsize, 0, tile.itemsize);

@@ -213,6 +213,7 @@ class VectorUnit {
 void run_vector(const Core& core, const Instruction& instruction) {
   const Op& op = *instruction.op;
   if (instruction.opcode == Opcode::REDUCE) return run_reduction(core, instruction);
+  if (instruction.opcode == Opcode::TRANSPOSE_BLOCKS) return run_intrinsic(core, instruction);
   if (op.lanes || std::ranges::any_of(op.operands, &OperandCode::has_scattered_rows)) {
     return run_by_repeats(core, instruction, [](const Core& core, const Instruction& repeat) {
       VectorUnit(core, repeat).run();

@@ -131,6 +131,7 @@ Cost cost_of_vector(const Instruction& in, const Constants& c) {
     case SUB_RELU:
       return each_element(two_reads(src, other));
     case AXPY:
+    case AXPY_WIDE:
       return each_element(two_reads(dst, src));
     case DIV:
       return each_element(c.divide_cycles);
@@ -201,7 +202,12 @@ Cost cost_of_vector(const Instruction& in, const Constants& c) {
     case TO_INT4:
       return tally.sweep(src.rows, src.cols, lanes, false, conflicts);
     case TRANSPOSE:
-      return tally.run(1, 2, 2);
+      return tally.run(1, ceil_div(src.bytes(), kRepeatBytes), 2);
+    case TRANSPOSE_BLOCKS:  // the addresses of both lists go to registers first
+      return tally.scalar_work(2 * kFractalRows).run(1, dst.rows, 2 * conflicts);
+    case SORT:
+    case MERGE:  // two entries of eight bytes in a cycle
+      return tally.run(1, dst.bytes() / 16, 1);
     case REDUCE: {
       const int64_t group = in.param(Param::group);
       const bool sums = in.choice<Combination>(Param::combination) == Combination::SUM;

@@ -4,7 +4,7 @@
 #include "tvm_ascend/ascendc/masks.h"
 
 #define TVM_ASCEND_UNARY(Name, opcode)                                                    \
-  template <class T, bool isSetMask = true>                                               \
+  template <class T>                                                                      \
   void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_t count,          \
             TVM_ASCEND_SITE) {                                                            \
     TVM_ASCEND_CALL;                                                                      \
@@ -19,16 +19,17 @@
     kernel_::Lanewise(opcode, mask.Times(repeats, isSetMask), operands, 2);               \
   }
 
-#define TVM_ASCEND_BINARY(Name, opcode, relu)                                                   \
-  template <class T, bool isSetMask = true>                                                     \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1,  \
+// `U` is the type of the sources, and the rest are the template's types.
+#define TVM_ASCEND_BINARY_OF(Name, opcode, relu, U, ...)                                        \
+  template <__VA_ARGS__>                                                                        \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src0, const LocalTensor<U>& src1,  \
             int32_t count, TVM_ASCEND_SITE) {                                                   \
     TVM_ASCEND_CALL;                                                                            \
     const kernel_::Strided operands[] = {{dst.place_}, {src0.place_}, {src1.place_}};           \
     kernel_::Lanewise(opcode, kernel_::First(count), operands, 3, {}, {"relu", relu});          \
   }                                                                                             \
-  template <class T, bool isSetMask = true>                                                     \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1,  \
+  template <__VA_ARGS__, bool isSetMask = true>                                                 \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src0, const LocalTensor<U>& src1,  \
             kernel_::Mask mask, uint8_t repeats, const BinaryRepeatParams& params,              \
             TVM_ASCEND_SITE) {                                                                  \
     TVM_ASCEND_CALL;                                                                            \
@@ -36,16 +37,17 @@
                                          params.Src1(src1.place_)};                             \
     kernel_::Lanewise(opcode, mask.Times(repeats, isSetMask), operands, 3, {}, {"relu", relu}); \
   }
+#define TVM_ASCEND_BINARY(Name, opcode) TVM_ASCEND_BINARY_OF(Name, opcode, false, T, class T)
 
-#define TVM_ASCEND_WITH_SCALAR(Name, opcode, Head, U)                                           \
-  template <Head>                                                                               \
+#define TVM_ASCEND_WITH_SCALAR_OF(Name, opcode, U, ...)                                         \
+  template <__VA_ARGS__, bool isSetMask = true>                                                 \
   void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src, kernel_::ScalarFor<U> scalar, \
             int32_t count, TVM_ASCEND_SITE) {                                                   \
     TVM_ASCEND_CALL;                                                                            \
     const kernel_::Strided operands[] = {{dst.place_}, {src.place_}};                           \
-    kernel_::Lanewise(opcode, kernel_::First(count), operands, 2, scalar);                      \
+    kernel_::Lanewise(opcode, kernel_::First(count, isSetMask), operands, 2, scalar);           \
   }                                                                                             \
-  template <Head>                                                                               \
+  template <__VA_ARGS__, bool isSetMask = true>                                                 \
   void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src, kernel_::ScalarFor<U> scalar, \
             kernel_::Mask mask, uint8_t repeats, const UnaryRepeatParams& params,               \
             TVM_ASCEND_SITE) {                                                                  \
@@ -53,25 +55,26 @@
     const kernel_::Strided operands[] = {params.Dst(dst.place_), params.Src(src.place_)};       \
     kernel_::Lanewise(opcode, mask.Times(repeats, isSetMask), operands, 2, scalar);             \
   }
-#define TVM_ASCEND_ONE_TYPE class T, bool isSetMask = true
-#define TVM_ASCEND_TWO_TYPES class T, class U, bool isSetMask = true
+// A call may name the scalar's type after the tensors'.
+#define TVM_ASCEND_WITH_SCALAR(Name, opcode)          \
+  TVM_ASCEND_WITH_SCALAR_OF(Name, opcode, T, class T) \
+  TVM_ASCEND_WITH_SCALAR_OF(Name, opcode, T, class T, class OfScalar)
 
-#define TVM_ASCEND_SHIFT(Name, opcode)                                                         \
-  template <class T, bool isSetMask = true>                                                    \
+#define TVM_ASCEND_SHIFT(Name, opcode, ...)                                                    \
+  template <__VA_ARGS__, bool isSetMask = true>                                                \
   void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t bits, int32_t count, \
             TVM_ASCEND_SITE) {                                                                 \
     TVM_ASCEND_CALL;                                                                           \
-    const kernel_::Strided operands[] = {{dst.place_}, {src.place_}};                          \
-    kernel_::Lanewise(opcode, kernel_::First(count), operands, 2, {}, {"bits", bits});         \
+    kernel_::Shift(opcode, kernel_::First(count, isSetMask), {dst.place_}, {src.place_}, bits, \
+                   false);                                                                     \
   }                                                                                            \
-  template <class T, bool isSetMask = true>                                                    \
+  template <__VA_ARGS__, bool isSetMask = true>                                                \
   void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t bits,                \
             kernel_::Mask mask, uint8_t repeats, const UnaryRepeatParams& params,              \
             bool rounds = false, TVM_ASCEND_SITE) {                                            \
     TVM_ASCEND_CALL;                                                                           \
-    const kernel_::Strided operands[] = {params.Dst(dst.place_), params.Src(src.place_)};      \
-    kernel_::Lanewise(opcode, mask.Times(repeats, isSetMask), operands, 2, {}, {"bits", bits}, \
-                      {"rounds", rounds});                                                     \
+    kernel_::Shift(opcode, mask.Times(repeats, isSetMask), params.Dst(dst.place_),             \
+                   params.Src(src.place_), bits, rounds);                                      \
   }
 
 namespace AscendC {
@@ -85,36 +88,38 @@ TVM_ASCEND_UNARY(Relu, "RELU")
 TVM_ASCEND_UNARY(Rsqrt, "RSQRT")
 TVM_ASCEND_UNARY(Sqrt, "SQRT")
 
-TVM_ASCEND_BINARY(Add, "ADD", 0)
-TVM_ASCEND_BINARY(Sub, "SUB", 0)
-TVM_ASCEND_BINARY(Mul, "MUL", 0)
-TVM_ASCEND_BINARY(Div, "DIV", 0)
-TVM_ASCEND_BINARY(Max, "MAX", 0)
-TVM_ASCEND_BINARY(Min, "MIN", 0)
-TVM_ASCEND_BINARY(And, "AND", 0)
-TVM_ASCEND_BINARY(Or, "OR", 0)
-TVM_ASCEND_BINARY(AddRelu, "ADD_RELU", 0)
-TVM_ASCEND_BINARY(SubRelu, "SUB_RELU", 0)
-TVM_ASCEND_BINARY(MulAddDst, "MLA", 0)
-TVM_ASCEND_BINARY(FusedMulAdd, "MADD", 0)
-TVM_ASCEND_BINARY(FusedMulAddRelu, "MADD", 1)
-TVM_ASCEND_BINARY(MulAddRelu, "MADD", 1)
+TVM_ASCEND_BINARY(Add, "ADD")
+TVM_ASCEND_BINARY(Sub, "SUB")
+TVM_ASCEND_BINARY(Mul, "MUL")
+TVM_ASCEND_BINARY(Div, "DIV")
+TVM_ASCEND_BINARY(Max, "MAX")
+TVM_ASCEND_BINARY(Min, "MIN")
+TVM_ASCEND_BINARY(And, "AND")
+TVM_ASCEND_BINARY(Or, "OR")
+TVM_ASCEND_BINARY(AddRelu, "ADD_RELU")
+TVM_ASCEND_BINARY(SubRelu, "SUB_RELU")
+TVM_ASCEND_BINARY_OF(MulAddDst, "MLA", false, U, class T, class U)
+TVM_ASCEND_BINARY(FusedMulAdd, "MADD")
+TVM_ASCEND_BINARY_OF(FusedMulAddRelu, "MADD", true, T, class T)
+TVM_ASCEND_BINARY_OF(MulAddRelu, "MADD", true, T, class T)
 
-TVM_ASCEND_WITH_SCALAR(Adds, "ADDS", TVM_ASCEND_ONE_TYPE, T)
-TVM_ASCEND_WITH_SCALAR(Muls, "MULS", TVM_ASCEND_ONE_TYPE, T)
-TVM_ASCEND_WITH_SCALAR(Maxs, "MAXS", TVM_ASCEND_ONE_TYPE, T)
-TVM_ASCEND_WITH_SCALAR(Mins, "MINS", TVM_ASCEND_ONE_TYPE, T)
-TVM_ASCEND_WITH_SCALAR(LeakyRelu, "LRELU", TVM_ASCEND_ONE_TYPE, T)
-TVM_ASCEND_WITH_SCALAR(Axpy, "AXPY", TVM_ASCEND_TWO_TYPES, U)
+TVM_ASCEND_WITH_SCALAR(Adds, "ADDS")
+TVM_ASCEND_WITH_SCALAR(Muls, "MULS")
+TVM_ASCEND_WITH_SCALAR(Maxs, "MAXS")
+TVM_ASCEND_WITH_SCALAR(Mins, "MINS")
+TVM_ASCEND_WITH_SCALAR(LeakyRelu, "LRELU")
+TVM_ASCEND_WITH_SCALAR_OF(Axpy, "AXPY", U, class T, class U)
 
-TVM_ASCEND_SHIFT(ShiftLeft, "SHIFT_LEFT")
-TVM_ASCEND_SHIFT(ShiftRight, "SHIFT_RIGHT")
+TVM_ASCEND_SHIFT(ShiftLeft, "SHIFT_LEFT", class T)
+TVM_ASCEND_SHIFT(ShiftLeft, "SHIFT_LEFT", class T, class OfScalar)
+TVM_ASCEND_SHIFT(ShiftRight, "SHIFT_RIGHT", class T)
+TVM_ASCEND_SHIFT(ShiftRight, "SHIFT_RIGHT", class T, class OfScalar)
 
 #undef TVM_ASCEND_UNARY
+#undef TVM_ASCEND_BINARY_OF
 #undef TVM_ASCEND_BINARY
+#undef TVM_ASCEND_WITH_SCALAR_OF
 #undef TVM_ASCEND_WITH_SCALAR
-#undef TVM_ASCEND_ONE_TYPE
-#undef TVM_ASCEND_TWO_TYPES
 #undef TVM_ASCEND_SHIFT
 
 enum class RoundMode : uint8_t {
@@ -139,6 +144,9 @@ constexpr const char* NameOf(AscendC::RoundMode mode) {
 }  // namespace tvm_ascend::kernel
 
 namespace AscendC {
+
+// For Cast from int32 to half.
+inline void SetDeqScale(kernel_::ScalarFor<half> scale) { kernel_::SetCastScale(scale); }
 
 template <class T, class U>
 void Cast(const LocalTensor<T>& dst, const LocalTensor<U>& src, RoundMode mode, uint32_t count,

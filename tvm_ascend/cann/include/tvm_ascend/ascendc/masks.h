@@ -20,9 +20,17 @@ class Mask {
   Extent extent_;
 };
 
-constexpr Extent First(int32_t count) {
-  return {Extent::counted, static_cast<uint64_t>(int64_t{count}), 0, 0};
+constexpr Extent AsSet(int64_t repeats) { return {Extent::mask_as_set, 0, 0, repeats}; }
+
+constexpr Extent First(int32_t count, bool is_set = true) {
+  return is_set ? Extent{Extent::counted, static_cast<uint64_t>(int64_t{count}), 0, 0} : AsSet(1);
 }
+
+// Kernels may set these, and the chip ignores them.
+struct ReservedFields {
+  uint32_t blockNumber = 8;
+  bool repeatStrideMode = false, strideSizeMode = false;
+};
 
 }  // namespace tvm_ascend::kernel
 
@@ -31,7 +39,7 @@ namespace AscendC {
 enum class MaskMode { NORMAL, COUNTER };
 constexpr uint64_t MASK_PLACEHOLDER = 0, MASK_PLACEHOLDER_LIST[2] = {0, 0};
 
-struct UnaryRepeatParams {
+struct UnaryRepeatParams : kernel_::ReservedFields {
   UnaryRepeatParams() = default;
   UnaryRepeatParams(uint16_t dst_block, uint16_t src_block, uint8_t dst_repeat, uint8_t src_repeat)
       : dstBlkStride(dst_block),
@@ -46,7 +54,7 @@ struct UnaryRepeatParams {
   uint8_t dstRepStride = 8, srcRepStride = 8;
 };
 
-struct BinaryRepeatParams {
+struct BinaryRepeatParams : kernel_::ReservedFields {
   BinaryRepeatParams() = default;
   BinaryRepeatParams(uint8_t dst_block, uint8_t src0_block, uint8_t src1_block, uint8_t dst_repeat,
                      uint8_t src0_repeat, uint8_t src1_repeat)

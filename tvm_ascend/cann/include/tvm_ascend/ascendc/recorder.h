@@ -153,12 +153,24 @@ struct Setting {
   int64_t value;
 };
 
+// What stands for the address of a local tensor. Bytes may be added to it.
+constexpr uint64_t AddressOf(Place place) { return (uint64_t(place.buffer + 1) << 32) + place.at; }
+
+struct BlockList {
+  const uint64_t* addresses;  // sixteen
+  int64_t repeat_stride;
+  bool is_high_half;  // for elements of one byte
+};
+
 void SetMaskMode(bool counts);
 void SetMask(uint64_t high, uint64_t low);
 void SetLeadingLanes(int64_t lanes);
 // An instruction of the table whose operands all have an element in each lane.
 void Lanewise(const char* opcode, Extent extent, const Strided* operands, int count,
               Scalar scalar = {}, Setting first = {}, Setting second = {});
+void Shift(const char* opcode, Extent extent, Strided target, Strided source, int64_t bits,
+           bool rounds);
+void SetCastScale(Scalar scale);
 void CopyLanes(Extent extent, Strided target, Strided source);
 void Convert(Extent extent, Strided target, Strided source, const char* rounding);  // null: none
 // A target that is nowhere stands for the chip's register of comparisons, and such an `other` for
@@ -167,15 +179,27 @@ void Compare(Extent extent, Place target, Strided source, Strided other, Scalar 
              const char* mode);
 void Choose(Extent extent, Strided target, Place bits, bool reuses_bits, Strided source,
             Strided other, Scalar scalar);
-void MoveComparison(Place tensor);
+// The register of comparisons holds the bits, or else the scalar.
+void ChooseByRegister(int64_t repeats, Strided target, Place bits, Strided source, Strided other);
+void GetComparison(Place target);
+void SetComparison(Place source);
 // `group`: the lanes that give one result, or 0 for a repeat. A stride counts a repeat's results.
 void Reduce(Extent extent, Combination combination, int group, const char* order, Place target,
             int64_t target_stride, Strided source);
 void ReduceAll(Extent extent, Combination combination, bool with_index, Place target,
-               Strided source);
+               Strided source, Place scratch);
+void Accumulate(Extent extent, Place target, Place source);
+Scalar LastSum(Type type);  // of Accumulate
 void Broadcast(Strided target, Place source, int64_t repeats);
-void Transpose(Place target, Place source);
-void Gather(Extent extent, Strided target, Place source, Place offsets, bool takes_blocks);
+void TransposeSquare(Place target, Place source);
+void MoveChannels(Place target, Place source, Place scratch, int64_t images, int64_t channels,
+                  int64_t pixels, bool to_last);
+void TransposeBlocks(Type type, BlockList target, BlockList source, int64_t repeats);
+void Gather(Extent extent, Strided target, Place source, int64_t base, Place offsets);
+void GatherBlocks(Strided target, Place source, Place offsets, int64_t repeats);
+void Sort(Place target, Place scores, Place indices, int64_t repeats);
+// There are four lists, of which `valid` has a bit for each.
+void Merge(Place target, const Place* lists, const uint16_t* lengths, int valid, int64_t repeats);
 int64_t Pick(Place target, Strided source, int pattern, int64_t cols, int64_t repeats);
 
 // The cube.

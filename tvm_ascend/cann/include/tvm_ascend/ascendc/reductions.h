@@ -74,38 +74,56 @@ TVM_ASCEND_PART_REDUCE(BlockReduceMin, ReduceDataBlock, MIN)
 TVM_ASCEND_PART_REDUCE(PairReduceSum, ReducePairElem, SUM)
 #undef TVM_ASCEND_PART_REDUCE
 
-// The third tensor is room for the vendor's steps, which are one instruction here.
+template <class T, bool isSetMask = true>
+void RepeatReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_t repeats,
+                     int32_t mask, int32_t /*dstBlkStride*/, int32_t srcBlkStride,
+                     int32_t dstRepStride, int32_t srcRepStride, TVM_ASCEND_SITE) {
+  TVM_ASCEND_CALL;
+  WholeReduceSum<T, isSetMask>(dst, src, mask, repeats, dstRepStride, srcBlkStride, srcRepStride);
+}
+
+// This form sums in a register, and needs no scratch.
 template <class T, bool isSetMask = true>
 void ReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>&,
                int32_t count, TVM_ASCEND_SITE) {
   TVM_ASCEND_CALL;
-  kernel_::ReduceAll(isSetMask ? kernel_::First(count) : kernel_::Mask(0).Times(1, false),
-                     kernel_::Combination::sum, false, dst.place_, {src.place_});
+  if (count != 0) kernel_::Accumulate(kernel_::First(count, isSetMask), dst.place_, src.place_);
 }
 
+#define TVM_ASCEND_LAST_SUM(Name)                                                              \
+  template <class T>                                                                           \
+  T Name(TVM_ASCEND_SITE) {                                                                    \
+    TVM_ASCEND_CALL;                                                                           \
+    if constexpr (TVM_ASCEND_FOLLOWS_VALUES) return T(kernel_::LastSum(kernel_::TypeOf<T>())); \
+    kernel_::NeedValues();                                                                     \
+  }
+TVM_ASCEND_LAST_SUM(GetReduceRepeatSumSpr)
+TVM_ASCEND_LAST_SUM(GetAccVal)
+#undef TVM_ASCEND_LAST_SUM
+
 template <class T>
-void ReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>&,
+void ReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& scratch,
                kernel_::Mask mask, int32_t repeats, int32_t srcRepStride, TVM_ASCEND_SITE) {
   TVM_ASCEND_CALL;
   kernel_::ReduceAll(mask.Times(repeats), kernel_::Combination::sum, false, dst.place_,
-                     {src.place_, 1, srcRepStride});
+                     {src.place_, 1, srcRepStride}, scratch.place_);
 }
 
-#define TVM_ASCEND_EXTREME(Name, combination)                                                 \
-  template <class T>                                                                          \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>&,      \
-            int32_t count, bool calIndex = false, TVM_ASCEND_SITE) {                          \
-    TVM_ASCEND_CALL;                                                                          \
-    kernel_::ReduceAll(kernel_::First(count), kernel_::Combination::combination, calIndex,    \
-                       dst.place_, {src.place_});                                             \
-  }                                                                                           \
-  template <class T>                                                                          \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>&,      \
-            kernel_::Mask mask, int32_t repeats, int32_t srcRepStride, bool calIndex = false, \
-            TVM_ASCEND_SITE) {                                                                \
-    TVM_ASCEND_CALL;                                                                          \
-    kernel_::ReduceAll(mask.Times(repeats), kernel_::Combination::combination, calIndex,      \
-                       dst.place_, {src.place_, 1, srcRepStride});                            \
+#define TVM_ASCEND_EXTREME(Name, combination)                                                    \
+  template <class T>                                                                             \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& scratch, \
+            int32_t count, bool calIndex = false, TVM_ASCEND_SITE) {                             \
+    TVM_ASCEND_CALL;                                                                             \
+    kernel_::ReduceAll(kernel_::First(count), kernel_::Combination::combination, calIndex,       \
+                       dst.place_, {src.place_}, scratch.place_);                                \
+  }                                                                                              \
+  template <class T>                                                                             \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& scratch, \
+            kernel_::Mask mask, int32_t repeats, int32_t srcRepStride, bool calIndex = false,    \
+            TVM_ASCEND_SITE) {                                                                   \
+    TVM_ASCEND_CALL;                                                                             \
+    kernel_::ReduceAll(mask.Times(repeats), kernel_::Combination::combination, calIndex,         \
+                       dst.place_, {src.place_, 1, srcRepStride}, scratch.place_);               \
   }
 TVM_ASCEND_EXTREME(ReduceMax, max)
 TVM_ASCEND_EXTREME(ReduceMin, min)

@@ -77,7 +77,13 @@ TVM_ASCEND_COMPARE_SCALAR(CompareScalar)
 template <class T>
 void GetCmpMask(const LocalTensor<T>& dst, TVM_ASCEND_SITE) {
   TVM_ASCEND_CALL;
-  kernel_::MoveComparison(dst.place_);
+  kernel_::GetComparison(dst.place_);
+}
+
+template <class T>
+void SetCmpMask(const LocalTensor<T>& src, TVM_ASCEND_SITE) {
+  TVM_ASCEND_CALL;
+  kernel_::SetComparison(src.place_);
 }
 
 template <class T, class U>
@@ -96,12 +102,13 @@ void Select(const LocalTensor<T>& dst, const LocalTensor<U>& bits, const LocalTe
                   {src0.place_}, {}, scalar);
 }
 
+// These two set the mask whatever isSetMask says.
 template <class T, class U, bool isSetMask = true>
 void Select(const LocalTensor<T>& dst, const LocalTensor<U>& bits, const LocalTensor<T>& src0,
             const LocalTensor<T>& src1, SELMODE mode, kernel_::Mask mask, uint8_t repeats,
             const BinaryRepeatParams& params, TVM_ASCEND_SITE) {
   TVM_ASCEND_CALL;
-  kernel_::Choose(mask.Times(repeats, isSetMask), params.Dst(dst.place_), bits.place_,
+  kernel_::Choose(mask.Times(repeats), params.Dst(dst.place_), bits.place_,
                   kernel_::ReusesBits(mode, false), params.Src0(src0.place_),
                   params.Src1(src1.place_), {});
 }
@@ -111,8 +118,29 @@ void Select(const LocalTensor<T>& dst, const LocalTensor<U>& bits, const LocalTe
             kernel_::ScalarFor<T> scalar, SELMODE mode, kernel_::Mask mask, uint8_t repeats,
             const BinaryRepeatParams& params, TVM_ASCEND_SITE) {
   TVM_ASCEND_CALL;
-  kernel_::Choose(mask.Times(repeats, isSetMask), params.Dst(dst.place_), bits.place_,
+  kernel_::Choose(mask.Times(repeats), params.Dst(dst.place_), bits.place_,
                   kernel_::ReusesBits(mode, true), params.Src0(src0.place_), {}, scalar);
+}
+
+// The register of comparisons holds the bits.
+template <class T, SELMODE mode>
+void Select(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1,
+            uint8_t repeats, const BinaryRepeatParams& params, TVM_ASCEND_SITE) {
+  TVM_ASCEND_CALL;
+  if (!kernel_::ReusesBits(mode, false)) {
+    kernel_::Fault("an address given to SetCmpMask is not supported. Give Select the bits");
+  }
+  kernel_::ChooseByRegister(repeats, params.Dst(dst.place_), {}, params.Src0(src0.place_),
+                            params.Src1(src1.place_));
+}
+
+// The register of comparisons holds the scalar.
+template <class T, class U>
+void Select(const LocalTensor<T>& dst, const LocalTensor<U>& bits, const LocalTensor<T>& src0,
+            uint8_t repeats, const BinaryRepeatParams& params, TVM_ASCEND_SITE) {
+  TVM_ASCEND_CALL;
+  kernel_::ChooseByRegister(repeats, params.Dst(dst.place_), bits.place_, params.Src0(src0.place_),
+                            {});
 }
 
 }  // namespace AscendC
