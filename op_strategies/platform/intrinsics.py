@@ -131,7 +131,8 @@ _SCALAR = [
     *(_intrinsic(f"PUT_{memory.name} store", _S, [_nd("dst", "w", "11", memory)], isa.ANY, "reg")
       for memory in (Memory.UB, Memory.GM)),
     _intrinsic("SET_REGISTER mov", _S, (), [()], "reg", "low", "high"),
-    # On float32. CONVERT takes any dtypes, and cuts a float that becomes an integer.
+    # On float32, and the first three also on integers. CONVERT takes any dtypes, and cuts a float
+    # that becomes an integer.
     _intrinsic("COMPUTE compute", _S, (), [()], "function", "reg", "first", "second", "dtype",
                "source_dtype"),
     # These write to standard output, after the instruction's text. They take no time.

@@ -44,7 +44,7 @@ def test_its_tiles_reach_the_vector_cores_one_by_one():
 
 
 def test_it_is_refused_on_a_chip_with_coupled_cores():
-    with pytest.raises(AscendError, match="REGIST_MATMUL_OBJ: .* not supported on 310p3"):
+    with pytest.raises(AscendError, match=r"REGIST_MATMUL_OBJ: .* not supported on 310p3"):
         CUBE.run("float16", SMALL, RESULT, (32, 16, 48, 32, 32, 32, 0, 0, 0, 32), soc="310p3")
 
 

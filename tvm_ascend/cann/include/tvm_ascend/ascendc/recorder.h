@@ -87,6 +87,7 @@ uint8_t* Workspace();
 // Buffers and queues.
 
 int AddBuffer(Memory memory, int64_t address, int64_t bytes, const char* position);
+int AddRestOfUb();               // what lies behind the buffers so far
 int64_t BytesFrom(Place place);  // to the end of its buffer
 int AddQueue(const void* pool, Memory source, Memory target, int depth);
 void AddSlot(int queue, int buffer);

@@ -95,6 +95,9 @@ class LocalTensor : public kernel_::Tensor<T> {
     return LocalTensor<U>::Of(this->place_.buffer, this->place_.at, bytes_);
   }
 
+  uint64_t GetPhyAddr(uint32_t index = 0) const {
+    return kernel_::AddressOf(this->place_.Plus(index));
+  }
   uint32_t GetSize() const { return bytes_ * 8 / kBits; }
   uint32_t GetLength() const { return bytes_; }
   void SetSize(uint32_t size) { bytes_ = size * kBits / 8; }
