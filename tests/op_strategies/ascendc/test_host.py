@@ -84,3 +84,8 @@ def test_a_fixed_block_has_one_buffer_or_is_refused(product, capfd):
     with pytest.raises(AscendError, match="GRAPH_FAILED"):
         product(512, 512, 64, 1, 256, 256, 16)
     assert "no block of the size asked for fits" in capfd.readouterr().err
+
+
+def test_results_in_ub_come_in_whole_blocks_where_they_can(product):
+    assert product(1024, 640, 256, 48, -1, 160, -1)[:5] == [32, 128, 160, 128, 160]
+    assert product(160, 64, 64, 1)[1:5] == [160, 64, 80, 64]

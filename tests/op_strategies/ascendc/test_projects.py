@@ -1,6 +1,7 @@
 """A project's operator is loaded, run, tuned and saved like any other."""
 
 import json
+import runpy
 
 import numpy as np
 import onnx
@@ -48,11 +49,15 @@ def test_a_node_runs_is_tuned_and_is_saved(tmp_path, monkeypatch, capsys):
     assert (shown["units"], shown["implementations"]) == (["AI Core"], ["scale"])
 
 
-def test_it_is_called_from_relay_and_eager_style():
+def test_it_is_called_from_relay_and_eager_style(tmp_path):
+    plugin = tmp_path / "plugin.py"
+    plugin.write_text(f"from relay_passes import load_plugin\nload_plugin({str(PROJECT)!r})")
+    command("es", "generate", plugin, "-o", tmp_path)
     op, x = operator("Scale"), relay.var("x", shape=(64,), dtype="float32")
     module = tvm.IRModule.from_expr(relay.Function([x], op(x, factor=4)))
+    scale = runpy.run_path(str(tmp_path / "es_Scale.py"))["Scale"]
     builder = es.GraphBuilder("net")
-    graph = builder.build(es.Scale(builder.input("x", (64,), "float32"), factor=4))
+    graph = builder.build(scale(builder.input("x", (64,), "float32"), factor=4))
     for source in (module, graph):
         (y,) = tvm_ascend.compile(source).run({"x": X}).values()
         np.testing.assert_array_equal(y, 4 * X + 3)

@@ -1,6 +1,7 @@
 """Calls a project's inference and tiling functions. `op_host/main.h` is the other end."""
 
 import functools
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -124,7 +125,16 @@ class Host:
             own = signature.outputs[node.op.outputs.index(port)]
             possible = {dtype for combination in fitting for dtype in combination[own].dtypes}
             if number != numbers()["DT_UNDEFINED"]:
-                possible = {dtype_numbered(number)}
+                inferred = dtype_numbered(number)
+                if len(possible) == 1 and inferred not in possible:
+                    # The function that msOpGen writes is often left so, as aclnn never calls it.
+                    warnings.warn(
+                        f"InferDataType of {self.record.type} makes {port.name!r} {inferred}. "
+                        f"It is taken as {min(possible)}, which alone the prototype allows.",
+                        stacklevel=1,
+                    )
+                else:
+                    possible = {inferred}
             if len(possible) != 1:
                 raise AscendError(f"it gave {port.name!r} no dtype. Call SetOutputDataType for it.")
             dtypes.append(possible.pop())

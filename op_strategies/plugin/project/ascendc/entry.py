@@ -1,17 +1,20 @@
 """Writes the C++ around a project's kernel: its macros, its tiling structs and the call."""
 
 import ctypes
+import json
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from op_strategies.base.errors import AscendError
+from op_strategies.base.reading import read_text
 from op_strategies.plugin.project.ascendc.calls import Slot
 from op_strategies.plugin.project.ascendc.enumerators import (
     dtype_enumerator,
     element_type,
     numbers,
 )
-from op_strategies.plugin.project.ascendc.kernel_files import KernelFile
+from op_strategies.plugin.project.ascendc.kernel_files import KernelFile, without_launchers
 from op_strategies.plugin.project.ascendc.records import Record, TilingClass
 from op_strategies.plugin.project.ascendc.templates import Instance
 
@@ -31,7 +34,7 @@ static void TvmAscendRun(void (*kernel)(Parameters...), uint8_t** a, std::index_
 
 {declarations}
 
-#include "{file}"
+{inclusion}
 
 void tvm_ascend::kernel::Run(uint8_t** a) {{
   tiling_bytes.start = a[{count} - 1];
@@ -61,12 +64,20 @@ def write_entry(
     return _ENTRY.format(
         key=key,
         declarations="\n".join([*_macros(*slots), *_tiling_structs(record, key), *renaming]),
-        file=kernel.path.name,
+        inclusion=_inclusion(kernel.path),
         function=kernel.function + arguments,
         count=len(names),
         expected=f"{kernel.function} has to take {len(names)} parameters: {', '.join(names)}.",
         task_type=task_type,
     )
+
+
+def _inclusion(path: Path) -> str:
+    text = read_text(path, "the kernel")
+    if (plain := without_launchers(text)) == text:
+        return f'#include "{path.name}"'
+    name = json.dumps(str(path), ensure_ascii=False)
+    return f'#line 1 {name}\n{plain}\n\n#line 1 "kernel.cc"'
 
 
 def _macros(inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Iterator[str]:

@@ -8,10 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from op_strategies.base.errors import AscendError
+from op_strategies.base.errors import AscendError, KernelError, reworded
 from op_strategies.platform.dtypes import itemsize
 from op_strategies.plugin.project.ascendc.calls import Host, Slot, slots_of
-from op_strategies.plugin.project.ascendc.definitions import Definitions, flags_for
+from op_strategies.plugin.project.ascendc.definitions import (
+    Definitions,
+    flags_for,
+    has_auto_sync,
+    macros_in,
+)
 from op_strategies.plugin.project.ascendc.entry import write_entry
 from op_strategies.plugin.project.ascendc.enumerators import dtype_numbered
 from op_strategies.plugin.project.ascendc.kernel_files import KernelFile, find_kernel
@@ -64,7 +69,22 @@ class ProjectKernel:
     def program(self, workload: Workload, tiling: Tiling) -> Any:
         from op_strategies.plugin.project.ascendc import recording
 
-        return recording.record(*self.prepare(workload, tiling))
+        source, launch = self.prepare(workload, tiling)
+        try:
+            return recording.record(source, launch)
+        except KernelError as error:
+            notes = [
+                self._origin(output)
+                for output in launch.outputs
+                if f"past the end of {output.name}:" in str(error)
+            ]
+            raise reworded(error, "\n".join([str(error), *notes])) from None
+
+    def _origin(self, output: Tensor) -> str:
+        """A project that is only called through aclnn never has its inference run."""
+        if self.host.record.infers_shapes:
+            return f"{output.name} is {output.desc}, as the InferShape function says."
+        return f"{output.name} is {output.desc}, as an input is. SetInferShape may give another."
 
     def prepare(self, workload: Workload, tiling: Tiling) -> tuple[Source, Launch]:
         record, tiled, kernel = self.host.record, self.host.tile(workload), self._kernel(workload)
@@ -75,10 +95,12 @@ class ProjectKernel:
             filled = zip(outputs, self._config(workload).outputs, strict=True)
             results = tuple(each for slot, param in filled for each in _tensors(slot, param))
         soc = workload.soc
+        flags = flags_for(self.definitions, record.type, soc.series or soc.family)
         source = Source(
             write_entry(record, kernel, slots, tiled.key, instance),
             tuple(dict.fromkeys([kernel.path.parent, self.folder])),
-            flags_for(self.definitions, record.type, soc.series or soc.family),
+            (f"-iquote{kernel.path.parent}", *macros_in(flags)),
+            has_auto_sync(flags),
         )
         # As in the vendor's wrapper, the kernel's workspace is the part behind the system's.
         size = np.uint64(len(tiled.data)).tobytes()

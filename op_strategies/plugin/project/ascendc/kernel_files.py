@@ -1,7 +1,7 @@
 """Finds an operator's kernel among the sources in `op_kernel/`."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +10,8 @@ from op_strategies.base.reading import read_text
 from op_strategies.plugin.project.sources import SOURCES, files_in
 
 KERNELS = "op_kernel"
-_COMMENT_OR_TEXT = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
+_COMMENT_OR_TEXT = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'\\?[{}"]'""", re.DOTALL)
+_BRACE_OR_LAUNCH = re.compile(r"(\)\s*)?\{|\}|<<<")
 _DEFINITION = re.compile(r"\b__global__\b[^;{}]{0,200}?\bvoid\s+(\w+)\s*\([^;{}]*\{")
 
 
@@ -20,11 +21,45 @@ class KernelFile(NamedTuple):
     line: int
 
 
+def sources_in(folder: Path, suffixes: Collection[str] = SOURCES) -> list[Path]:
+    """Those in arch35/ replace the others on the 950, which is not simulated."""
+    return [p for p in files_in(folder, suffixes) if "arch35" not in p.relative_to(folder).parts]
+
+
+def _blank(text: str) -> str:
+    return re.sub(r"[^\n]", " ", text)
+
+
+def _code(text: str) -> str:
+    return _COMMENT_OR_TEXT.sub(lambda match: _blank(match[0]), text)
+
+
+def without_launchers(text: str) -> str:
+    """Empties each function that launches a kernel with <<<…>>>, which is no C++.
+
+    Many kernels' files have one for running them outside of their project. Lines stay in place.
+    """
+    code, depth = _code(text), 0
+    body: tuple[int, int] | None = None  # the start and the depth of the outermost function's
+    launches = False
+    for match in _BRACE_OR_LAUNCH.finditer(code):
+        depth += match[0].endswith("{") - (match[0] == "}")
+        if body is None:
+            body, launches = (match.end(), depth) if match[1] else None, False
+        elif depth >= body[1]:
+            launches |= match[0] == "<<<"
+        else:
+            start, end, body = body[0], match.start(), None
+            if launches:  # a directive may have its other half outside of the function
+                kept = re.sub(r"(?m)^(?![ \t]*#).+", lambda m: _blank(m[0]), code[start:end])
+                text = text[:start] + kept + text[end:]
+    return text
+
+
 def kernels_in(folder: Path) -> list[KernelFile]:
     found = []
-    for path in files_in(folder, (*SOURCES, ".asc")):
-        text = read_text(path, "the kernel")
-        code = _COMMENT_OR_TEXT.sub(lambda match: " " + "\n" * match[0].count("\n"), text)
+    for path in sources_in(folder, (*SOURCES, ".asc")):
+        code = _code(read_text(path, "the kernel"))
         for match in _DEFINITION.finditer(code):
             found.append(KernelFile(path, match[1], code.count("\n", 0, match.start(1)) + 1))
     return found

@@ -1,11 +1,13 @@
 """Builds the host side of an Ascend C project, and registers its operators with their kernels."""
 
 import functools
+import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 from op_strategies.base.errors import AscendError
+from op_strategies.base.reading import read_text
 from op_strategies.plugin.project.ascendc.calls import Host, describe_operators
 from op_strategies.plugin.project.ascendc.definitions import read_definitions
 from op_strategies.plugin.project.ascendc.implementation import ProjectKernel
@@ -14,6 +16,7 @@ from op_strategies.plugin.project.ascendc.kernel_files import (
     KernelFile,
     find_kernel,
     kernels_in,
+    sources_in,
 )
 from op_strategies.plugin.project.ascendc.records import (
     Record,
@@ -31,6 +34,8 @@ from op_strategies.prototype.opdef import CUSTOM
 from op_strategies.prototype.registry import register_from
 
 HOST = "op_host"
+_API_HEADER = re.compile(r'^\s*#\s*include\s*["<](opdev/|aclnn)', re.MULTILINE)
+_REGISTRATION = re.compile(r"\b(OP_ADD|IMPL_OP\w*)\s*\(")
 
 
 def load(folder: Path) -> Loaded:
@@ -38,7 +43,8 @@ def load(folder: Path) -> Loaded:
     files = {path for part in (HOST, KERNELS) for path in files_in(folder / part)}
     built = _build(folder / HOST, folder / KERNELS)
     kernels = kernels_in(folder / KERNELS)
-    definitions = read_definitions(folder / KERNELS / "CMakeLists.txt")
+    scripts = [folder / "CMakeLists.txt", folder / KERNELS / "CMakeLists.txt"]
+    definitions = [each for path in scripts for each in read_definitions(path)]
     operators = {}
     for described in describe_operators(built.path):
         with at(described[0]):
@@ -59,13 +65,12 @@ def load(folder: Path) -> Loaded:
             cause = "a call that it would refuse still reaches the kernel."
             warnings.warn(f"SetCheckSupport of {op.name} is not run, so {cause}", stacklevel=1)
     # With a folder's entry among them, a first op_kernel/ or file in it is noticed.
-    files |= {folder / KERNELS, folder / HOST, *built.inputs}
+    files |= {folder / KERNELS, folder / HOST, *built.inputs, *filter(Path.is_file, scripts)}
     return Loaded({get_op(CUSTOM + name) for name in operators}, files, [])
 
 
 def _build(folder: Path, kernels: Path) -> Built:
-    # op_api/ holds the single-operator API, which needs the vendor's runtime.
-    sources = [p for p in files_in(folder, SOURCES) if "op_api" not in p.relative_to(folder).parts]
+    sources = [path for path in sources_in(folder) if not _is_api(path, folder)]
     if not sources:
         raise AscendError(f"{HOST}/ has no {' or '.join(SOURCES[:2])} file.")
     main = own_header("tvm_ascend/op_host/main.h")
@@ -73,9 +78,19 @@ def _build(folder: Path, kernels: Path) -> Built:
     return build_program([*sources, main], [*include_folders(folder), kernels], ["-O0"])
 
 
+def _is_api(source: Path, folder: Path) -> bool:
+    """Whether it is part of the single-operator API, which needs the vendor's runtime."""
+    if "op_api" in source.relative_to(folder).parts:
+        return True
+    text = read_text(source, "the source")
+    return bool(_API_HEADER.search(text)) and not _REGISTRATION.search(text)
+
+
 def _declare(host: Host, kernels: list[KernelFile]) -> tuple[OpDef, KernelFile | None]:
     record = host.record
     with at(record.type):
+        if not record.outputs:
+            raise AscendError("it has no Output. A kernel may not change its inputs in place.")
         ports, socs = ports_of(record), socs_of(record)
     has_followers = any(param.dtype_of for param in record.inputs)
     declare = functools.partial(

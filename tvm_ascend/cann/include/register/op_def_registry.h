@@ -4,6 +4,7 @@
 // Code written for CANN counts on these.
 #include <cmath>
 #include <iostream>
+#include <set>
 
 #include "tvm_ascend/op_host/fields.h"
 #include "tvm_ascend/op_host/functions.h"

@@ -4,7 +4,3 @@
 
 #include "graph/operator_reg.h"
 #include "tvm_ascend/op_host/functions.h"
-
-#define IMPL_OP(type) TVM_ASCEND_AT_START = ::tvm_ascend::op_host::Registration(#type)
-#define IMPL_OP_INFERSHAPE(type) IMPL_OP(type)
-#define IMPL_OP_OPTILING(type) IMPL_OP(type)

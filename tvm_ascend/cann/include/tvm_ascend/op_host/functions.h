@@ -62,3 +62,7 @@ class Registration {
 };
 
 }  // namespace tvm_ascend::op_host
+
+#define IMPL_OP(type) TVM_ASCEND_AT_START = ::tvm_ascend::op_host::Registration(#type)
+#define IMPL_OP_INFERSHAPE(type) IMPL_OP(type)
+#define IMPL_OP_OPTILING(type) IMPL_OP(type)

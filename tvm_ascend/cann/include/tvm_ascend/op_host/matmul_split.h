@@ -55,6 +55,7 @@ class MatmulSplit {
   }
 
   // The largest share should be small, and a split without a remainder may be a quarter larger.
+  // It may be four times as large if results go to UB, as such kernels often copy whole blocks.
   // Among equals, a core with fixed blocks gets the fewest columns, so that it walks down M with
   // one block of B. Otherwise it gets the least to read, and M is split before N.
   bool ChooseCores() {
@@ -68,7 +69,7 @@ class MatmulSplit {
         const int64_t cores = Pieces(p_.m.size, m) * Pieces(p_.n.size, n) * k_cores;
         if (cores > p_.cores || Exceeds(m, p_.m.max_single) || Exceeds(n, p_.n.max_single))
           continue;
-        const double weight = p_.m.size % m || p_.n.size % n ? 1.25 : 1;
+        const double weight = p_.m.size % m || p_.n.size % n ? (p_.ends_in_ub ? 4 : 1.25) : 1;
         const std::tuple cost(weight * m * n, keeps_b ? n : m + n, m);
         if (cores_ == 0 || cost < best) {
           best = cost;
@@ -105,22 +106,23 @@ class MatmulSplit {
   }
 
   // The largest block of results that fits with two buffers, or else with one, and then the
-  // deepest.
+  // deepest. For results in UB, blocks that leave no remainder come first.
   bool ChooseBlocks() {
     const int64_t k_unit = std::max(kFractal, 256 / p_.a_bits);
     const Sizes m = BlockSizes(p_.m, single_m_, kFractal, 128);
     const Sizes n = BlockSizes(p_.n, single_n_, kFractal, 256);
     const Sizes k = BlockSizes(p_.k, single_k_, k_unit, 512);
     for (const int64_t buffers : {2, 1}) {
-      std::tuple<int64_t, int64_t, int64_t, int64_t> best;
+      std::tuple<bool, int64_t, int64_t, int64_t, int64_t> best;
       for (base_m_ = m.least; base_m_ <= m.most; base_m_ += kFractal) {
         for (base_n_ = n.least; base_n_ <= n.most; base_n_ += kFractal) {
+          const bool is_whole = p_.ends_in_ub && single_m_ % base_m_ + single_n_ % base_n_ == 0;
           for (base_k_ = k.least; base_k_ <= k.most && Fits(buffers); base_k_ += k_unit) {
-            best = std::max(best, std::tuple(CBytes(), base_k_, base_m_, base_n_));
+            best = std::max(best, std::tuple(is_whole, CBytes(), base_k_, base_m_, base_n_));
           }
         }
       }
-      std::tie(std::ignore, base_k_, base_m_, base_n_) = best;
+      std::tie(std::ignore, std::ignore, base_k_, base_m_, base_n_) = best;
       if (base_k_ > 0) return true;
     }
     return false;

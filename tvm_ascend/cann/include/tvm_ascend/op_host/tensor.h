@@ -8,15 +8,18 @@
 
 namespace tvm_ascend::op_host {
 
-// What the running function asked for and did not get. A failure or a crash shows these lines.
+// What the running function logged, or asked for in vain. A failure or a crash shows these lines.
 inline std::string& Doubts() {
   static std::string lines;
   return lines;
 }
 
+inline void Doubt(const std::string& line) {
+  if (Doubts().size() < 1000 && Doubts().find(line) == std::string::npos) Doubts() += line + "\n";
+}
+
 inline std::nullptr_t Missing(const std::string& what) {
-  const std::string line = "It asked for " + what + ".\n";
-  if (Doubts().size() < 1000 && Doubts().find(line) == std::string::npos) Doubts() += line;
+  Doubt("It asked for " + what + ".");
   return nullptr;
 }
 
@@ -25,6 +28,10 @@ inline std::nullptr_t Missing(const std::string& what) {
 namespace ge {
 
 inline int32_t GetPrimaryFormat(int32_t format) { return format & 0xff; }
+
+inline int64_t GetSizeInBytes(int64_t elements, DataType dtype) {
+  return elements < 0 || GetSizeByDataType(dtype) == 0 ? -1 : elements * GetSizeByDataType(dtype);
+}
 
 }  // namespace ge
 

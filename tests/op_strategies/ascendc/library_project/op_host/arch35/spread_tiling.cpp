@@ -1,0 +1,1 @@
+#error "This is for the 950 alone."
