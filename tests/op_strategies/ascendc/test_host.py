@@ -28,11 +28,13 @@ def test_no_size_is_computed_from_open_ones():
 def test_tiling_sees_the_call_and_the_chip(capfd):
     tiling = tiling_of(probe())
     assert (tiling.block_dim, tiling.tiling_key, tiling.workspace_bytes) == (24, 2**64 - 1, 96)
-    seen = f"inputs=3 first=5 optional=0 listed=2 rate=0.5 l1={512 * KIB} is_910b=1\n"
+    seen = (
+        f"inputs=3 first=5 optional=0 listed=2 rate=0.5 l1={512 * KIB - 256} ub=196352 is_910b=1\n"
+    )
     assert capfd.readouterr().err == seen
 
     assert tiling_of(probe(tensor("int8", (6,)), rate=2), "310p3").block_dim == 8
-    seen = f"inputs=4 first=6 optional=1 listed=2 rate=2 l1={1024 * KIB} is_910b=0\n"
+    seen = f"inputs=4 first=6 optional=1 listed=2 rate=2 l1={1024 * KIB} ub=262144 is_910b=0\n"
     assert capfd.readouterr().err == seen
 
 

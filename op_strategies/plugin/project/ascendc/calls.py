@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import Soc
-from op_strategies.platform.units import FRACTAL_ROWS, Memory
+from op_strategies.platform.units import FRACTAL_ROWS
 from op_strategies.plugin.messages import UNKNOWN_SIZE, decode, encode, sizes_for_cpp
 from op_strategies.plugin.project.ascendc.enumerators import (
     dtype_enumerator,
@@ -57,7 +57,7 @@ class Slot(NamedTuple):
 def chip_figures(soc: Soc) -> list[int]:
     """The fields of `fe::PlatFormInfos`."""
     local = (soc.l0a_bytes, soc.l0b_bytes, soc.l0c_bytes, soc.l1_bytes, soc.l2_bytes)
-    sizes = (*local, soc.capacity(Memory.UB), soc.memory_bytes, soc.fb_bytes, soc.bt_bytes)
+    sizes = (*local, soc.ub_bytes, soc.memory_bytes, soc.fb_bytes, soc.bt_bytes)
     cores = soc.cube_cores, soc.vector_cores
     return [*_VERSIONS[soc.family], *cores, SYSTEM_WORKSPACE_BYTES, *sizes]
 

@@ -74,13 +74,14 @@ ge::graphStatus Tile(gert::TilingContext* context) {
   context->GetWorkspaceSizes(1)[0] = platform.GetLibApiWorkSpaceSize() + 96;
   if (attrs->GetListInt(1)->GetSize() > 0) return PrintProduct(attrs->GetListInt(1)->GetData());
 
-  uint64_t l1;
+  uint64_t l1, ub;
+  platform.GetCoreMemSize(platform_ascendc::CoreMemType::UB, ub);
   platform.GetCoreMemSize(platform_ascendc::CoreMemType::L1, l1);
   std::cout << "inputs=" << context->GetComputeNodeInputNum()
             << " first=" << context->GetInputShape(0)->GetStorageShape().GetDim(0)
             << " optional=" << (context->GetOptionalInputShape(0) != nullptr)
             << " listed=" << context->GetIrInputInstanceInfo(1)->GetInstanceNum()
-            << " rate=" << *attrs->GetFloat(2) << " l1=" << l1
+            << " rate=" << *attrs->GetFloat(2) << " l1=" << l1 << " ub=" << ub
             << " is_910b=" << (platform.GetSocVersion() == platform_ascendc::SocVersion::ASCEND910B)
             << "\n";
   return ge::GRAPH_SUCCESS;

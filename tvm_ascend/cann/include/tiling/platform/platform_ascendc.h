@@ -62,6 +62,9 @@ class PlatformAscendC {
 
   void GetCoreMemSize(CoreMemType memory, uint64_t& bytes) const {
     bytes = memory < CoreMemType::RESERVED ? chip_->bytes[static_cast<int>(memory)] : 0;
+    // The 910B keeps 256 bytes of each for the messages between its two kinds of core.
+    const bool has_messages = memory == CoreMemType::UB || memory == CoreMemType::L1;
+    if (has_messages && GetSocVersion() == SocVersion::ASCEND910B) bytes -= 256;
     if (memory == CoreMemType::UB) bytes -= reserved_bytes_;
   }
   void ReserveLocalMemory(ReservedSize size) { reserved_bytes_ = 8192 << static_cast<int>(size); }

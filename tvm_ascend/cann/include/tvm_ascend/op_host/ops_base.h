@@ -33,7 +33,10 @@ uint32_t GetAicCoreNum(Context* context) {
 }
 template <class Context>
 uint32_t GetUbSize(Context* context) {
-  return context->GetPlatformInfo()->bytes[static_cast<int>(platform_ascendc::CoreMemType::UB)];
+  using namespace platform_ascendc;
+  uint64_t bytes;
+  PlatformAscendC(context->GetPlatformInfo()).GetCoreMemSize(CoreMemType::UB, bytes);
+  return static_cast<uint32_t>(bytes);
 }
 template <class Context>
 uint32_t GetUbBlockSize(Context*) {
