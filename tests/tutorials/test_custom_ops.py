@@ -46,3 +46,13 @@ def test_the_fused_norm_runs_on_the_vector_unit(printed_by):
 def test_the_product_takes_each_chips_own_way_to_its_epilogue(printed_by):
     ways = dict(re.findall(r"(\w+): (\w+), mix", printed_by("matmul_silu.py")))
     assert ways == {"910b2": "through_workspace", "310p3": "through_ub", "310b1": "through_ub"}
+
+
+def test_the_ascend_c_project_is_timed_and_its_faults_are_named(printed_by, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    printed = printed_by("../ascend_c/try_a_project.py")
+    small, single, double = map(float, re.findall(r"an estimated ([\d.]+) µs", printed))
+    assert small > single > double
+    page = (TUTORIALS.parents[1] / "docs/ascend-c.md").read_text(encoding="utf-8")
+    shown = re.search(r"```text\n(.*?)```", page, re.S)[1].split("\n\n")
+    assert len(shown) == 2 and all(" ".join(message.split()) in printed for message in shown)

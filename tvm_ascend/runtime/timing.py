@@ -1,6 +1,7 @@
 """A kernel's races and its estimated time, from a walk that computes no values."""
 
 import functools
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -62,7 +63,8 @@ def check_kernel(image: str, soc: Soc, *, budget: int = CHECK_BUDGET) -> None:
 
     A `budget` of 0 walks every iteration.
     """
-    native_function("check_kernel")(image, soc_json(soc), budget)
+    if warning := native_function("check_kernel")(image, soc_json(soc), budget):
+        warnings.warn(str(warning), stacklevel=2)
 
 
 def estimate_kernel(

@@ -81,6 +81,11 @@ def test_a_copy_into_the_padding_of_a_tensor_gives_a_warning():
     np.testing.assert_array_equal(y, 2 * X[:125])
 
 
+def test_storing_more_than_was_computed_gives_a_warning():
+    with pytest.warns(UserWarning, match=with_lines("{the store} .* never written, so some")):
+        np.testing.assert_array_equal(doubled("StoresUnwritten")[:8], 2 * X[:8])
+
+
 def test_without_auto_sync_the_vector_unit_needs_barriers(monkeypatch):
     assert FAULTS.run("chained", [], [((64,), "float32")]).tolist() == [6] * 64
     monkeypatch.setattr(FAULTS, "source", replace(FAULTS.source, has_auto_sync=False))

@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import shutil
 
 import numpy as np
 import onnx
@@ -50,9 +51,7 @@ def test_a_node_runs_is_tuned_and_is_saved(tmp_path, monkeypatch, capsys):
 
 
 def test_it_is_called_from_relay_and_eager_style(tmp_path):
-    plugin = tmp_path / "plugin.py"
-    plugin.write_text(f"from relay_passes import load_plugin\nload_plugin({str(PROJECT)!r})")
-    command("es", "generate", plugin, "-o", tmp_path)
+    command("es", "generate", PROJECT, "-o", tmp_path)
     op, x = operator("Scale"), relay.var("x", shape=(64,), dtype="float32")
     module = tvm.IRModule.from_expr(relay.Function([x], op(x, factor=4)))
     scale = runpy.run_path(str(tmp_path / "es_Scale.py"))["Scale"]
@@ -112,3 +111,13 @@ def test_a_macro_that_depends_on_cmake_gives_a_warning(tmp_path):
     (path := tmp_path / "CMakeLists.txt").write_text(text)
     with pytest.warns(UserWarning, match="sets -DFAST .* CXXFLAGS"):
         assert read_definitions(path) == []
+
+
+def test_a_mapping_from_another_onnx_type_gives_a_warning(tmp_path):
+    project = shutil.copytree(PROJECT, tmp_path / "project")
+    (project / "framework").mkdir()
+    (project / "framework/plugin.cc").write_text(
+        'REGISTER_CUSTOM_OP("Scale").FrameworkType(ONNX)\n.OriginOpType("ai.onnx::11::Mul");'
+    )
+    with pytest.warns(UserWarning, match="no Mul node becomes Scale"):
+        load_plugin(project)

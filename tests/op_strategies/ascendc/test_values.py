@@ -52,5 +52,5 @@ def test_text_appears_when_the_kernel_runs(capfd):
     head = "DumpTensor: desc=7, addr=40, data_type=float16, position=UB, dump_size=2"
     assert capfd.readouterr().out.splitlines() == [
         *("block 00: its 0.5 ff% is 1.000000.", head, "[0.000000, 1.000000]"),
-        *("block 01: its 0.5 ff% is 17.000000.", head, "[16.000000, 17.000000]"),
+        *("block 01: its 0.5 ff% is 17.000000.", "0x0", head, "[16.000000, 17.000000]"),
     ]

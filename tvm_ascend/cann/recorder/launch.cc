@@ -102,6 +102,7 @@ int64_t SubBlockCount() {
 uint8_t* Workspace() { return reinterpret_cast<uint8_t*>(launch.tensors.end()[-2].address); }
 
 void Fault(const char* reason) { Fail(reason); }
+void Warning(const char* reason) { Warn(reason); }
 void FailAt(const Caller& culprit, const std::string& reason) {
   Answer(List("fault", Message(culprit, reason)));
 }

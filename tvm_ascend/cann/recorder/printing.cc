@@ -58,6 +58,12 @@ std::string Expand(std::string_view format, std::span<const Printed> arguments, 
 
 }  // namespace
 
+// Any other address is the host's, and would differ from one compilation to the next.
+int64_t ShownAddress(const volatile void* pointer) {
+  const auto address = reinterpret_cast<int64_t>(pointer);
+  return TensorAt(address) ? address : 0;
+}
+
 void Print(const char* format, const Printed* arguments, int count) {
   const std::string rest =
       Expand(format, {arguments, arguments + count}, [](std::string& text, Scalar value) {

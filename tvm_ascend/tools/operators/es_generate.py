@@ -21,7 +21,7 @@ def read_source(source: Path) -> list[OpDef]:
         return read_prototypes(source)
     if suffix in _HEADERS:
         return read_header(source)
-    if suffix not in (".py", ".so"):
+    if suffix not in (".py", ".so") and not source.is_dir():
         raise AscendError(f"{str(source)!r} is not a .json prototype, a .h header or a plugin.")
     before = set(all_ops())
     load_plugin(source)

@@ -3,7 +3,7 @@
 import functools
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from op_strategies.base.errors import AscendError
@@ -35,6 +35,7 @@ from op_strategies.prototype.registry import register_from
 
 HOST = "op_host"
 _API_HEADER = re.compile(r'^\s*#\s*include\s*["<](opdev/|aclnn)', re.MULTILINE)
+_MAPPING = re.compile(r'REGISTER_CUSTOM_OP\s*\(\s*"(\w+)"([^;]*)')
 _REGISTRATION = re.compile(r"\b(OP_ADD|IMPL_OP\w*)\s*\(")
 
 
@@ -64,9 +65,23 @@ def load(folder: Path) -> Loaded:
         if host.record.has_check and any(config.needs_check for config in host.record.configs):
             cause = "a call that it would refuse still reaches the kernel."
             warnings.warn(f"SetCheckSupport of {op.name} is not run, so {cause}", stacklevel=1)
+    _warn_of_mappings(folder, operators)
     # With a folder's entry among them, a first op_kernel/ or file in it is noticed.
     files |= {folder / KERNELS, folder / HOST, *built.inputs, *filter(Path.is_file, scripts)}
     return Loaded({get_op(CUSTOM + name) for name in operators}, files, [])
+
+
+def _warn_of_mappings(folder: Path, types: Collection[str]) -> None:
+    """A node that the vendor's parser would hand to an operator runs our built-in one instead."""
+    for path in files_in(folder / "framework", SOURCES):
+        for name, rest in _MAPPING.findall(read_text(path, "the source")):
+            mapped = sorted(set(re.findall(r'"ai\.onnx::\d+::(\w+)"', rest)) - {name})
+            if mapped and name in types:
+                warnings.warn(
+                    f"framework/ is not built, so no {' or '.join(mapped)} node becomes {name}. "
+                    f"Give the node the type {name}, with that operator's attributes.",
+                    stacklevel=1,
+                )
 
 
 def _build(folder: Path, kernels: Path) -> Built:

@@ -123,7 +123,7 @@ def _request(launch: Launch, workspaces: Sequence[Tensor]) -> tuple[Any, ...]:
 
 def _chip(soc: Soc) -> tuple[Any, ...]:
     capacities = [soc.ub_bytes if each is Memory.UB else soc.capacity(each) for each in Memory]
-    queue_flag_ids = 8 if soc.split_cores else 4  # the vendor's QUE_MAX_EVENT
+    queue_flag_ids = 4 if soc.family == "ascend910" else 8  # the vendor's QUE_MAX_EVENT
     cores = soc.split_cores, soc.cube_cores, soc.vector_cores
     return soc.name, *cores, queue_flag_ids, soc.ub_reserved_bytes, capacities
 

@@ -25,6 +25,7 @@ enum Planted {
   kReadsWorkspace,
   kUnevenSync,
   kAsserts,
+  kStoresUnwritten,
   kPlainPointer,
   kCrashes,
   kIssuesForever,
@@ -50,8 +51,8 @@ __global__ __aicore__ void doubling(float* x, float* y, float* workspace, int32_
     if (!has(kNoEnQue) && !has(kNoEnQueNorDeQue)) in.EnQue(a);                    // the EnQue
     if (!has(kNoDeQue) && !has(kNoEnQueNorDeQue)) a = in.DeQue<float>();          // the DeQue
     LocalTensor<float> b = out.AllocTensor<float>();
-    Add(b, a, a, 64 + has(kOverflowsBuffer));  // the sum
-    if (!has(kNoFree)) in.FreeTensor(a);       // the release
+    Add(b, a, a, has(kStoresUnwritten) ? 8 : 64 + has(kOverflowsBuffer));  // the sum
+    if (!has(kNoFree)) in.FreeTensor(a);                                   // the release
     out.EnQue(b);
     b = out.DeQue<float>();
     const int shift = has(kWritesPast) ? 16 : has(kSharesOutput) && GetBlockIdx() ? 64 - 2 * at : 0;

@@ -52,5 +52,6 @@ __global__ __aicore__ void printing(half* x, void*, int32_t*) {
   const LocalTensor<half> row(TPosition::VECIN, 64, 16);
   DataCopy(row, Global(x)[16 * GetBlockIdx()], 16);
   printf("block %02d: %s %.1f %x%% is %f.\n", GetBlockIdx(), "its", 0.5f, 255, row.GetValue(1));
+  if (GetBlockIdx() == 1) printf("%p\n", &row);
   DumpTensor(row, 7, 2);
 }

@@ -105,7 +105,9 @@ bool stores_alike(const Kernel& kernel, std::size_t distinct_cores, const std::v
          std::ranges::all_of(runs, [](const Run& run) { return run.writes && !is_atomic(run.op); });
 }
 
-void check(const Kernel& kernel, const Soc& soc, Sampling sampling) {
+// Gives a warning, or an empty text.
+std::string check(const Kernel& kernel, const Soc& soc, Sampling sampling) {
+  std::string warning;
   std::unordered_set<uint64_t> seen;
   std::vector<Run> runs;
   for (int core = 0; core < kernel.cores && !kernel.group.empty(); ++core) {
@@ -114,19 +116,22 @@ void check(const Kernel& kernel, const Soc& soc, Sampling sampling) {
     Walk walk(kernel, core, sampling, finder);
     walk.run();
     walk.check_end();
+    if (warning.empty()) warning = finder.warning();
   }
   // Addresses that come from data are not known here.
   const auto loads = [](const Program& program) { return !program.reads.empty(); };
-  if (std::ranges::any_of(kernel.programs, loads) || stores_alike(kernel, seen.size(), runs))
-    return;
-  compare_cores(kernel, runs);
+  if (std::ranges::none_of(kernel.programs, loads) && !stores_alike(kernel, seen.size(), runs)) {
+    compare_cores(kernel, runs);
+  }
+  return warning;
 }
 
-void check_kernel(const std::string& image, const std::string& soc_text, int64_t budget) {
-  reporting_errors([&] {
+std::string check_kernel(const std::string& image, const std::string& soc_text, int64_t budget) {
+  return reporting_errors([&] {
     const Soc soc = load_soc(soc_text);
     const Kernel kernel = load_kernel(image, soc);
-    with_sampling(kernel, budget, [&](Sampling sampling) { check(kernel, soc, sampling); });
+    return with_sampling(kernel, budget,
+                         [&](Sampling sampling) { return check(kernel, soc, sampling); });
   });
 }
 

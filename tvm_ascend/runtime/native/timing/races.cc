@@ -56,7 +56,8 @@ RaceFinder::Work RaceFinder::prepare(const Lane<Stamp>& lane, const Stream& stre
 }
 
 // Computing on the unwritten padding of a tile is common and harmless. Reading nothing but such
-// bytes is a fault, and so is storing any of them.
+// bytes is a fault, and so is storing any of them, but for the vendor's habit of storing one result
+// with the blocks that follow it.
 void RaceFinder::track_contents(int member, const Stream& stream, const Work& work) {
   const Instruction& instruction = stream.cursor().instruction();
   for (int i = work.count - 1; i >= 0; --i) {  // the result comes first, and is written last
@@ -79,8 +80,11 @@ void RaceFinder::track_contents(int member, const Stream& stream, const Work& wo
     };
     const bool stores = instruction.opcode == Opcode::STORE_UB || is_atomic(instruction.op);
     if (spec.reads && (stores ? any_is(0) : !any_is(1))) {
-      stream.cursor().fault(concat("reads bytes of ", name_of_owner(*work.accesses[i].code),
-                                   " that were never written"));
+      const std::string reason = concat("reads bytes of ", name_of_owner(*work.accesses[i].code),
+                                        " that were never written");
+      if (!kernel_.is_recorded || !any_is(1)) stream.cursor().fault(reason);
+      warning_ =
+          concat(stream.cursor().where(), " ", reason, ", so some of what it stores is undefined.");
     }
     if (spec.writes) {
       footprint.any_run([&](int64_t first) {

@@ -40,6 +40,8 @@ class RaceFinder {
   void issue(Lane<Stamp>&, const Work*, const Stream&) {}
   bool start(Lane<Stamp>& lane, const Work& work, const Op* op);
 
+  const std::string& warning() const { return warning_; }
+
  private:
   struct Past {
     Footprint footprint;
@@ -56,6 +58,7 @@ class RaceFinder {
 
   const Kernel& kernel_;
   const Soc& soc_;
+  std::string warning_;
   std::vector<std::unique_ptr<History>> histories_;
   // For each member and memory, whether each block has been written.
   std::array<std::array<std::vector<std::uint8_t>, kMemoryCount>, kMaxMembers> written_;

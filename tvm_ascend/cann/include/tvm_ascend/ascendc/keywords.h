@@ -54,6 +54,11 @@ constexpr int32_t MIX = 0, AIC = 1, AIV = 2;
 constexpr uint16_t ONE_BLK_SIZE = 32, ONE_REPEAT_BYTE_SIZE = 256, BLOCK_CUBE = 16;
 constexpr uint8_t DEFAULT_BLK_NUM = 8, DEFAULT_BLK_STRIDE = 1, DEFAULT_REPEAT_STRIDE = 8;
 constexpr int32_t DEFAULT_BLOCK_SIZE = 256, DEFAULT_C0_SIZE = 32, MAX_REPEAT_TIMES = 255;
+constexpr uint32_t TOTAL_UB_SIZE = (__NPU_ARCH__ == 2201   ? 192
+                                    : __NPU_ARCH__ == 3002 ? 248
+                                                           : 256) *
+                                   1024;
+constexpr int32_t TOTAL_VEC_LOCAL_SIZE = (__NPU_ARCH__ == 2201 ? 184 : 248) * 1024;
 constexpr int32_t K_MAX_DIM = 8, K_MAX_SHAPE_DIM = 8;
 
 inline int64_t GetBlockIdx() { return kernel_::BlockIndex(); }

@@ -36,6 +36,7 @@ class Matmul {
     SetSingleShape(tiling->singleCoreM, tiling->singleCoreN, tiling->singleCoreK);
   }
   void End() {}
+  void SetLocalWorkspace(const LocalTensor<uint8_t>&) {}  // the 910B needs none
 
   void SetOrgShape(int m, int n, int ka, int kb, int kc = 0) {
     tiling_.M = m, tiling_.N = n, tiling_.Ka = ka, tiling_.Kb = kb, c_pitch_ = kc ? kc : n;

@@ -141,6 +141,8 @@ T ReadValue(Place) {
 
 using half = tvm_ascend::kernel::Real<tvm_ascend::kernel::Type::float16>;
 using bfloat16_t = tvm_ascend::kernel::Real<tvm_ascend::kernel::Type::bfloat16>;
+using float16_t = half;
+using float32_t = tvm_ascend::kernel::Float;
 using int4b_t = tvm_ascend::kernel::Int4;
 
 namespace tvm_ascend::kernel {

@@ -16,6 +16,8 @@ Printed PrintedOf(const T& value) {
             static_cast<double>(value)};
   } else if constexpr (std::is_convertible_v<T, const char*>) {
     return {Printed::text, 0, 0, value};
+  } else if constexpr (std::is_pointer_v<T>) {
+    return {Printed::integer, ShownAddress(value)};
   } else if constexpr (std::is_floating_point_v<T>) {
     return {Printed::real, 0, value};
   } else {
@@ -42,7 +44,14 @@ void TvmAscendPrint(tvm_ascend::kernel::Site site, const char* format, const Val
 
 namespace AscendC {
 
-using ::TvmAscendPrint;
+using ::printf, ::TvmAscendPrint;
+
+enum class DataFormat : uint8_t { ND, NZ, NCHW, NC1HWC0, NHWC };
+
+// It only lays out the vendor's dump, which is one row here.
+struct ShapeInfo {
+  ShapeInfo(uint8_t rank = 0, const uint32_t* sizes = nullptr, DataFormat = DataFormat::ND) {}
+};
 
 template <class T>
 void DumpTensor(const kernel_::Tensor<T>& tensor, uint32_t desc, uint32_t count, TVM_ASCEND_SITE) {
@@ -51,10 +60,22 @@ void DumpTensor(const kernel_::Tensor<T>& tensor, uint32_t desc, uint32_t count,
 }
 
 template <class T>
+void DumpTensor(const kernel_::Tensor<T>& tensor, uint32_t desc, uint32_t count, const ShapeInfo&,
+                TVM_ASCEND_SITE) {
+  DumpTensor(tensor, desc, count, site);
+}
+
+template <class T>
 void DumpAccChkPoint(const kernel_::Tensor<T>& tensor, uint32_t desc, uint32_t first,
                      uint32_t count, TVM_ASCEND_SITE) {
   TVM_ASCEND_CALL;
   kernel_::Dump(tensor.place_.Plus(first), desc, count);
+}
+
+inline int64_t GetSystemCycle(TVM_ASCEND_SITE) {
+  TVM_ASCEND_CALL;
+  kernel_::Warning("it is always 0 here. The profile has the estimated time");
+  return 0;
 }
 
 inline void Trap(TVM_ASCEND_SITE) {
@@ -73,5 +94,6 @@ inline void Trap(TVM_ASCEND_SITE) {
                                                  #condition, ##__VA_ARGS__))
 #undef assert
 #define assert ascendc_assert
-#define ASSERT(condition) ascendc_assert(condition)
-#define ASCENDC_ASSERT(condition, ...) ascendc_assert(condition)
+// These are empty on the chip too, and some kernels compile only so.
+#define ASSERT(...)
+#define ASCENDC_ASSERT(...)

@@ -111,6 +111,20 @@ class TBuf {
     return GetWithOffset<T>(size, 0, site);
   }
 
+  // It has a queue's calls too, which synchronise nothing.
+  template <class T>
+  LocalTensor<T> AllocTensor(TVM_ASCEND_SITE) const {
+    return Get<T>(site);
+  }
+  template <class T>
+  LocalTensor<T> DeQue(TVM_ASCEND_SITE) const {
+    return Get<T>(site);
+  }
+  template <class T>
+  void EnQue(const LocalTensor<T>&) const {}
+  template <class T>
+  void FreeTensor(const LocalTensor<T>&) const {}
+
   int buffer_ = -1;
 };
 

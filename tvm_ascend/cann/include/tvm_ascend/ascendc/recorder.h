@@ -75,6 +75,7 @@ struct Scalar {
 void Run(uint8_t** arguments);  // The kernel's own program defines this one.
 int Main(char** words, void (*run)(uint8_t**), char* statics, char* statics_end);
 [[noreturn]] void Fault(const char* reason);
+void Warning(const char* reason);
 uint64_t TilingKey();
 int64_t BlockIndex();
 int64_t BlockCount();
@@ -263,6 +264,7 @@ struct Printed {
   Scalar scalar = {};
 };
 
+int64_t ShownAddress(const volatile void* pointer);
 void Print(const char* format, const Printed* arguments, int count);
 [[noreturn]] void FailAssertion(const char* condition, const char* format, const Printed* arguments,
                                 int count);
