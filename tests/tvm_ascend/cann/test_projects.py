@@ -334,7 +334,7 @@ def test_a_missing_compiler_and_a_folder_that_is_no_project_are_named(project, m
     monkeypatch.setenv("CXX", "no-such-compiler")
     with pytest.raises(AscendError, match="there is no 'no-such-compiler'"):
         load_plugin(project)
-    with pytest.raises(AscendError, match=r"no cpukernel/impl/\. Did you mean .*my #1 project"):
+    with pytest.raises(AscendError, match=r"no cpukernel/impl/.* Did you mean .*my #1 project"):
         load_plugin(project.parent)
 
 

@@ -109,7 +109,7 @@ IMAGE = image_of(row_copier())
 @pytest.mark.parametrize(
     ("field", "value", "message"),
     [
-        ("version", 4, "format version 4"),
+        ("version", 5, "format version 5"),
         ("address", 2**18, "ends at byte"),
         ("address", 8, "not aligned"),
         ("slot_bytes", 128, "overflows line"),
