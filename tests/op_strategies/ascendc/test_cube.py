@@ -31,25 +31,32 @@ def operands(m, n, k, dtype="float16"):
 def test_the_matmul_object_multiplies(dtype, sizes, bases, choices, rows):
     (a, b, bias), (transposes_a, transposes_b, has_bias) = operands(*sizes, dtype), choices
     inputs = [a.T if transposes_a else a, b.T if transposes_b else b, bias]
-    outputs, numbers = [(sizes[:2], bias.dtype.name)], (*sizes, *bases, *choices, rows)
+    outputs, numbers = [(sizes[:2], bias.dtype.name)], (*sizes, *bases, *choices, rows, 0)
     c = CUBE.run(dtype, inputs, outputs, numbers, blocks=-(-sizes[0] // (2 * rows)))
     np.testing.assert_array_equal(c, np.int64(a) @ np.int64(b) + has_bias * bias)
 
 
 def test_its_tiles_reach_the_vector_cores_one_by_one():
     a, b, bias = inputs = operands(150, 88, 70)
-    numbers = (150, 88, 70, 32, 48, 32, 0, 0, 1, 56)
+    numbers = (150, 88, 70, 32, 48, 32, 0, 0, 1, 56, 0)
     c = CUBE.run("rectified", inputs, [((150, 88), "float32")], numbers, blocks=2)
     np.testing.assert_array_equal(c, np.maximum(np.float32(a) @ b + bias, 0))
 
 
 def test_it_is_refused_on_a_chip_with_coupled_cores():
     with pytest.raises(AscendError, match=r"REGIST_MATMUL_OBJ: .* not supported on 310p3"):
-        CUBE.run("float16", SMALL, RESULT, (32, 16, 48, 32, 32, 32, 0, 0, 0, 32), soc="310p3")
+        CUBE.run("float16", SMALL, RESULT, (32, 16, 48, 32, 32, 32, 0, 0, 0, 32, 0), soc="310p3")
 
 
 SMALL, RESULT = operands(32, 16, 48), [((32, 16), "float32")]
 PRODUCT = np.float32(SMALL[0]) @ SMALL[1] + SMALL[2]
+
+
+def test_an_asynchronous_product_has_to_be_waited_for():
+    numbers = (32, 16, 48, 32, 32, 32, 0, 0, 1, 32)
+    np.testing.assert_array_equal(CUBE.run("float16", SMALL, RESULT, (*numbers, 1)), PRODUCT)
+    with pytest.raises(AscendError, match=r"race on y0.*no cross-core flag"):
+        CUBE.run("float16", SMALL, RESULT, (*numbers, 2))
 
 
 @pytest.mark.parametrize("has_unit_flag", [0, 1])

@@ -35,6 +35,8 @@ MESSAGES = {
     "SharesOutput": "race on y0.* {the store} .* nothing orders the two cores",
     "AddsToNothing": "{the store}: DataCopy: byte 0 of y0 is updated atomically",
     "ReadsWorkspace": "{the load}: DataCopy: bytes 0 to 511 of workspace are read, and no block",
+    "ReadsBeforeStoring": "{the load}: DataCopy: .* of y0 are read, and no block has stored",
+    "AddsBeforeStoring": "{the store}: DataCopy: byte 0 of y0 is updated atomically",
     "UnevenSync": "would hang: block 0 calls SyncAll 1 times, and another block 0",
     "Asserts": "{the assertion}: An assertion: .* does not hold: the number is 20",
     "PlainPointer": "reaches x0 through a plain pointer, after FreeTensor",
@@ -83,7 +85,16 @@ def test_a_copy_into_the_padding_of_a_tensor_gives_a_warning():
 
 def test_storing_more_than_was_computed_gives_a_warning():
     with pytest.warns(UserWarning, match=with_lines("{the store} .* never written, so some")):
-        np.testing.assert_array_equal(doubled("StoresUnwritten")[:8], 2 * X[:8])
+        y = doubled("StoresUnwritten")
+    np.testing.assert_array_equal(y[:9], [*2 * X[:8], np.nan])
+
+
+def test_a_reduction_hides_no_race_and_a_mask_beyond_the_lanes_gives_a_warning():
+    with (
+        pytest.warns(UserWarning, match=with_lines("{the masked call}.* 128, .* only 64")),
+        pytest.raises(AscendError, match=with_lines("race .* {the early store}")),
+    ):
+        FAULTS.run("largest", [], [((8,), "float32")], [128])
 
 
 def test_without_auto_sync_the_vector_unit_needs_barriers(monkeypatch):

@@ -21,7 +21,7 @@ def test_the_scalar_unit_computes_on_floats_and_integers():
     x, k = RANDOM.normal(0, 2, 40).astype("float16"), RANDOM.integers(-128, 128, 40, "int8")
     y, z = VALUES.run("arithmetic", [x, k], [((40,), "float16"), ((40,), "int32")], [40])
     wide = np.float32(x)
-    np.testing.assert_array_equal(y, np.float16(-np.cumsum(wide.clip(-1.5) - abs(wide) * k)))
+    np.testing.assert_array_equal(y, np.float16(-np.cumsum(wide.clip(-1.5) - abs(wide) * k / 2)))
     np.testing.assert_array_equal(z, np.int32(k) ** 3 - 5 + np.arange(40))
 
 
@@ -34,7 +34,7 @@ def steered(*numbers):
     ("number", "message"),
     [
         (0, VALUES.line_of("the float") + ": GetValue: the value that it reads is compared"),
-        (1, VALUES.line_of("the index") + ": GetValue: .* is used as an integer. Control flow"),
+        (1, VALUES.line_of("the index") + ": GetValue: .* is made a plain integer"),
         (2, "depends on the bits of a value from GetValue"),
     ],
 )

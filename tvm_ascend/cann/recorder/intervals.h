@@ -37,6 +37,10 @@ class Intervals {
     return {span.begin, std::max(span.begin, span.end)};
   }
 
+  void ForEachGap(Span span, auto visit) const {
+    for (Span gap; gap = FirstGap(span), gap.begin < gap.end; span.begin = gap.end) visit(gap);
+  }
+
   auto begin() const { return ends_.begin(); }
   auto end() const { return ends_.end(); }
 

@@ -58,6 +58,7 @@ struct Block {
   int64_t index, subcore, core;
   Program* program;
   int64_t serial;
+  int64_t phase = 0;  // how many SyncAll it has passed
 };
 
 struct Caller {

@@ -55,6 +55,7 @@ class Runner {
     if (index != core) Barrier(Pipe::ALL);
     std::ranges::copy(initial_, statics_.begin());
     run_(arguments_.data());
+    AwaitMatmul();
     CloseQueues();
     CheckFlags();
   }

@@ -28,7 +28,7 @@ struct Pipeline {
 };
 
 struct State {
-  bool is_client = false;
+  bool is_client = false, has_asked = false;
   std::optional<Pipeline> pipeline;
 };
 
@@ -147,6 +147,7 @@ class Schedule {
 };
 
 void RunOnCube(const MatmulJob& job) {
+  if (StoresAtomically()) Fail("an atomic store from the cube is not supported");
   std::optional<Pipeline>& pipeline = state->pipeline;
   if (pipeline && pipeline->kind != std::tuple(job.base_m, job.base_n, job.base_k, job.a.type)) {
     ClosePool(&state), Barrier(Pipe::ALL), pipeline.reset();
@@ -160,13 +161,15 @@ void RunOnCube(const MatmulJob& job) {
   }
 }
 
-void AskCube() {
+void AskCube(bool waits) {
+  AwaitMatmul();
   EmitControl(Opcode::CROSS_SET, {{Param::pipe, int(Pipe::MTE3)}, {Param::id, kAsked}});
-  EmitControl(Opcode::CROSS_WAIT, {{Param::id, kAnswered}});
+  state->has_asked = true;
+  if (waits) AwaitMatmul();
 }
 
 // A result for UB comes through global memory, where each vector core has room for a whole UB.
-void Delegate(MatmulJob job) {
+void Delegate(MatmulJob job, bool waits) {
   const Place result = job.c;
   const int64_t pitch = job.c_pitch, size = SizeOf(result.type);
   const bool is_local = MemoryOf(result) != Memory::GM;
@@ -179,7 +182,7 @@ void Delegate(MatmulJob job) {
   }
   requests.resize(SubBlockCount());
   requests[block.subcore].push_back({job, caller});
-  AskCube();
+  AskCube(waits || is_local);
   if (!is_local) return;
   Order(Pipe::V, Pipe::MTE2);
   const bool is_dense = pitch == job.n;
@@ -224,11 +227,16 @@ bool ServeMatmuls(bool is_cube_only) {
   return true;
 }
 
-void RunMatmul(const MatmulJob& job) {
+void AwaitMatmul() {
+  if (std::exchange(state->has_asked, false))
+    EmitControl(Opcode::CROSS_WAIT, {{Param::id, kAnswered}});
+}
+
+void RunMatmul(const MatmulJob& job, bool waits) {
   RequireSplitCores();
   if (job.m < 1 || job.n < 1 || job.k < 1)
     Fail("the product is ", job.m, " × ", job.n, " × ", job.k);
-  if (state->is_client) return Delegate(job);
+  if (state->is_client) return Delegate(job, waits);
   if (Runs(Cores::cube)) RunOnCube(job);
 }
 
@@ -236,7 +244,7 @@ void FinishMatmuls(std::span<Program> vector_programs) {
   block.unit = Cores::vector;
   for (std::size_t subcore = 0; subcore < requests.size(); ++subcore) {
     block.program = &vector_programs[subcore];
-    for (std::size_t round = requests[subcore].size(); round < Rounds(); ++round) AskCube();
+    for (std::size_t round = requests[subcore].size(); round < Rounds(); ++round) AskCube(true);
   }
   requests.clear();
 }

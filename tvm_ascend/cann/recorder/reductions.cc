@@ -60,7 +60,10 @@ void ReduceAll(Extent extent, Combination combination, bool with_index, Place ta
       SpoilScratch(scratch, steps * size * (combination == Combination::sum ? 1 : 2), result);
     if (extent.kind == Extent::counted) SetLeadingLanes(part.cols);
     if (!takes_one_step) SpoilMask();
-    Order(Pipe::V, Pipe::S);
+    // In the other cases the vendor's call hands its result through the scalar unit.
+    const bool stays_on_vector =
+        with_index ? takes_one_step : combination == Combination::sum && part.rows > width;
+    if (!stays_on_vector) Order(Pipe::V, Pipe::S);
   }
 }
 

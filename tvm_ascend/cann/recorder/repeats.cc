@@ -73,6 +73,10 @@ std::vector<Repeats> Resolve(Extent extent, int64_t width, bool is_dense) {
     if (mask->counts)
       Fail("it sets a mask of lanes while the mask is a count. Call SetMaskNorm first");
     if (int64_t(extent.low) < 0) Fail("the mask is ", int64_t(extent.low));
+    if (int64_t(extent.low) > width) {
+      Warn(concat("the mask is ", extent.low, ", and a repeat has only ", width,
+                  " elements of this type"));
+    }
     SetLeadingLanes(extent.low);
   }
   if (extent.kind == Extent::lane_bits) SetMask(extent.high, extent.low);

@@ -107,9 +107,11 @@ Scalar Compute(Function function, Type result, Scalar first, Scalar second) {
 }
 
 void RefuseValue(int reg, const char* use) {
-  FailAt(state->registers[reg].reader, concat("the value that it reads ", use,
-                                              ". Control flow, addresses and sizes that depend on "
-                                              "a tensor's values are not supported"));
+  FailAt(state->registers[reg].reader,
+         concat("the value that it reads ", use,
+                ", and is not known when compiling. No branch, "
+                "index or size can depend on it. An integer that is only stored or computed with "
+                "can be kept in an `auto` variable"));
 }
 
 }  // namespace tvm_ascend::kernel

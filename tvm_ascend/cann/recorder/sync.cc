@@ -28,7 +28,7 @@ struct State {
   std::map<std::pair<Pipe, Pipe>, std::array<Flag, kFlagIds>> flags;
   Accesses since_barrier;  // of the vector unit
   Accesses ahead_of_scalar[kPipeCount];
-  int64_t joins = 0, latest_call = 0;
+  int64_t latest_call = 0;
 };
 
 PerBlock<State> state;
@@ -170,10 +170,10 @@ void CheckFlags() {
                                        ", and the kernel ends before anything waits for it"));
     }
   }
-  static const int64_t joins_of_first = state->joins;
-  if (state->joins != joins_of_first) {
-    FailLaunch(concat("the kernel would hang: block 0 calls SyncAll ", joins_of_first,
-                      " times, and another block ", state->joins, " times"));
+  static const int64_t phases_of_first = block.phase;
+  if (block.phase != phases_of_first) {
+    FailLaunch(concat("the kernel would hang: block 0 calls SyncAll ", phases_of_first,
+                      " times, and another block ", block.phase, " times"));
   }
 }
 
@@ -200,7 +200,7 @@ void SyncAllCores() {
   }
   Barrier(Pipe::ALL);
   Emit({Opcode::SYNC_ALL});
-  ++state->joins;
+  ++block.phase;
 }
 
 }  // namespace tvm_ascend::kernel

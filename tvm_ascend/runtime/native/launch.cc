@@ -285,7 +285,7 @@ class Launch {
   const bool is_wide_;
   const std::span<const int64_t> sizes_;
   const Simd& simd_ = choose_simd();
-  const bool poisons_ = poison_mode();
+  const bool poisons_ = poison_mode() || kernel_.is_recorded;
   Clock::time_point next_poll_ = Clock::now() + kPollPeriod;
   std::atomic<int> next_core_ = 0;
   std::atomic<int> limit_;  // cores from this one on need not run

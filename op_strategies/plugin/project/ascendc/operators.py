@@ -44,7 +44,7 @@ def load(folder: Path) -> Loaded:
     files = {path for part in (HOST, KERNELS) for path in files_in(folder / part)}
     built = _build(folder / HOST, folder / KERNELS)
     kernels = kernels_in(folder / KERNELS)
-    scripts = [folder / "CMakeLists.txt", folder / KERNELS / "CMakeLists.txt"]
+    scripts = [folder / part / "CMakeLists.txt" for part in ("", HOST, KERNELS)]
     definitions = [each for path in scripts for each in read_definitions(path)]
     operators = {}
     for described in describe_operators(built.path):

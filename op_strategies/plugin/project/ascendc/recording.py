@@ -29,6 +29,10 @@ int main(int, char** words) {
 }
 """
 _FOLLOWING_VALUES = ("-std=c++20", "-DTVM_ASCEND_FOLLOWS_VALUES=1")
+_FLOAT_HINT = (
+    "It calls GetValue, so its `float` is a class here, which becomes an integer only through a "
+    "cast and cannot be in a union."
+)
 # __NPU_ARCH__ and __CCE_AICORE__, as the vendor's compiler defines them.
 _ARCHITECTURES = {
     "ascend910b": (2201, 220),
@@ -97,7 +101,7 @@ def _build(source: Source, launch: Launch, *flags: str) -> Path:
         said = str(error).replace("kernel.cc does not compile", "it does not compile", 1)
         names = dict.fromkeys("".join(match) for match in _UNKNOWN_NAME.findall(said))
         hints = [f"tvm-ascend's Ascend C has no {', '.join(names)}."] * bool(names)
-        hints += ["It calls GetValue, so its `float` is a class here."] * bool(flags)
+        hints += [_FLOAT_HINT] * bool(flags)
         raise KernelError("\n".join([f"The kernel {launch.name}: {said}", *hints])) from None
 
 

@@ -11,7 +11,7 @@ static GlobalTensor<T> Global(T* start) {
 }
 
 struct Numbers {
-  int32_t m, n, k, base_m, base_n, base_k, transposes_a, transposes_b, has_bias, rows;
+  int32_t m, n, k, base_m, base_n, base_k, transposes_a, transposes_b, has_bias, rows, mode;
 };
 
 // Each vector core has `rows` of the result, or what is left of them. Through UB it adds a ReLU.
@@ -31,6 +31,12 @@ static void Product(T* a, T* b, Sum* bias, Sum* c, const Numbers& s) {
   matmul.SetTensorA(Global(a)[s.transposes_a ? first : first * s.k], s.transposes_a);
   matmul.SetTensorB(Global(b), s.transposes_b);
   if (s.has_bias) matmul.SetBias(Global(bias));
+  if (s.mode != 0) {  // it reads its result back, in mode 2 too early
+    const LocalTensor<Sum> first_block(TPosition::VECIN, 0, 8);
+    matmul.template IterateAll<false>(Global(c), 0, false, true);
+    if (s.mode == 1) matmul.WaitIterateAll();
+    return DataCopy(first_block, Global(c), 8);
+  }
   if (kResult == TPosition::GM) return matmul.IterateAll(Global(c)[first * s.n]);
 
   TQue<TPosition::VECOUT, 1> out;

@@ -26,6 +26,8 @@ enum Planted {
   kUnevenSync,
   kAsserts,
   kStoresUnwritten,
+  kReadsBeforeStoring,
+  kAddsBeforeStoring,
   kPlainPointer,
   kCrashes,
   kIssuesForever,
@@ -40,9 +42,9 @@ __global__ __aicore__ void doubling(float* x, float* y, float* workspace, int32_
   pipe.InitBuffer(in, 1, 256);                                    // the queue
   pipe.InitBuffer(out, 2, has(kOverflowsUb) ? 100 * 1024 : 256);  // the room
   GlobalTensor<float> source, target;
-  source.SetGlobalBuffer(has(kReadsWorkspace) ? workspace : x);
+  source.SetGlobalBuffer(has(kReadsWorkspace) ? workspace : has(kReadsBeforeStoring) ? y : x);
   target.SetGlobalBuffer(has(kWritesInput) ? x : y);
-  if (has(kAddsToNothing)) SetAtomicAdd<float>();
+  if (has(kAddsToNothing) || has(kAddsBeforeStoring)) SetAtomicAdd<float>();
 
   for (int at = 0; at < (has(kLeavesOutput) ? 64 : 128); at += 64) {
     LocalTensor<float> a = in.AllocTensor<float>();  // the allocation
@@ -60,6 +62,7 @@ __global__ __aicore__ void doubling(float* x, float* y, float* workspace, int32_
     out.FreeTensor(b);
   }
 
+  if (has(kAddsBeforeStoring)) SetAtomicNone(), SyncAll(), InitOutput(target, 128, 0.f);
   if (has(kWaitsForNothing)) WaitFlag<HardEvent::S_V>(EVENT_ID3);               // the wait
   if (has(kLeavesFlag) || has(kSetsTwice)) SetFlag<HardEvent::S_V>(EVENT_ID3);  // the set
   if (has(kSetsTwice)) SetFlag<HardEvent::S_V>(EVENT_ID3);                      // the second set
@@ -81,6 +84,16 @@ __global__ __aicore__ void chained(float* y, float*, int32_t*) {
   Add(a, a, a, 64);       // the second of the chain
   SetFlag<HardEvent::V_MTE3>(0), WaitFlag<HardEvent::V_MTE3>(0);
   DataCopy(target, a, 64);
+}
+
+// The vendor's call leaves this result on the vector unit, with no flag behind it.
+__global__ __aicore__ void largest(float* y, float*, int32_t* mask) {
+  const LocalTensor<float> a(TPosition::VECCALC, 0, 64), b(TPosition::VECCALC, 256, 64);
+  GlobalTensor<float> target;
+  target.SetGlobalBuffer(y);
+  Duplicate(a, 3.f, *mask, 1, 1, 8);  // the masked call
+  ReduceMax(b, a, b, 64, true);
+  DataCopy(target, b, 8);  // the early store
 }
 
 // No two of its tiles are the same distance apart.

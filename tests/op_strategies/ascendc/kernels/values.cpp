@@ -32,7 +32,7 @@ __global__ __aicore__ void arithmetic(half* x, int8_t* k, half* y, int32_t* z, v
   for (int at = 0; at < n[0]; ++at) {
     const half value = Global(x).GetValue(at);
     const auto count = Global(k).GetValue(at);
-    total += max(static_cast<float>(value), -1.5f) - abs(value) * static_cast<float>(count);
+    total += max(static_cast<float>(value), -1.5f) - abs(value) * (count * 0.5f);
     Global(y).SetValue(at, static_cast<half>(-total));
     Global(z).SetValue(at, count * count * count - 5 + at);
   }

@@ -28,7 +28,8 @@ struct Run {
 };
 
 // Digests all of a core's instructions that bears on races, and lists its runs.
-uint64_t survey(const Kernel& kernel, int core, Sampling sampling, std::vector<Run>& runs) {
+uint64_t survey(const Kernel& kernel, int core, Sampling sampling, std::vector<Run>& runs,
+                bool& is_cut) {
   uint64_t digest = 0;
   const auto mix = [&](uint64_t value) {
     digest = (std::rotl(digest, 23) ^ value) * 0x9E3779B97F4A7C15;
@@ -58,7 +59,7 @@ uint64_t survey(const Kernel& kernel, int core, Sampling sampling, std::vector<R
           }
           const Footprint footprint = footprint_of(operand);
           footprint.any_run([&](int64_t first) {
-            if (runs.size() == limit) return true;
+            if (runs.size() == limit) return is_cut = true;
             runs.push_back({tensor, first, first + footprint.run, core, member,
                             spec.operands[i].writes, instruction.op, phase});
             return false;
@@ -108,10 +109,11 @@ bool stores_alike(const Kernel& kernel, std::size_t distinct_cores, const std::v
 // Gives a warning, or an empty text.
 std::string check(const Kernel& kernel, const Soc& soc, Sampling sampling) {
   std::string warning;
+  bool is_cut = false;
   std::unordered_set<uint64_t> seen;
   std::vector<Run> runs;
   for (int core = 0; core < kernel.cores && !kernel.group.empty(); ++core) {
-    if (!seen.insert(survey(kernel, core, sampling, runs)).second) continue;
+    if (!seen.insert(survey(kernel, core, sampling, runs, is_cut)).second) continue;
     RaceFinder finder(kernel, soc);
     Walk walk(kernel, core, sampling, finder);
     walk.run();
@@ -122,6 +124,12 @@ std::string check(const Kernel& kernel, const Soc& soc, Sampling sampling) {
   const auto loads = [](const Program& program) { return !program.reads.empty(); };
   if (std::ranges::none_of(kernel.programs, loads) && !stores_alike(kernel, seen.size(), runs)) {
     compare_cores(kernel, runs);
+  }
+  if (is_cut && kernel.is_recorded && kernel.cores > 1) {
+    warning += concat(warning.empty() ? "" : " ", "Kernel ", kernel.name, " has more than ",
+                      kMaxRecordedRuns,
+                      " runs of bytes in its results, so races between its cores are sought only "
+                      "in each core's first ones.");
   }
   return warning;
 }

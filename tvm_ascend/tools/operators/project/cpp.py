@@ -24,10 +24,16 @@ def facts(op: OpDef, cases: Iterable[tuple[Sequence[str], Sequence[str]]]) -> Ma
         raise AscendError(f"{op.name}: two ports would have one DTYPE_ macro. Rename one.")
     if spelling.Names()(op.name) != op.name:
         raise AscendError(f"{op.name} cannot be the name of a class in C++. Rename it.")
-    required = [n for n, port in enumerate(op.inputs) if port.param_type is ParamType.REQUIRED]
-    rules: dict[tuple[tuple[int, str], ...], list[str]] = {}
+    getters = {
+        n: f"GetDynamicInputDataType({n}, 0)"
+        if port.is_dynamic
+        else f"GetRequiredInputDataType({n})"
+        for n, port in enumerate(op.inputs)
+        if port.param_type is not ParamType.OPTIONAL
+    }
+    rules: dict[tuple[tuple[str, str], ...], list[str]] = {}
     for inputs, outputs in cases:
-        given = tuple((n, dtype_enumerator(inputs[n])) for n in required)
+        given = tuple((getter, dtype_enumerator(inputs[n])) for n, getter in getters.items())
         rules.setdefault(given, list(map(dtype_enumerator, outputs)))
     return {
         "function": spelling.Names()(op.kernel_name),

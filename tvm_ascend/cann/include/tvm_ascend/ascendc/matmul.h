@@ -102,9 +102,12 @@ class Matmul {
     if (enSequentialWrite) kernel_::Fault("enSequentialWrite is supported only in GetTensorC");
     kernel_::MatmulJob job = Whole(enAtomic);
     job.c = c.place_;
-    kernel_::RunMatmul(job);
+    kernel_::RunMatmul(job, sync);
   }
-  void WaitIterateAll() {}
+  void WaitIterateAll(TVM_ASCEND_SITE) {
+    TVM_ASCEND_CALL;
+    kernel_::AwaitMatmul();
+  }
 
  private:
   static int64_t Tiles(int64_t size, int64_t base) { return (size + base - 1) / base; }

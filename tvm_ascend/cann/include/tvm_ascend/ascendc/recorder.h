@@ -241,7 +241,8 @@ struct MatmulJob {
 };
 
 bool ServeMatmuls(bool is_cube_only);  // true on a cube core that has now done its vector cores'
-void RunMatmul(const MatmulJob& job);
+void RunMatmul(const MatmulJob& job, bool waits = true);
+void AwaitMatmul();
 
 // Tensors' values in the scalar unit. A register is free once nothing holds it.
 

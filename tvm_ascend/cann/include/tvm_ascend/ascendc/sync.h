@@ -103,9 +103,11 @@ void SyncAll(TVM_ASCEND_SITE) {
 
 // On the chip this one counts in the tensors.
 template <bool isAIVOnly = true>
-void SyncAll(const GlobalTensor<int32_t>&, const LocalTensor<int32_t>&, int32_t cores = 0,
-             TVM_ASCEND_SITE) {
+void SyncAll(const GlobalTensor<int32_t>& shared, const LocalTensor<int32_t>& own,
+             int32_t cores = 0, TVM_ASCEND_SITE) {
   TVM_ASCEND_CALL;
+  if (shared.GetPhyAddr() == nullptr || own.GetSize() == 0)
+    kernel_::Fault("a tensor has no memory");
   if (cores != 0 && cores != GetBlockNum()) kernel_::Fault("only all the cores can be joined here");
   kernel_::SyncAllCores();
 }

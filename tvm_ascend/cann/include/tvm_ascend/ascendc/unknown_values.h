@@ -39,7 +39,7 @@ class Integer {
   ~Integer() { Hold(scalar_.reg, -1); }
 
   operator T() const {
-    if (scalar_.reg >= 0) RefuseValue(scalar_.reg, "is used as an integer");
+    if (scalar_.reg >= 0) RefuseValue(scalar_.reg, "is made a plain integer");
     return static_cast<T>(scalar_.bits);
   }
 
@@ -163,7 +163,9 @@ constexpr Float Apply(Function function, const Float& a, const Float& b, auto kn
 }
 
 template <class A, class B>
-concept Reals = Number<A> && Number<B> && (kIsReal<A> || kIsReal<B>);
+concept Reals = Number<A> && Number<B> &&
+                (kIsReal<A> || kIsReal<B> || (kIsOurs<A> && std::floating_point<B>) ||
+                 (std::floating_point<A> && kIsOurs<B>));
 
 #define TVM_ASCEND_ARITHMETIC(name, function, result)                                \
   template <class A, class B>                                                        \
