@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from tests.op_strategies.ascendc.projects import shared_cache  # noqa: F401
 from tests.op_strategies.ascendc.recorded import Kernels
 from tvm_ascend import AscendError
+from tvm_ascend.codegen.image import encode
+from tvm_ascend.runtime.timing import estimate_kernel
 
 COPIES = Kernels("copies.cpp")
 X = np.arange(1, 2049, dtype="int16")
@@ -69,6 +71,14 @@ def test_sync_all_lets_blocks_exchange_values():
     np.testing.assert_array_equal(y, np.roll(x, -1, axis=0))
     with pytest.raises(AscendError, match="SyncAll: it would hang: the 49 blocks"):
         COPIES.run("rotated", [X], UB, blocks=49, workspace_bytes=4096)
+
+
+def test_a_tensor_that_bypasses_l2_misses_each_time():
+    def estimate(bypasses):
+        kernel = COPIES.record("rereading", [X], [], [bypasses])
+        return estimate_kernel(encode(kernel), kernel.soc).time_us
+
+    assert estimate(True) > 1.2 * estimate(False)
 
 
 @settings(max_examples=25, derandomize=True, deadline=None, database=None)

@@ -121,3 +121,38 @@ def test_a_mapping_from_another_onnx_type_gives_a_warning(tmp_path):
     )
     with pytest.warns(UserWarning, match="no Mul node becomes Scale"):
         load_plugin(project)
+
+
+HOST = """
+#include "register/op_def_registry.h"
+struct Count : ops::OpDef {
+  Count(const char* name) : OpDef(name) {
+    Input("n").DataType({ge::DT_INT32}).ValueDepend(ops::REQUIRED);
+    Output("y").DataType({ge::DT_INT32}).InitValue(0);
+    AICore().SetTiling([](gert::TilingContext* context) { return context->SetBlockDim(2); });
+  }
+};
+OP_ADD(Count);
+"""
+KERNEL = """
+#include "kernel_operator.h"
+__mix__(1, 2) __global__ void count(int32_t* n, int32_t* y, GM_ADDR, GM_ADDR) {
+  AscendC::GlobalTensor<int32_t> places, counts;
+  places.SetGlobalBuffer(n), counts.SetGlobalBuffer(y);
+  const int own = AscendC::GetBlockIdx();
+  if ASCEND_IS_AIV counts.SetValue(places.GetValue(own), own + 1);
+}
+"""
+
+
+def test_a_keyword_chooses_the_cores_and_a_constant_may_be_an_index(tmp_path):
+    for side, text in (("op_host", HOST), ("op_kernel", KERNEL)):
+        (tmp_path / side).mkdir()
+        (tmp_path / side / "count.cpp").write_text(text)
+    load_plugin(tmp_path)
+    body = "n = Constant <value = int32[5] {4, 0, 3, 1, 2}> () c = my.Count (n) y = Add(c, x)"
+    model = tvm_ascend.compile(model_of("(int32[5] x) => (int32[5] y)", body))
+    assert model.run({"x": np.zeros(5, "int32")})["y"].tolist() == [2, 4, 0, 3, 1]
+    (tmp_path / "op_kernel/count.cpp").write_text(KERNEL.replace("(1, 2)", "(1, 1)"))
+    load_plugin(tmp_path)
+    assert "__mix__(1,1) is not supported" in get_op("Count").limits

@@ -19,7 +19,7 @@ from op_strategies.plugin.project.ascendc.definitions import (
 )
 from op_strategies.plugin.project.ascendc.entry import write_entry
 from op_strategies.plugin.project.ascendc.enumerators import dtype_numbered
-from op_strategies.plugin.project.ascendc.kernel_files import KernelFile, find_kernel
+from op_strategies.plugin.project.ascendc.kernel_files import CORES, KernelFile, find_kernel
 from op_strategies.plugin.project.ascendc.launch import (
     SYSTEM_WORKSPACE_BYTES,
     Argument,
@@ -113,6 +113,7 @@ class ProjectKernel:
             (*_tensor_arguments([*inputs, *outputs]), tiled.data, size),
             tiling.workspace_bytes,
             tiling.tiling_key,
+            CORES[kernel.keyword],
         )
         return source, launch
 

@@ -12,6 +12,13 @@ from op_strategies.plugin.project.sources import SOURCES, files_in
 KERNELS = "op_kernel"
 _COMMENT_OR_TEXT = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'\\?[{}"]'""", re.DOTALL)
 _BRACE_OR_LAUNCH = re.compile(r"(\)\s*)?\{|\}|<<<")
+_KEYWORD = re.compile(r"\b__(?:vector__|cube__|mix__\s*\([^)]*\))")
+CORES = {
+    "": "",
+    **dict.fromkeys(("__vector__", "__mix__(0,1)"), "vector"),
+    **dict.fromkeys(("__cube__", "__mix__(1,0)"), "cube"),
+    "__mix__(1,2)": "mix",
+}
 _DEFINITION = re.compile(r"\b__global__\b[^;{}]{0,200}?\bvoid\s+(\w+)\s*\([^;{}]*\{")
 
 
@@ -19,6 +26,7 @@ class KernelFile(NamedTuple):
     path: Path
     function: str
     line: int
+    keyword: str  # the one that names its cores, if any
 
 
 def sources_in(folder: Path, suffixes: Collection[str] = SOURCES) -> list[Path]:
@@ -61,7 +69,10 @@ def kernels_in(folder: Path) -> list[KernelFile]:
     for path in sources_in(folder, (*SOURCES, ".asc")):
         code = _code(read_text(path, "the kernel"))
         for match in _DEFINITION.finditer(code):
-            found.append(KernelFile(path, match[1], code.count("\n", 0, match.start(1)) + 1))
+            start = max(code.rfind(mark, 0, match.start()) for mark in ";{}") + 1
+            keyword = "".join("".join(_KEYWORD.findall(code, start, match.start(1))).split())
+            line = code.count("\n", 0, match.start(1)) + 1
+            found.append(KernelFile(path, match[1], line, keyword))
     return found
 
 
@@ -81,4 +92,5 @@ def find_kernel(
         return f"both {str(paths[0])!r} and {str(paths[1])!r} define {function}"
     if not paths[0].name.isprintable() or '"' in paths[0].name:
         return f"C++ cannot include a file of the name {paths[0].name!r}"
-    return found[paths[0]]
+    kernel = found[paths[0]]
+    return kernel if kernel.keyword in CORES else f"{kernel.keyword} is not supported"

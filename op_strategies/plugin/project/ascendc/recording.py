@@ -128,8 +128,10 @@ def _request(launch: Launch, workspaces: Sequence[Tensor]) -> tuple[Any, ...]:
 def _chip(soc: Soc) -> tuple[Any, ...]:
     capacities = [soc.ub_bytes if each is Memory.UB else soc.capacity(each) for each in Memory]
     queue_flag_ids = 4 if soc.family == "ascend910" else 8  # the vendor's QUE_MAX_EVENT
+    # On the 310B the library's scratch lies behind the part of UB that we count.
+    reserved_bytes = 0 if soc.family == "ascend310b" else soc.ub_reserved_bytes
     cores = soc.split_cores, soc.cube_cores, soc.vector_cores
-    return soc.name, *cores, queue_flag_ids, soc.ub_reserved_bytes, capacities
+    return soc.name, *cores, queue_flag_ids, reserved_bytes, capacities
 
 
 def _address(number: int) -> int:

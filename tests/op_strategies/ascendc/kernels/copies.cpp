@@ -87,6 +87,13 @@ __global__ __aicore__ void rotated(int16_t* x, int16_t* y, int16_t* workspace, i
   DataCopy(Global(y)[own], Ub(), 16);
 }
 
+// It reads the one row again and again.
+__global__ __aicore__ void rereading(int16_t* x, void*, int32_t* n) {
+  GlobalTensor<int16_t> source = Global(x);
+  if (n[0]) source.SetL2CacheHint(CacheMode::CACHE_MODE_DISABLE);
+  for (int pass = 0; pass < 100; ++pass) DataCopy(Ub(), source, 2048), PipeBarrier<PIPE_MTE2>();
+}
+
 static int tiles_done = 0;  // each block has its own
 
 // The blocks take rows in turn, through queues of two and of three buffers. A block adds 1 to

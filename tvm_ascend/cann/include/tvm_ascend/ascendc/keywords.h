@@ -58,7 +58,7 @@ constexpr uint32_t TOTAL_UB_SIZE = (__NPU_ARCH__ == 2201   ? 192
                                     : __NPU_ARCH__ == 3002 ? 248
                                                            : 256) *
                                    1024;
-constexpr int32_t TOTAL_VEC_LOCAL_SIZE = (__NPU_ARCH__ == 2201 ? 184 : 248) * 1024;
+constexpr int32_t TOTAL_VEC_LOCAL_SIZE = (__NPU_ARCH__ >= 2201 ? 184 : 248) * 1024;
 constexpr int32_t K_MAX_DIM = 8, K_MAX_SHAPE_DIM = 8;
 
 inline int64_t GetBlockIdx() { return kernel_::BlockIndex(); }
