@@ -46,7 +46,7 @@ _ASSUMED, _GIVEN = 0, 6  # kernel::Basis
 _FIRST_ADDRESS, _ADDRESS_STEP, _MAX_TENSORS = 1 << 40, 1 << 36, 1000
 _UNKNOWN_NAME = re.compile(
     r"[‘'](\w+)[’'] (?:is not a member of [‘']AscendC|in namespace [‘']AscendC)"
-    r"|no (?:member|template|type) named '(\w+)' in namespace 'AscendC"
+    r"|no (?:member|template|type) named '(\w+)' in (?:namespace )?'AscendC"
     r"|[‘']class AscendC::.*[’'] has no member named [‘'](\w+)"
     r"|[‘']([A-Z]\w+)[’'] was not declared in this scope"
 )

@@ -134,9 +134,9 @@ namespace tvm_ascend::kernel {
 
 // Deals out room in the order in which it is asked for.
 class Pool {
+ public:
   using TPosition = AscendC::TPosition;
 
- public:
   template <TPosition source, TPosition target, int32_t depth, auto mask>
   bool InitBuffer(AscendC::TQueBind<source, target, depth, mask>& queue, uint8_t count,
                   uint32_t bytes, TVM_ASCEND_SITE) {

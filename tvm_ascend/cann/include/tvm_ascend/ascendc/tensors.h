@@ -147,9 +147,9 @@ class GlobalTensor : public kernel_::Tensor<T> {
 
 template <Hardware kHardware = Hardware::UB>
 class LocalMemAllocator {
-  static constexpr TPosition kUsual[] = {TPosition::GM, TPosition::VECCALC,  TPosition::A1,
-                                         TPosition::A2, TPosition::B2,       TPosition::CO1,
-                                         TPosition::C2, TPosition::C2PIPE2GM};
+  static constexpr TPosition kUsual[8] = {TPosition::GM, TPosition::VECCALC,  TPosition::A1,
+                                          TPosition::A2, TPosition::B2,       TPosition::CO1,
+                                          TPosition::C2, TPosition::C2PIPE2GM};
   static constexpr TPosition kPosition = kUsual[static_cast<int>(kHardware)];
 
  public:
