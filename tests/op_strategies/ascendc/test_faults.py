@@ -108,5 +108,5 @@ def test_without_auto_sync_the_vector_unit_needs_barriers(monkeypatch):
 def test_a_call_that_we_lack_is_refused_by_name(monkeypatch):
     entry = '#include "kernel_operator.h"\nvoid f(AscendC::TPipe p) { AscendC::Conv3D(), p.Odd(); }'
     monkeypatch.setattr(FAULTS, "source", Source(entry))
-    with pytest.raises(AscendError, match="Ascend C has no (Conv3D, Odd|Odd, Conv3D)"):
+    with pytest.raises(AscendError, match=r"Ascend C has no (Conv3D, Odd|Odd, Conv3D)"):
         doubled("None")
