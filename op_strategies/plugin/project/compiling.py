@@ -48,12 +48,11 @@ def build_program(
     include_folders: Sequence[Path],
     flags: Sequence[str] = (),
     libraries: Sequence[Path] = (),
-    spares: Sequence[Path] = (),
 ) -> Built:
     """`flags` are the compiler's, and `libraries` are shared ones."""
     linked = [word for path in libraries for word in (str(path), f"-Wl,-rpath,{path.parent}")]
     with _cache() as cache:
-        return _Build(cache, include_folders, flags, linked).link(sources, spares)
+        return _Build(cache, include_folders, flags, linked).link(sources, ())
 
 
 def generated_source(name: str, text: str) -> Path:

@@ -139,8 +139,7 @@ int64_t Pick(Place target, Strided source, int pattern, int64_t cols, int64_t re
 
 void Sort(Place target, Place scores, Place indices, int64_t repeats) {
   if (!Runs(Cores::vector) || repeats == 0) return;
-  if (repeats < 0 || repeats > ascend::kMaxRepeats)
-    Fail("it has ", repeats, " repeats, and may have at most ", ascend::kMaxRepeats);
+  RequireRepeats(repeats);
   const int64_t width = kRepeatBytes / SizeOf(target.type), count = kRepeatBytes / kEntryBytes;
   const Repeats part{count, 0, repeats, count};
   const Instruction instruction{Opcode::SORT,

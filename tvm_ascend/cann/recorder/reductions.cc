@@ -45,8 +45,7 @@ void Reduce(Extent extent, Combination combination, int group, const char* order
 void ReduceAll(Extent extent, Combination combination, bool with_index, Place target,
                Strided source, Place scratch) {
   if (!Runs(Cores::vector)) return;
-  if (MaskCounts())
-    Fail("it sets masks of lanes while the mask is a count. Call SetMaskNorm first");
+  RequireMaskOfLanes();
   const int64_t width = LanesFor({&source, 1}), size = SizeOf(target.type);
   const int64_t repeats = std::exchange(extent.repeats, std::min<int64_t>(extent.repeats, 1));
   const auto order = with_index ? ascend::Order::VALUE_INDEX : ascend::Order::VALUE;

@@ -43,6 +43,16 @@ void SetMask(uint64_t high, uint64_t low) {
 }
 void SpoilMask() { mask->spoiler = caller; }
 
+void RequireMaskOfLanes() {
+  if (mask->counts)
+    Fail("it sets a mask of lanes while the mask is a count. Call SetMaskNorm first");
+}
+
+void RequireRepeats(int64_t repeats) {
+  if (repeats >= 0 && repeats <= ascend::kMaxRepeats) return;
+  Fail("it has ", repeats, " repeats, and may have at most ", ascend::kMaxRepeats);
+}
+
 void SetLeadingLanes(int64_t lanes) {
   const auto ones = [](int64_t count) {
     return count >= 64 ? UINT64_MAX : (uint64_t{1} << std::max<int64_t>(count, 0)) - 1;
@@ -70,8 +80,7 @@ std::vector<Repeats> Resolve(Extent extent, int64_t width, bool is_dense) {
     return Counted(extent.low, width, is_dense);
   }
   if (extent.kind == Extent::leading_lanes) {
-    if (mask->counts)
-      Fail("it sets a mask of lanes while the mask is a count. Call SetMaskNorm first");
+    RequireMaskOfLanes();
     if (int64_t(extent.low) < 0) Fail("the mask is ", int64_t(extent.low));
     if (int64_t(extent.low) > width) {
       Warn(concat("the mask is ", extent.low, ", and a repeat has only ", width,
@@ -87,9 +96,7 @@ std::vector<Repeats> Resolve(Extent extent, int64_t width, bool is_dense) {
     if (mask->low > INT32_MAX) Fail("the mask is a count, and SetVectorMask has not given one");
     return Counted(mask->low, width, is_dense);
   }
-  if (extent.repeats < 0 || extent.repeats > ascend::kMaxRepeats) {
-    Fail("it has ", extent.repeats, " repeats, and may have at most ", ascend::kMaxRepeats);
-  }
+  RequireRepeats(extent.repeats);
   const Lanes lanes = (Lanes(mask->high) << 64 | Lanes(mask->low)) & ~(~Lanes() << width);
   if (extent.repeats == 0 || lanes.none()) return {};
   int64_t cols = width;

@@ -22,6 +22,8 @@ int64_t LanesFor(std::span<const Strided> operands);
 bool IsDense(std::span<const Strided> operands);
 
 bool MaskCounts();
+void RequireMaskOfLanes();
+void RequireRepeats(int64_t repeats);
 void SpoilMask();  // as the vendor's calls of several steps do
 
 // It leaves the mask as the vendor's call does.

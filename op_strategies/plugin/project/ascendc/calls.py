@@ -8,15 +8,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from op_strategies.base.errors import AscendError
-from op_strategies.platform.soc import Soc
 from op_strategies.platform.units import FRACTAL_ROWS
 from op_strategies.plugin.messages import UNKNOWN_SIZE, decode, encode, sizes_for_cpp
+from op_strategies.plugin.project.ascendc.chips import platform_figures
 from op_strategies.plugin.project.ascendc.enumerators import (
     dtype_enumerator,
     dtype_numbered,
     numbers,
 )
-from op_strategies.plugin.project.ascendc.launch import SYSTEM_WORKSPACE_BYTES
 from op_strategies.plugin.project.ascendc.processes import ask
 from op_strategies.plugin.project.ascendc.records import Record
 from op_strategies.prototype import Node, Port, TensorDesc, Workload, spread
@@ -24,14 +23,6 @@ from op_strategies.prototype.inference import signatures_of
 from op_strategies.prototype.ports import Signature
 from op_strategies.prototype.spellings import PLAIN_FORMATS
 
-# Each family's platform_ascendc::SocVersion and NpuArch.
-_VERSIONS = {
-    "ascend910": (0, 1001),
-    "ascend910b": (1, 2201),
-    "ascend310p": (2, 2002),
-    "ascend310b": (3, 3002),
-    "ascend310": (9, 1002),
-}
 _MAX_BLOCKS = 65535
 
 
@@ -52,14 +43,6 @@ class Slot(NamedTuple):
     tensors: Sequence[TensorDesc]
     format: str  # as the prototype names it
     dtype: str  # its first tensor's, or what one would have; empty if that is open
-
-
-def chip_figures(soc: Soc) -> list[int]:
-    """The fields of `fe::PlatFormInfos`."""
-    local = (soc.l0a_bytes, soc.l0b_bytes, soc.l0c_bytes, soc.l1_bytes, soc.l2_bytes)
-    sizes = (*local, soc.ub_bytes, soc.memory_bytes, soc.fb_bytes, soc.bt_bytes)
-    cores = soc.cube_cores, soc.vector_cores
-    return [*_VERSIONS[soc.family], *cores, SYSTEM_WORKSPACE_BYTES, *sizes]
 
 
 def describe_operators(program: Path) -> Sequence[Sequence[Any]]:
@@ -145,7 +128,7 @@ class Host:
         sides = (list(map(_for_cpp, side)) for side in slots_of(workload))
         request = "tiling", self.record.type, *sides, self._attrs(workload)
         tiled = Tiled(
-            *_answer(self.program, (*request, chip_figures(workload.soc)), what, workload)
+            *_answer(self.program, (*request, platform_figures(workload.soc)), what, workload)
         )
         if not 1 <= tiled.blocks <= _MAX_BLOCKS:
             raise AscendError(

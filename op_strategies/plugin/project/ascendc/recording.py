@@ -13,8 +13,7 @@ from typing import Any
 from op_strategies.base import deferred
 from op_strategies.base.errors import AscendError, KernelError
 from op_strategies.lang.program import Kernel
-from op_strategies.platform.soc import Soc
-from op_strategies.platform.units import Memory
+from op_strategies.plugin.project.ascendc.chips import kernel_macros, recorder_figures
 from op_strategies.plugin.project.ascendc.launch import Argument, Launch, Source, Tensor
 from op_strategies.plugin.project.ascendc.processes import ask
 from op_strategies.plugin.project.ascendc.program import Recording, as_kernel
@@ -33,13 +32,6 @@ _FLOAT_HINT = (
     "It calls GetValue, so its `float` is a class here, which becomes an integer only through a "
     "cast and cannot be in a union."
 )
-# __NPU_ARCH__ and __CCE_AICORE__, as the vendor's compiler defines them.
-_ARCHITECTURES = {
-    "ascend910b": (2201, 220),
-    "ascend310b": (3002, 300),
-    "ascend310p": (2002, 200),
-    "ascend910": (1001, 100),
-}
 _CORES = ("vector", "cube", "mix", "core")  # kernel::Cores
 _ASSUMED, _GIVEN = 0, 6  # kernel::Basis
 # The kernel's pointers lead to where no process has memory.
@@ -55,18 +47,13 @@ _UNKNOWN_NAME = re.compile(
 def record(source: Source, launch: Launch) -> Kernel:
     """Raises KernelError, with the user's file and line, for a fault that shows on the way."""
     soc = launch.soc
-    if soc.family not in _ARCHITECTURES:
-        raise AscendError(f"Ascend C does not run on {soc.name}.")
     if len(launch.inputs) + len(launch.outputs) > _MAX_TENSORS:
         raise AscendError(f"{launch.name} has more than {_MAX_TENSORS} tensors.")
     workspaces = (
         Tensor("workspace", TensorDesc((launch.workspace_bytes,), "uint8")),
         Tensor("matmul_results", TensorDesc((soc.vector_cores * soc.ub_bytes,), "uint8")),
     )
-    request, what = (
-        (*_request(launch, workspaces), source.has_auto_sync),
-        f"The kernel {launch.name}",
-    )
+    request, what = _request(source, launch, workspaces), f"The kernel {launch.name}"
     given = launch.cores if soc.split_cores else "core"
     cores, basis = _CORES.index(given or "vector"), _GIVEN if given else _ASSUMED
     program, follows_values = _build(source, launch), False
@@ -88,13 +75,11 @@ def record(source: Source, launch: Launch) -> Kernel:
 
 
 def _build(source: Source, launch: Launch, *flags: str) -> Path:
-    architecture, core = _ARCHITECTURES[launch.soc.family]
-    macros = (f"-D__NPU_ARCH__={architecture}", f"-D__CCE_AICORE__={core}")
     try:
         return build_program(
             [generated_source("kernel.cc", source.entry + _MAIN)],
             source.include_folders,
-            ("-O1", "-Wno-narrowing", *macros, *flags, *source.flags),
+            ("-O1", "-Wno-narrowing", *kernel_macros(launch.soc), *flags, *source.flags),
             [deferred.recorder_library()],
         ).path
     except AscendError as error:
@@ -105,7 +90,7 @@ def _build(source: Source, launch: Launch, *flags: str) -> Path:
         raise KernelError("\n".join([f"The kernel {launch.name}: {said}", *hints])) from None
 
 
-def _request(launch: Launch, workspaces: Sequence[Tensor]) -> tuple[Any, ...]:
+def _request(source: Source, launch: Launch, workspaces: Sequence[Tensor]) -> tuple[Any, ...]:
     roles = {"input": launch.inputs, "output": launch.outputs, "workspace": workspaces}
     listed = [(role, tensor) for role, tensors in roles.items() for tensor in tensors]
     tensors = [
@@ -122,16 +107,14 @@ def _request(launch: Launch, workspaces: Sequence[Tensor]) -> tuple[Any, ...]:
     shapes = [tensor.desc.shape for _, tensor in listed]
     arguments = [_argument(argument, shapes) for argument in launch.arguments]
     (key,) = struct.unpack("q", struct.pack("Q", launch.tiling_key))
-    return _chip(launch.soc), launch.blocks, key, tensors, arguments
-
-
-def _chip(soc: Soc) -> tuple[Any, ...]:
-    capacities = [soc.ub_bytes if each is Memory.UB else soc.capacity(each) for each in Memory]
-    queue_flag_ids = 4 if soc.family == "ascend910" else 8  # the vendor's QUE_MAX_EVENT
-    # On the 310B the library's scratch lies behind the part of UB that we count.
-    reserved_bytes = 0 if soc.family == "ascend310b" else soc.ub_reserved_bytes
-    cores = soc.split_cores, soc.cube_cores, soc.vector_cores
-    return soc.name, *cores, queue_flag_ids, reserved_bytes, capacities
+    return (
+        recorder_figures(launch.soc),
+        launch.blocks,
+        key,
+        tensors,
+        arguments,
+        source.has_auto_sync,
+    )
 
 
 def _address(number: int) -> int:

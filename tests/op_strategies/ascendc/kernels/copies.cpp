@@ -1,14 +1,8 @@
 // Copies between global memory and UB, and kernels of many blocks.
+#include "global.h"
 #include "kernel_operator.h"
 
 using namespace AscendC;
-
-template <class T>
-static GlobalTensor<T> Global(T* start) {
-  GlobalTensor<T> tensor;
-  tensor.SetGlobalBuffer(start);
-  return tensor;
-}
 
 static const auto Ub = [] { return LocalTensor<int16_t>(TPosition::VECIN, 0, 2048); };
 

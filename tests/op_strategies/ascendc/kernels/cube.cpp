@@ -1,14 +1,8 @@
 // The Matmul object, and the cube's own calls.
+#include "global.h"
 #include "lib/matmul_intf.h"
 
 using namespace AscendC;
-
-template <class T>
-static GlobalTensor<T> Global(T* start) {
-  GlobalTensor<T> tensor;
-  tensor.SetGlobalBuffer(start);
-  return tensor;
-}
 
 struct Numbers {
   int32_t m, n, k, base_m, base_n, base_k, transposes_a, transposes_b, has_bias, rows, mode;

@@ -1,14 +1,8 @@
 // Kernels that read their tensors' values on the scalar unit, and print.
+#include "global.h"
 #include "kernel_operator.h"
 
 using namespace AscendC;
-
-template <class T>
-static GlobalTensor<T> Global(T* start) {
-  GlobalTensor<T> tensor;
-  tensor.SetGlobalBuffer(start);
-  return tensor;
-}
 
 // Each row of 64 is divided by the root of its mean square.
 __global__ __aicore__ void normalised(float* x, float* y, void*, int32_t* n) {

@@ -1,4 +1,4 @@
-// The figures of the chip that is compiled for. `chip_figures` in calls.py lists them in this
+// The figures of the chip that is compiled for. `platform_figures` in chips.py lists them in this
 // order.
 #pragma once
 
@@ -18,15 +18,10 @@ struct PlatFormInfos {
 
 }  // namespace fe
 
-// A program with a main function of its own gives the figures here, separated by commas.
-#ifndef TVM_ASCEND_CHIP
-#define TVM_ASCEND_CHIP
-#endif
-
 namespace tvm_ascend::op_host {
 
 inline fe::PlatFormInfos& Chip() {
-  static fe::PlatFormInfos chip{TVM_ASCEND_CHIP};
+  static fe::PlatFormInfos chip{};
   return chip;
 }
 
