@@ -13,6 +13,7 @@ from tvm_ascend.hooks.versions import first_use
 
 _ALIASES = {
     "tvm.relay": "tvm_ascend.relay",
+    "tvm.parser": "tvm_ascend.relay.parser",
     "tvm.nd": "tvm_ascend.relay.nd",
     "tvm.contrib.graph_executor": "tvm_ascend.relay.graph_executor",
     "tvm.contrib.utils": "tvm.support.utils",

@@ -1,6 +1,8 @@
 """Relay's interface, over Relax. TVM's users import it as `tvm.relay`."""
 # ruff: noqa: F401, F403
 
+import sys
+
 from tvm.runtime import load_param_dict, save_param_dict
 
 from tvm_ascend.hooks.relay import extend_for_relay
@@ -19,17 +21,22 @@ from tvm_ascend.relay import (
     missing,
     modules,
     namespaces,
+    op,
+    parser,
     printer,
     testing,
     to_relax,
     transform,
     ty,
+    vm,
 )
-from tvm_ascend.relay.build_module import build, create_executor
+from tvm_ascend.relay.build_module import *
 from tvm_ascend.relay.expr import *
 from tvm_ascend.relay.expr_functor import ExprFunctor, ExprMutator, ExprVisitor
 from tvm_ascend.relay.function import Function
-from tvm_ascend.relay.namespaces import annotation, image, nn, op, qnn
+from tvm_ascend.relay.namespaces import image, nn, qnn, vision
+from tvm_ascend.relay.op import annotation
+from tvm_ascend.relay.parser import *
 from tvm_ascend.relay.printer import pretty_print
 from tvm_ascend.relay.scope_builder import ScopeBuilder
 from tvm_ascend.relay.ty import *
@@ -44,5 +51,6 @@ extend_for_relay(
     modules.entering, modules.leaving, printer.astext, missing.MissingModules(), depth.TooDeep
 )
 
+sys.modules[f"{__name__}.annotation"] = annotation
 globals().update(namespaces.PLAIN)
 __getattr__ = missing.explaining("relay", globals())

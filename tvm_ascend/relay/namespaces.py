@@ -25,16 +25,8 @@ def _operators(prefix: str) -> dict[str, Any]:
     return {name: operator.public for (owner, _, name), operator in parts if owner == prefix}
 
 
-def on_device(
-    body: Any, device: Any, constrain_result: bool = False, constrain_body: bool = True
-) -> Any:
-    """`body` itself: every tensor is on the one device."""
-    return body
-
-
 PLAIN = _operators("")
 nn = _module("nn", {**_operators("nn"), "dropout": dropout}, "op.nn")
 image = _module("image", _operators("image"), "op.image")
 qnn = _module("qnn", {**_operators("qnn"), "op": _module("qnn.op", _operators("qnn"))})
-annotation = _module("annotation", {"on_device": on_device}, "op.annotation")
-op = _module("op", {**PLAIN, "get": table.get, "nn": nn, "image": image, "annotation": annotation})
+vision = _module("vision", _operators("vision"), "op.vision")

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from op_strategies.base.errors import AscendError
+from tvm_ascend.relay import op
 from tvm_ascend.relay.expr import var
-from tvm_ascend.relay.namespaces import nn, op
+from tvm_ascend.relay.namespaces import nn
 from tvm_ascend.relay.testing.init import create_workload
 from tvm_ascend.relay.testing.layers import dense_add_bias, norm_relu, square_conv
 

@@ -1,26 +1,22 @@
-"""`relay.transform`: the passes of `relay_passes`, under Relay's names and optimisation levels."""
+"""The passes of `relay_passes`, under Relay's names and optimisation levels."""
 
-import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import tvm
-from tvm.ir.transform import ModulePass, Pass, PassContext, PassInfo, Sequential, module_pass
+from tvm.ir.transform import Pass
 
 import relay_passes
 from op_strategies.base.errors import AscendError
 from relay_passes.ir.flow import Flow
-from relay_passes.ir.module import is_open
 from relay_passes.ir.terms import Term
 from relay_passes.passes import RULES
 from relay_passes.rewrite.rules import Log, flow_pass, rule_pass
 from relay_passes.simplify import constants, duplicates
 from tvm_ascend.prepare.relay_calls import PREFIX, DecomposeRelayCalls
 from tvm_ascend.relay.expr import as_expr
-from tvm_ascend.relay.missing import explaining
-from tvm_ascend.relay.modules import canonical, lowered
 from tvm_ascend.relay.table import is_static
-from tvm_ascend.relay.to_relax import lower_function
+from tvm_ascend.relay.transform.passes import Transform, relay_pass
 
 __all__ = [
     "BackwardFoldScaleAxis",
@@ -30,36 +26,15 @@ __all__ = [
     "FoldExplicitPadding",
     "FoldScaleAxis",
     "ForwardFoldScaleAxis",
-    "FunctionPass",
     "InferType",
-    "PassContext",
-    "PassInfo",
-    "Sequential",
     "SimplifyExpr",
     "SimplifyInference",
     "ToMixedPrecision",
-    "function_pass",
-    "module_pass",
 ]
-__getattr__ = explaining("relay.transform", globals())
-
-FunctionPass = ModulePass
-_Transform = Callable[[tvm.IRModule], tvm.IRModule]
 
 
-def _relay_pass(name: str, opt_level: int, *steps: _Transform) -> Pass:
-    def run(mod: tvm.IRModule, _context: PassContext) -> tvm.IRModule:
-        mod = lowered(mod)
-        with PassContext():  # instruments are to see this pass, and not its steps as well
-            for step in steps:
-                mod = step(mod)
-        return canonical(mod) if steps else mod
-
-    return module_pass(run, opt_level, name)
-
-
-def _by_rules(name: str, opt_level: int, *before: _Transform) -> Pass:
-    return _relay_pass(name, opt_level, *before, rule_pass(name, 0, RULES[name], as_relay=True))
+def _by_rules(name: str, opt_level: int, *before: Transform) -> Pass:
+    return relay_pass(name, opt_level, *before, rule_pass(name, 0, RULES[name], as_relay=True))
 
 
 def _sparing(name: str, edit: Callable[..., None], spared: Callable[[Term], bool]) -> Pass:
@@ -71,7 +46,7 @@ def _sparing(name: str, edit: Callable[..., None], spared: Callable[[Term], bool
     return flow_pass(name, 0, pinning)
 
 
-def _decomposing(*names: str) -> _Transform:
+def _decomposing(*names: str) -> Transform:
     """Replace these operators by what they compute, wherever that does not hang on a free size."""
 
     def wanted(call: Any) -> bool:
@@ -83,12 +58,12 @@ def _decomposing(*names: str) -> _Transform:
 
 def InferType() -> Pass:
     """Type every function, or raise the error that prevents it."""
-    return _relay_pass("InferType", 0)
+    return relay_pass("InferType", 0)
 
 
 def SimplifyInference() -> Pass:
     """Turn batch norm into a multiplication and an addition, and remove dropout."""
-    return _relay_pass("SimplifyInference", 0, relay_passes.SimplifyInference())
+    return relay_pass("SimplifyInference", 0, relay_passes.SimplifyInference())
 
 
 def SimplifyExpr() -> Pass:
@@ -106,7 +81,7 @@ def FoldConstant(fold_qnn: bool = False) -> Pass:
 
     sizes = _decomposing("shape_of", "ndarray_size")
     fold = _sparing("FoldConstant", constants.fold_constants, spared)
-    return _relay_pass("FoldConstant", 2, sizes, fold)
+    return relay_pass("FoldConstant", 2, sizes, fold)
 
 
 def BackwardFoldScaleAxis() -> Pass:
@@ -122,7 +97,7 @@ def ForwardFoldScaleAxis() -> Pass:
 def FoldScaleAxis() -> Pass:
     """Both directions, and then `FoldConstant`."""
     steps = (BackwardFoldScaleAxis(), ForwardFoldScaleAxis(), FoldConstant())
-    return _relay_pass("FoldScaleAxis", 3, *steps)
+    return relay_pass("FoldScaleAxis", 3, *steps)
 
 
 def FoldExplicitPadding() -> Pass:
@@ -137,50 +112,16 @@ def EliminateCommonSubexpr(fskip: Callable[[Any], bool] | None = None) -> Pass:
         duplicates.merge_duplicates,
         lambda term: fskip is not None and fskip(as_expr(term.value)),
     )
-    return _relay_pass("EliminateCommonSubexpr", 3, merge)
+    return relay_pass("EliminateCommonSubexpr", 3, merge)
 
 
 def DeadCodeElimination(inline_once: bool = False, ignore_impurity: bool = False) -> Pass:
     """Remove what no result depends on. Lets are inlined in any case."""
-    return _relay_pass("DeadCodeElimination", 1, relay_passes.DeadCodeElimination())
+    return relay_pass("DeadCodeElimination", 1, relay_passes.DeadCodeElimination())
 
 
 def ToMixedPrecision(mixed_precision_type: str = "float16", missing_op_mode: int = 1) -> Pass:
     """What `precision="fp16"` does. The function's inputs and results keep their dtypes."""
     if mixed_precision_type != "float16":
         raise AscendError(f"ToMixedPrecision converts to float16, not to {mixed_precision_type}.")
-    return _relay_pass("ToMixedPrecision", 0, DecomposeRelayCalls(), relay_passes.ToFloat16())
-
-
-def function_pass(
-    pass_func: Any = None,
-    opt_level: int | None = None,
-    name: str | None = None,
-    required: Sequence[str] | None = None,
-) -> Any:
-    """Make a pass of `f(function, mod, context)`, or of a class with `transform_function`."""
-    if opt_level is None:
-        raise AscendError("function_pass needs an opt_level.")
-
-    def declare(target: Any) -> Any:
-        def of_function(mod: tvm.IRModule, context: PassContext) -> tvm.IRModule:
-            return _each_function(target, mod, context)
-
-        def of_instance(self: Any, mod: tvm.IRModule, context: PassContext) -> tvm.IRModule:
-            return _each_function(self.transform_function, mod, context)
-
-        adapted: Any = of_function
-        if inspect.isclass(target):
-            adapted = type(target.__name__, (target,), {"transform_module": of_instance})
-        return module_pass(adapted, opt_level, name or target.__name__, list(required or ()))
-
-    return declare if pass_func is None else declare(pass_func)
-
-
-def _each_function(change: Callable[..., Any], mod: tvm.IRModule, context: Any) -> tvm.IRModule:
-    mod = lowered(mod)
-    result = mod.clone()
-    for name, function in mod.functions_items():
-        if is_open(function):
-            result[name] = lower_function(as_expr(change(as_expr(function), mod, context)), mod)
-    return result
+    return relay_pass("ToMixedPrecision", 0, DecomposeRelayCalls(), relay_passes.ToFloat16())

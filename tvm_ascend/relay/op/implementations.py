@@ -1,0 +1,3 @@
+"""OpStrategy and its registration."""
+
+__all__: list[str] = []

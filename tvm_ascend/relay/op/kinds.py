@@ -1,0 +1,3 @@
+"""The kinds of operators, by which they fuse."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""`relay.op.strategy`."""
+
+__all__: list[str] = []

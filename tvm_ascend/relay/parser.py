@@ -1,0 +1,3 @@
+"""Reads Relay's text."""
+
+__all__: list[str] = []

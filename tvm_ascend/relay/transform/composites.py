@@ -1,0 +1,3 @@
+"""MergeComposite."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""DynamicToStatic."""
+
+__all__: list[str] = []

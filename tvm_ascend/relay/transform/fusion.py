@@ -1,0 +1,3 @@
+"""FuseOps."""
+
+__all__: list[str] = []

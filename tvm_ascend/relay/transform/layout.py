@@ -1,0 +1,3 @@
+"""ConvertLayout."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""`relay.vm`."""
+
+__all__: list[str] = []
