@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import tvm
@@ -14,51 +14,67 @@ from op_strategies.base.errors import AscendError
 from relay_passes.ir.names import input_names
 from tvm_ascend.build import build_variant
 from tvm_ascend.options import as_target, options_of
-from tvm_ascend.prepare.entry import with_entry
+from tvm_ascend.prepare.entry import ENTRY, with_entry
 from tvm_ascend.prepare.params import bind_params
+from tvm_ascend.relay import graph_json, transform
 from tvm_ascend.relay.backend import Executor, Runtime
+from tvm_ascend.relay.container import tuple_object
+from tvm_ascend.relay.executors import Build
 from tvm_ascend.relay.executors import Executor as Evaluator
 from tvm_ascend.relay.expr import Constant, as_expr, bind
 from tvm_ascend.relay.function import Function
-from tvm_ascend.relay.missing import NotOffered, explaining
+from tvm_ascend.relay.library import as_library
+from tvm_ascend.relay.missing import explaining
 from tvm_ascend.relay.modules import lowered
 from tvm_ascend.relay.to_relax import lower_function
-from tvm_ascend.runtime import saved
+from tvm_ascend.relay.transform.config import build_config
 from tvm_ascend.runtime.regions import weight_pool
 from tvm_ascend.runtime.variant import Manifest
 
-__all__ = ["GraphExecutorFactoryModule", "bind_params_by_name", "build", "create_executor"]
+__all__ = [
+    "GraphExecutorFactoryModule",
+    "bind_params_by_name",
+    "build",
+    "build_config",
+    "create_executor",
+    "optimize",
+]
 __getattr__ = explaining("relay.build_module", globals())
 
 _KINDS = ("graph", "vm", "debug", "aot")
+_WITH_ADTS = ("vm", "debug")
 
 
 class GraphExecutorFactoryModule:
     """`lib["default"](device)` makes the module that a `GraphModule` wraps."""
 
-    def __init__(self, module: tvm.runtime.Module, name: str) -> None:
-        self.module = module
-        self.libmod_name = name
+    def __init__(self, module: tvm.runtime.Module, name: str, graph_json: str) -> None:
+        self.module = self.lib = as_library(module)
+        self.libmod_name, self.graph_json = name, graph_json
+        self.params: dict[str, tvm.runtime.Tensor] = {}
 
     def __getitem__(self, name: str) -> Any:
         return self.module["default" if name == self.libmod_name else name]
 
-    def __iter__(self) -> Any:
-        raise NotOffered(
-            "relay.build gives one library, and no separate graph and parameters. "
-            'Run it with GraphModule(lib["default"](device)).'
-        )
+    def __iter__(self) -> Iterator[Any]:
+        """For `graph, lib, params = relay.build(...)`."""
+        return iter((self.graph_json, self.lib, self.params))
+
+    def get_graph_json(self) -> str:
+        return self.graph_json
+
+    get_executor_config = get_graph_json
 
     def get_lib(self) -> tvm.runtime.Module:
-        return self.module
+        return self.lib
 
     def get_params(self) -> dict[str, tvm.runtime.Tensor]:
         """None are left to load: the library holds them."""
-        return {}
+        return self.params
 
-    def export_library(self, file_name: str | os.PathLike[str], **options: Any) -> None:
+    def export_library(self, file_name: str | os.PathLike[str], *args: Any, **options: Any) -> None:
         """Write a ".so" or a ".tar", which `tvm.runtime.load_module` reads."""
-        saved.export(self.module, file_name, **options)
+        self.lib.export_library(file_name, *args, **options)
 
 
 def chosen_target(given: Any) -> tvm.target.Target:
@@ -119,8 +135,10 @@ def build(
     pool = weight_pool()
     variant = build_variant(mod, target, pool)
     soc, precision = (options.soc, options.precision) if options else (None, "origin")
-    manifest = Manifest(variant.inputs, variant.outputs, soc, precision, tuple(params or ()))
-    return GraphExecutorFactoryModule(manifest.root_module(pool, [variant]), mod_name)
+    graph = graph_json.describe_graph(variant, mod[ENTRY].ret_ty, mod_name)
+    bound, digest = tuple(params or ()), graph_json.digest(graph)
+    manifest = Manifest(variant.inputs, variant.outputs, soc, precision, bound, digest)
+    return GraphExecutorFactoryModule(manifest.root_module(pool, [variant]), mod_name, graph)
 
 
 def bind_params_by_name(func: Function, params: Mapping[str, Any]) -> Function:
@@ -157,16 +175,44 @@ def create_executor(
     """Every kind compiles the function, once for each set of input shapes."""
     if kind not in _KINDS:
         raise AscendError(f"Unknown executor {kind!r}. Choose from {', '.join(_KINDS)}.")
-    mod = tvm.IRModule() if mod is None else lowered(mod)
+    mod = with_params(tvm.IRModule() if mod is None else mod, params)
+    return Evaluator(mod, device, builder(target), tuple_object if kind in _WITH_ADTS else list)
+
+
+def with_params(mod: Any, params: Mapping[str, Any] | None = None) -> tvm.IRModule:
+    """A typed copy of a module, or of a function as `main`, with `params` as constants."""
+    if not isinstance(mod, tvm.IRModule | relax.Function):
+        raise AscendError(f"An IRModule is needed, not a {type(mod).__name__}.")
+    mod = lowered(mod if isinstance(mod, tvm.IRModule) else tvm.IRModule({ENTRY: mod}))
     if params:
-        mod["main"] = bind_params_by_name(mod["main"], params)
+        mod[ENTRY] = bind_params_by_name(mod[ENTRY], params)
+    return mod
+
+
+def builder(target: Any, target_host: Any = None) -> Build:
+    """For shapes that are known only at a call, which may be outside the user's PassContext."""
     chosen, context = chosen_target(target), tvm.transform.PassContext.current()
 
-    def build_later(specialised: tvm.IRModule) -> GraphExecutorFactoryModule:
-        """The shapes are known only at the call, which may be outside the user's PassContext."""
+    def build_later(mod: tvm.IRModule) -> GraphExecutorFactoryModule:
         if context.same_as(tvm.transform.PassContext.current()):
-            return build(specialised, chosen)
+            return build(mod, chosen, target_host)
         with context:
-            return build(specialised, chosen)
+            return build(mod, chosen, target_host)
 
-    return Evaluator(mod, device, build_later)
+    return build_later
+
+
+def optimize(
+    mod: tvm.IRModule | relax.Function, target: Any = None, params: Mapping[str, Any] | None = None
+) -> tuple[tvm.IRModule, dict[str, tvm.runtime.Tensor]]:
+    """The module after those graph passes that keep it Relay. Its constants stay inside it."""
+    passes = [
+        transform.SimplifyInference(),
+        transform.EliminateCommonSubexpr(),
+        transform.FoldConstant(),
+        transform.SimplifyExpr(),
+        transform.FoldScaleAxis(),
+        transform.FoldConstant(),
+    ]
+    with chosen_target(target):
+        return tvm.transform.Sequential(passes)(with_params(mod, params)), {}

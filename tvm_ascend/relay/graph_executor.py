@@ -12,6 +12,8 @@ from tvm.runtime.module import BenchmarkResult
 from op_strategies.base import forks
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
+from tvm_ascend.relay.graph_json import digest
+from tvm_ascend.relay.library import require_library
 from tvm_ascend.relay.missing import explaining
 from tvm_ascend.runtime.latency import format_latency
 from tvm_ascend.runtime.overflow import warn_of_overflow
@@ -19,7 +21,7 @@ from tvm_ascend.runtime.profile import Profile, profile_launches
 from tvm_ascend.runtime.signature import Input, refuse_unknown_names
 from tvm_ascend.runtime.variant import MAX_TRACED_STEPS, Manifest, launches_of
 
-__all__ = ["GraphModule"]
+__all__ = ["GraphModule", "create"]
 __getattr__ = explaining("contrib.graph_executor", globals())
 
 
@@ -121,12 +123,12 @@ class GraphModule:
 
     def load_params(self, params_bytes: bytes) -> None:
         """Set inputs from what `relay.save_param_dict` wrote. Other names are ignored."""
-        params = load_param_dict(params_bytes)
+        params = _params_in(params_bytes)
         self.set_input(None, None, **{n: v for n, v in params.items() if n in self._inputs})
 
     def share_params(self, other: "GraphModule", params_bytes: bytes) -> None:
         """Take from `other` its values of the inputs that `params_bytes` names."""
-        for name in load_param_dict(params_bytes).keys() & self._inputs.keys():
+        for name in _params_in(params_bytes).keys() & self._inputs.keys():
             self.set_input(name, other.get_input(name))
 
     def benchmark(
@@ -174,6 +176,21 @@ class GraphModule:
         return self._manifest.inputs[key]
 
 
+def create(graph_json_str: str, libmod: tvm.runtime.Module, device: Any) -> GraphModule:
+    """The executor for the graph and the library of `graph, lib, params = relay.build(...)`."""
+    libmod = require_library(getattr(libmod, "__dict__", {}).get("lib", libmod), "relay.build")
+    try:
+        found = digest(graph_json_str)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise AscendError(f"The graph must be the text of its JSON: {error}.") from None
+    if found != Manifest.read(libmod).graph:
+        raise AscendError(
+            "The graph's JSON does not belong to this library. Give the two from one relay.build, "
+            'unedited, or run the library alone with GraphModule(lib["default"](device)).'
+        )
+    return GraphModule(libmod["default"](*(device if isinstance(device, Sequence) else [device])))
+
+
 def _narrowed(value: Any, spec: Input) -> Any:
     """Relay's scripts count on NumPy's default float64 and int64 being narrowed for them."""
     dtype = numpy_dtype(spec.dtype)
@@ -181,6 +198,13 @@ def _narrowed(value: Any, spec: Input) -> Any:
         narrowed = value.astype(dtype)
         return narrowed if dtype.kind == "f" or np.array_equal(narrowed, value) else value
     return value
+
+
+def _params_in(data: bytes) -> dict[str, tvm.runtime.Tensor]:
+    try:
+        return dict(load_param_dict(data))
+    except (RuntimeError, ValueError, TypeError):
+        raise AscendError("The bytes are not from relay.save_param_dict, or are cut off.") from None
 
 
 def _delivered(tensor: tvm.runtime.Tensor, out: tvm.runtime.Tensor | None) -> tvm.runtime.Tensor:

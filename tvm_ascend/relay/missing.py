@@ -1,46 +1,23 @@
-"""Says what to use in place of a Relay name that is not offered."""
+"""Explains a Relay name that is not offered."""
 
-import difflib
-import pkgutil
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from op_strategies.base.errors import AscendError
 
-_NEAREST = {
-    "relay.vm": "tvm.compile with tvm.relax.VirtualMachine",
-    "relay.backend": "tvm.compile",
-    "relay.optimize": "tvm.relax.get_pipeline",
-    "relay.parse": "tvm.script.from_source",
-    "relay.fromtext": "tvm.script.from_source",
-    "relay.quantize": "tvm.relax.op.quantize",
-    "relay.prelude": "tvm.relax.BlockBuilder",
-    "relay.random": "tvm.relax.op.multinomial_from_uniform",
+# What does the job of a name of TVM v0.19.0.
+REPLACEMENTS = {
+    "relay.quantize": "tvm.relay.qnn",
     "relay.transform.AlterOpLayout": "tvm.relax.transform.ConvertLayout",
-    "relay.transform.MergeComposite": "tvm.relax.transform.FuseOpsByPattern",
-    "relay.transform.AnnotateTarget": "tvm.relax.transform.FuseOpsByPattern",
-    "relay.transform.MergeCompilerRegions": "tvm.relax.transform.MergeCompositeFunctions",
-    "relay.transform.PartitionGraph": "tvm_ascend.partition_for_ascend",
+    "relay.transform.CombineParallelDense": "tvm.relax.transform.CombineParallelMatmul",
+    "relay.transform.LambdaLift": "tvm.relax.transform.LambdaLift",
     "relay.transform.ToANormalForm": "tvm.relax.transform.Normalize",
     "relay.transform.gradient": "tvm.relax.transform.Gradient",
-    "relay.frontend.from_pytorch": "tvm.relax.frontend.torch.from_exported_program",
-    "relay.frontend.from_tflite": "tvm.relax.frontend.tflite.from_tflite",
-    "relay.frontend": "relay.frontend.from_onnx, on an export of the model",
-    "relay.testing": "tvm.relax.testing",
-    "contrib.graph_executor.create": 'GraphModule(lib["default"](device))',
-    "contrib.graph_executor": "tvm.relax.VirtualMachine",
+    "relay.build_module.BuildModule": "tvm.relay.build",
+    "relay.backend.graph_executor_codegen": "tvm.relay.build",
+    "relay.backend.interpreter": "tvm.relay.create_executor",
 }
-# Where today's TVM keeps what each of Relay's modules had.
-_SUCCESSORS = {
-    "relay": ("op", ""),
-    "relay.op": ("op",),
-    "relay.nn": ("op.nn", "op"),
-    "relay.image": ("op.image", "op.vision"),
-    "relay.qnn": ("op",),
-    "relay.transform": ("transform",),
-    "relay.analysis": ("analysis",),
-    "relay.dataflow_pattern": ("dpl",),
-}
+_MAX_LISTED = 12
 
 
 class NotOffered(AscendError, AttributeError):
@@ -51,35 +28,25 @@ class NotOfferedModule(AscendError, ImportError):
     pass
 
 
-def _nearest(module: str, name: str) -> str:
-    if known := _NEAREST.get(f"{module}.{name}") or _NEAREST.get(module):
-        return known
-    candidates: dict[str, str] = {}
-    for path in reversed(_SUCCESSORS.get(module, ("",))):
-        prefix = f"tvm.relax.{path}".rstrip(".")
-        members = dir(pkgutil.resolve_name(prefix))
-        candidates |= {each: f"{prefix}.{each}" for each in members if each[0] != "_"}
-    close = difflib.get_close_matches(name, candidates, n=1)
-    return candidates[close[0]] if close else prefix
-
-
-def explanation(module: str, name: str, offered: Iterable[str] = ()) -> str:
-    similar = difflib.get_close_matches(name, list(offered), n=1, cutoff=0.85)
-    hint = f" Did you mean {similar[0]}?" if similar else ""
-    return (
+def explanation(module: str, name: str, offered: Sequence[str] = ()) -> str:
+    message = (
         f"tvm.{module}.{name} is not among the parts of Relay that tvm-ascend offers "
-        f"(docs/relay.md lists them).{hint} The nearest thing in today's TVM is "
-        f"{_nearest(module, name)}."
+        "(docs/relay.md lists them)."
     )
+    if replacement := REPLACEMENTS.get(f"{module}.{name}"):
+        return f"{message} The nearest thing is {replacement}."
+    if 0 < len(offered) <= _MAX_LISTED:
+        return f"{message} tvm.{module} has {', '.join(offered)}."
+    return message
 
 
-def explaining(module: str, offered: Mapping[str, Any]) -> Callable[[str], Any]:
-    """The `__getattr__` of a module."""
+def explaining(module: str, members: Mapping[str, Any]) -> Callable[[str], Any]:
+    """The `__getattr__` of a module with these globals."""
 
     def lookup(name: str) -> NoReturn:
         if name.startswith("_"):
             raise AttributeError(f"module 'tvm.{module}' has no attribute {name!r}")
-        raise NotOffered(explanation(module, name, offered))
+        raise NotOffered(explanation(module, name, members.get("__all__", ())))
 
     return lookup
 

@@ -255,6 +255,8 @@ class Manifest:
     soc: Soc | None  # None for another target than ours
     precision: str = "origin"
     bound: tuple[str, ...] = ()  # the parameters that were given their values at compile time
+    graph: str = ""  # the digest of the graph's JSON, if `relay.build` gave one
+    signature: Mapping[str, Any] | None = None  # how Relay's VM nests the inputs and outputs
 
     def root_module(
         self, pool: tvm.runtime.Module, variants: Iterable[Variant]
@@ -281,6 +283,8 @@ class Manifest:
             soc and Soc.from_saved(soc),
             fields["precision"],
             tuple(fields["bound"]),
+            fields.get("graph", ""),
+            fields.get("signature"),
         )
 
 

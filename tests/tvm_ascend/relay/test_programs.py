@@ -1,3 +1,6 @@
+import importlib
+import pkgutil
+
 import numpy as np
 import pytest
 import tvm
@@ -195,14 +198,24 @@ def test_patterns_test_attributes_and_types_and_outline_matches():
     assert not dense.has_attr({"units": 8}).match(body.args[0].args[0])
     outlined = pattern.partition(body, {"Composite": "affine"})
     assert outlined.args[0].op.attrs["PartitionedFromPattern"] == "nn.dense_nn.bias_add_"
-    tvm.ir.assert_structural_equal(tvm.IRModule.from_expr(outlined), layer())
+    result, on_ai_core = run(tvm.IRModule.from_expr(outlined)["main"], X, W, B)
+    close(result, EXPECTED)
+    assert on_ai_core
 
 
-def test_a_name_that_is_not_offered_says_what_to_use():
-    assert not hasattr(relay, "vm")
-    with pytest.raises(AscendError, match=r"tvm\.relax\.transform\.FuseOps\b"):
-        relay.transform.FuseOps()
-    with pytest.raises(ImportError, match=r"tvm\.relay\.quantize is not .* today's TVM"):
+@pytest.mark.parametrize(("name", "replacement"), relay.missing.REPLACEMENTS.items())
+def test_a_hint_is_for_a_missing_name_and_names_one_that_exists(name, replacement):
+    module, _, member = f"tvm.{name}".rpartition(".")
+    with pytest.raises(AscendError, match=f"nearest thing is {replacement}.$"):
+        getattr(importlib.import_module(module), member)
+    assert pkgutil.resolve_name(replacement) is not None
+
+
+def test_a_missing_name_is_explained_and_not_guessed_at():
+    assert not hasattr(relay, "subtracts")
+    with pytest.raises(AscendError, match=r"tvm\.relay\.subtracts is not .* lists them\)\.$"):
+        relay.subtracts()
+    with pytest.raises(ImportError, match=r"tvm\.relay\.quantize is not .* tvm\.relay\.qnn"):
         from tvm.relay import quantize  # noqa: F401
 
 
