@@ -93,7 +93,7 @@ def _group(number: int, root: Any, found: Bindings, family: Sequence[Pattern]) -
     matched = [each for each in family if each in found]
     covered = {expr for each in matched for expr in each._covered(found)}
     offered = (value for each in matched for expr in found[each] for value in each._inputs(expr))
-    inputs = dict.fromkeys(v for v in offered if v not in covered and _is_value(v))
+    inputs = dict.fromkeys(v for v in offered if v not in covered and is_value(v))
     reached = post_order(
         root, lambda e: () if e in inputs or isinstance(e, Function) else parts_of(e)
     )
@@ -106,7 +106,7 @@ def _group(number: int, root: Any, found: Bindings, family: Sequence[Pattern]) -
     return Group(number, root, found, list(inputs), inside)
 
 
-def _is_value(expr: Any) -> bool:
+def is_value(expr: Any) -> bool:
     """Whether it can be an argument. Relax's shapes and axes are part of their call."""
     if isinstance(expr, Tuple):
         return not all(isinstance(field, Leaf) for field in expr.fields)
@@ -116,7 +116,7 @@ def _is_value(expr: Any) -> bool:
 def _is_separable(group: Group, taken: set[Any], matcher: Matcher) -> bool:
     """A value inside may have a reader outside only if that too ends in the group's root."""
     inside = set(group.inside)
-    computed = [expr for expr in group.inside if isinstance(expr, _Computed) and _is_value(expr)]
+    computed = [expr for expr in group.inside if isinstance(expr, _Computed) and is_value(expr)]
     return taken.isdisjoint(computed) and all(
         reader in inside or matcher.dominates(group.root, reader)
         for expr in computed
@@ -129,7 +129,7 @@ def _can_be_called(group: Group) -> bool:
     """No argument may read a variable that a let of the function binds."""
     bound = {expr.var for expr in group.inside if isinstance(expr, Let)}
     escapes = bound and any(bound.intersection(free_vars(value)) for value in group.inputs)
-    return bool(group.inside) and _is_value(group.root) and not escapes
+    return bool(group.inside) and is_value(group.root) and not escapes
 
 
 def _name(group: Group) -> str:
