@@ -5,14 +5,19 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from tvm import IRModule
 from tvm.target import Target
 
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import DEFAULT_SOC, Soc, get_soc
 from relay_passes.rewrite.rules import check_precision
 from tvm_ascend.codegen.records import Records, read_records
+from tvm_ascend.partition.regions import ON_HOST, PARTITIONED_FOR
 from tvm_ascend.runtime.library import soc_json
 from tvm_ascend.tags import TARGET_KEY
+
+# The attributes in which a Relay region keeps the arguments of `target` that it was cut for.
+REGION_OPTIONS = {PARTITIONED_FOR: "soc", "ascend.precision": "precision"}
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,17 @@ def as_target(given: str | Target) -> Target:
         return Target(given)
     except (ValueError, TypeError) as error:
         raise AscendError(f"{given!r} is not a target: {error}") from None
+
+
+def hosting(given: Target, mod: IRModule) -> Target:
+    """Ours, with `given` as its host, if `mod` has come from a Relay module with regions for us."""
+    for function in mod.functions.values():
+        if ON_HOST in function.attrs and TARGET_KEY not in given.keys:
+            named = {name: function.attrs.get(key) for key, name in REGION_OPTIONS.items()}
+            return target(**{name: value for name, value in named.items() if value}).with_host(
+                given
+            )
+    return given
 
 
 def options_of(given: Target | None) -> Options | None:

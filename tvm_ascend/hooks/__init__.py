@@ -7,11 +7,12 @@ siblings half imported. Each hook therefore imports what it needs when it is fir
 
 import functools
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from op_strategies.base.errors import AscendError, InternalError, KernelError, OverflowWarning
-from tvm_ascend.hooks.relay import supply_relay
+from tvm_ascend.hooks.relay import RELAY, supply_relay
 from tvm_ascend.hooks.versions import first_use
 from tvm_ascend.tags import TARGET_KEY, target_tags
 
@@ -66,6 +67,12 @@ def _wrap_pipelines() -> None:
     def by_current_target(stock: Callable[[], Any]) -> Any:
         def dispatch(mod: Any, _context: Any) -> Any:
             target = tvm.target.Target.current(allow_none=True)
+            if target is not None and not is_ours(target) and RELAY in sys.modules:
+                from tvm_ascend.options import hosting
+                from tvm_ascend.prepare.relay_calls import without_relay
+
+                mod = without_relay(mod)  # TVM's pipeline takes no local functions
+                target = hosting(target, mod)
             return (ours(target) if is_ours(target) else stock())(mod)
 
         return tvm.transform.module_pass(dispatch, opt_level=0, name="DefaultPipeline")

@@ -11,8 +11,9 @@ from typing import Any
 
 from tvm_ascend.hooks.versions import first_use
 
+RELAY = "tvm_ascend.relay"
 _ALIASES = {
-    "tvm.relay": "tvm_ascend.relay",
+    "tvm.relay": RELAY,
     "tvm.parser": "tvm_ascend.relay.parser",
     "tvm.nd": "tvm_ascend.relay.nd",
     "tvm.contrib.graph_executor": "tvm_ascend.relay.graph_executor",
@@ -28,7 +29,7 @@ def supply_relay() -> None:
 
 
 def extend_for_relay(
-    entering: Callable[[Any], Any],
+    entering: Callable[..., Any],
     leaving: Callable[[Any], Any],
     astext: Callable[..., str],
     last_finder: Any,
@@ -49,8 +50,8 @@ def extend_for_relay(
         create(self, all_entering(functions), *args, **options)
 
     IRModule.__init__ = init
-    IRModule._add = lambda self, var, val, update=True: add(self, var, entering(val), update)
-    IRModule.update_func = lambda self, var, func: update(self, var, entering(func))
+    IRModule._add = lambda self, var, val, update=True: add(self, var, entering(val, self), update)
+    IRModule.update_func = lambda self, var, func: update(self, var, entering(func, self))
     IRModule.__getitem__ = lambda self, var: leaving(lookup(self, var))
     IRModule.from_expr = staticmethod(
         lambda expr, functions=None: from_expr(entering(expr), all_entering(functions))

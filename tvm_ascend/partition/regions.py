@@ -26,6 +26,7 @@ from tvm_ascend.partition.padding import READ_BY_AI_CPU, as_attribute, take_mark
 
 CODEGEN = "ascend"
 PARTITIONED_FOR = "ascend.soc"
+ON_HOST = "ascend.on_host"  # of a function: the nodes that the user's partition leaves out
 _MAX_SIZES = 64  # the elements of a tensor that holds sizes
 
 
@@ -56,7 +57,11 @@ def refusal(term: Term, soc: Soc) -> str | None:
 
 def why_on_ai_cpu(term: Term, soc: Soc) -> str:
     """The reason for a call that the partition left outside its regions."""
-    return refusal(term, soc) or "it only reshapes a tensor of the AI CPU"
+    if reason := refusal(term, soc):
+        return reason
+    if (read := term.described()) and read[0].op.is_view:
+        return "it only reshapes a tensor of the AI CPU"
+    return "the module's partition leaves it to the host"
 
 
 def PartitionForAscend(soc: Soc, wanted: Callable[[Node], bool] = lambda node: True) -> GraphPass:
@@ -82,9 +87,12 @@ class _Partition:
             self._bounds = take_marks(flow)
             flow.record_folded()
             sizes: set[Term] = set()
+            on_host = set(flow.function.attrs.get(ON_HOST, ()))
             for term in flow.terms():
                 if not term.op.startswith("#") and computes_sizes(term, [term], sizes):
                     sizes.add(term)
+                elif term.nodes and on_host.issuperset(term.nodes):
+                    continue
                 elif (
                     (read := term.described()) and wanted(read[0]) and not refusal(term, self._soc)
                 ):

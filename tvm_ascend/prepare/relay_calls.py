@@ -19,7 +19,8 @@ from relay_passes.ir.terms import Scope, Term
 DIALECT = "relay"  # the attribute of a function that Relay's interface shows in its own terms
 WRITTEN, IMPORTED = "written", "imported"  # its values: where the function came from
 PREFIX = "relay."
-# Importing Relay adds the step that types the functions which a module holds as they were written.
+ANNOTATION = f"{PREFIX}annotation."
+# Importing Relay adds the steps that type the functions of a module, and inline their calls.
 LOWERINGS: list[Callable[[tvm.IRModule], tvm.IRModule]] = []
 
 
@@ -31,35 +32,38 @@ def DecomposeRelayCalls(wanted: Callable[[relax.Call], bool] = lambda call: True
     return term_pass("DecomposeRelayCalls", edit)
 
 
+def name_calls(scope: Scope, counts: Counter[str]) -> None:
+    """Relay's calls have no names, and a profile needs them: conv2d_0, conv2d_1, bias_add_0."""
+    for block in reversed(scope.blocks()):  # `keep_fp32` may count on this order
+        for inner in (inner for term in block for inner in term.scopes):
+            name_calls(inner, counts)
+        for term in block:
+            if not (term.op.startswith(("#", ANNOTATION)) or term.names):
+                counts[kind := term.op.rpartition(".")[2]] += 1
+                term.names, term.tensors = (f"{kind}_{counts[kind] - 1}",), ()
+
+
 @graph_pass
 def NameRelayCalls(graph: ModuleGraph) -> None:
-    """Relay's calls have no names, and a profile needs them: conv2d_0, conv2d_1, bias_add_0."""
     counts: Counter[str] = Counter()
-
-    def name(scope: Scope) -> None:
-        for block in reversed(scope.blocks()):  # `keep_fp32` may count on this order
-            for inner in (inner for term in block for inner in term.scopes):
-                name(inner)
-            for term in block:
-                if not (term.op.startswith("#") or term.names):
-                    counts[kind := term.op.rpartition(".")[2]] += 1
-                    term.names, term.tensors = (f"{kind}_{counts[kind] - 1}",), ()
-
     if any(flow.function.attrs.get(DIALECT) == WRITTEN for flow in graph.flows.values()):
         for flow in graph.flows.values():
-            name(flow.body)
+            name_calls(flow.body, counts)
             flow.changed = True
+
+
+def _marked(mod: tvm.IRModule) -> list[tvm.ir.GlobalVar]:
+    return [name for name, function in mod.functions_items() if DIALECT in function.attrs]
 
 
 def without_relay(mod: tvm.IRModule) -> tvm.IRModule:
     """A module of plain Relax."""
-    marked = [name for name, function in mod.functions_items() if DIALECT in function.attrs]
-    if not marked:
+    if not _marked(mod):
         return mod
     for lowered in LOWERINGS:
         mod = lowered(mod)
     mod = sequence([NameRelayCalls, DecomposeRelayCalls()])(mod).clone()
-    for name in marked:
+    for name in _marked(mod):
         mod[name] = mod.functions[name].without_attr(DIALECT)
     return mod
 

@@ -30,7 +30,7 @@ class Function(RelayExpr, relax.Function):
     ) -> None:
         params, body = [as_expr(param) for param in params], as_expr(body)
         ret_ty = relax.AnyType() if ret_type is None else node_of(ret_type)
-        given = dict(attrs.items()) if attrs else {}
+        given = _plain(attrs or {})
         if given.get(DIALECT) == WRITTEN:
             del given[DIALECT]
         attrs = tvm.ir.DictAttrs(given)
@@ -79,7 +79,9 @@ class Function(RelayExpr, relax.Function):
         return Function(parts[:-1], parts[-1], ret_type, None, self.attrs, self.span)
 
     def with_attr(self, key: str | Mapping[str, Any], value: Any = None) -> "Function":
-        return self._like(self.node.with_attr(key, value))
+        return self._like(
+            self.node.with_attr(_plain({key: value} if isinstance(key, str) else key))
+        )
 
     def without_attr(self, key: str) -> "Function":
         return self._like(self.node.without_attr(key))
@@ -88,6 +90,17 @@ class Function(RelayExpr, relax.Function):
         known = {k: v for k, v in vars(self).items() if k in ("params", "result", "depth")}
         function: Function = view_of(Function, node, **known)
         return function
+
+
+def is_closed(function: relax.Function) -> bool:
+    """Whether it has been fused or given to a compiler, so that passes leave its body alone."""
+    marks = ("Composite", "Primitive", "Compiler", "Codegen", "SkipOptimization")
+    return any(function.attrs.get(mark) for mark in marks)
+
+
+def _plain(attrs: Any) -> dict[str, Any]:
+    """Relay took `IntImm("int32", 1)` and 1 as the same value."""
+    return {k: v.value if isinstance(v, tvm.tirx.IntImm) else v for k, v in attrs.items()}
 
 
 class Blocks(relax.SeqExpr):

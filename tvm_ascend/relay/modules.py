@@ -20,8 +20,8 @@ def as_function(expr: Any) -> Function:
     return expr if isinstance(expr, Function) else Function(free_vars(expr), expr)
 
 
-def entering(value: Any) -> Any:
-    """What a module stores for `value`.
+def entering(value: Any, mod: tvm.IRModule | None = None) -> Any:
+    """What `mod` stores for `value`.
 
     Relay reports a type error at InferType, and lets a function call one that is added later. So
     a function that cannot be lowered yet is stored as written.
@@ -29,10 +29,10 @@ def entering(value: Any) -> Any:
     if not isinstance(value, RelayExpr | TupleWrapper):
         return value
     function = as_function(value)
-    if function.is_lowered:
+    if function.is_lowered and DIALECT in function.attrs:
         return function.node
     try:
-        return lower_function(function)
+        return lower_function(function, mod)
     except (InternalError, TooDeep):
         raise
     except AscendError as error:

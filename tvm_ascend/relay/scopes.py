@@ -17,6 +17,11 @@ class _Scope:
     owner: If | None = None
 
 
+def homes_of(root: Any) -> dict[Any, _Scope]:
+    """The scope of each value that is computed. It does not look into functions."""
+    return _placed(root, lambda expr: False)[0]
+
+
 def read_from_outside(
     root: Any, is_given: Callable[[Any], bool] = lambda expr: False
 ) -> dict[If, list[Any]]:
@@ -24,7 +29,19 @@ def read_from_outside(
 
     It does not look into functions, nor into what `is_given`.
     """
+    homes, reads = _placed(root, is_given)
+    outside = defaultdict(list)
+    for part, scope in reversed(reads):
+        if scope is not (home := homes[part]):
+            while scope.outer is not home:
+                scope = scope.outer
+            outside[scope.owner].append(part)
+    return outside
 
+
+def _placed(
+    root: Any, is_given: Callable[[Any], bool]
+) -> tuple[dict[Any, _Scope], list[tuple[Any, _Scope]]]:
     def parts(expr: Any) -> Sequence[Any]:
         return () if isinstance(expr, Function) or is_given(expr) else parts_of(expr)
 
@@ -33,13 +50,7 @@ def read_from_outside(
         for part, scope in _reads(expr, parts(expr), homes.get(expr)):
             homes[part] = _common(scope, homes.get(part, scope))
             reads.append((part, scope))
-    outside = defaultdict(list)
-    for part, scope in reversed(reads):
-        if scope is not (home := homes[part]):
-            while scope.outer is not home:
-                scope = scope.outer
-            outside[scope.owner].append(part)
-    return outside
+    return homes, reads
 
 
 def _reads(expr: Any, parts: Sequence[Any], home: Any) -> Iterator[tuple[Any, _Scope]]:

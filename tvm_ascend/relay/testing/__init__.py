@@ -10,11 +10,21 @@ from tvm_ascend.relay.analysis import list_op_freqs
 from tvm_ascend.relay.expr import as_expr
 from tvm_ascend.relay.function import Function
 from tvm_ascend.relay.missing import explaining
-from tvm_ascend.relay.testing import densenet, init, layers, mlp, mobilenet, resnet
+from tvm_ascend.relay.testing import (
+    byoc,
+    densenet,
+    init,
+    layers,
+    mlp,
+    mobilenet,
+    resnet,
+    temp_op_attr,
+)
 from tvm_ascend.relay.testing.init import create_workload
 from tvm_ascend.relay.transform import InferType
 
 __all__ = [
+    "byoc",
     "count_ops",
     "create_workload",
     "densenet",
@@ -26,6 +36,7 @@ __all__ = [
     "resnet",
     "run_infer_type",
     "run_opt_pass",
+    "temp_op_attr",
 ]
 __getattr__ = explaining("relay.testing", globals())
 

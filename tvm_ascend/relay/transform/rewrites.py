@@ -13,7 +13,7 @@ from relay_passes.ir.terms import Term
 from relay_passes.passes import RULES
 from relay_passes.rewrite.rules import Log, flow_pass, rule_pass
 from relay_passes.simplify import constants, duplicates
-from tvm_ascend.prepare.relay_calls import PREFIX, DecomposeRelayCalls
+from tvm_ascend.prepare.relay_calls import ANNOTATION, PREFIX, DecomposeRelayCalls
 from tvm_ascend.relay.expr import as_expr
 from tvm_ascend.relay.table import is_static
 from tvm_ascend.relay.transform.passes import Transform, relay_pass
@@ -77,7 +77,8 @@ def FoldConstant(fold_qnn: bool = False) -> Pass:
     """Compute what depends on constants alone."""
 
     def spared(term: Term) -> bool:
-        return term.op == "nn.dropout" or (term.op.startswith("relay.qnn.") and not fold_qnn)
+        is_kept = term.op == "nn.dropout" or term.op.startswith(ANNOTATION)
+        return is_kept or (term.op.startswith("relay.qnn.") and not fold_qnn)
 
     sizes = _decomposing("shape_of", "ndarray_size")
     fold = _sparing("FoldConstant", constants.fold_constants, spared)
