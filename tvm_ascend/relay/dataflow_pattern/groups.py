@@ -1,14 +1,17 @@
 """Finds a pattern's matches that can be replaced together, and replaces them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import tvm
 
+from op_strategies.base.errors import AscendError
 from tvm_ascend.relay.dataflow_pattern.matcher import Bindings, Matcher, Pattern, family_of
 from tvm_ascend.relay.expr import (
     Call,
+    Constant,
     GlobalVar,
     If,
     Leaf,
@@ -163,5 +166,8 @@ def _has_same_type(old: Any, new: Any) -> bool:
 
 
 def _typed_as(old: Any, new: Any) -> Any:
+    if old.known_type is None and isinstance(old, Var | Constant):
+        with suppress(AscendError):  # a variable need not have a type
+            _ = old.checked_type
     new.known_type = old.known_type
     return new

@@ -100,9 +100,9 @@ class _Groups:
         for phase in range(3):
             for expr in filter(dominators.__contains__, self.order):
                 sink, way = dominators[expr]
-                if self.root(expr) is not self.root(sink):
-                    if limits := self._limits(phase, self._kinds[expr], way, sink):
-                        self._join(expr, sink, *limits)
+                limits = self._limits(phase, self._kinds[expr], way, sink)
+                if limits and self.root(expr) is not self.root(sink):
+                    self._join(expr, sink, *limits)
 
     def _limits(self, phase: int, kind: int, way: int, sink: Any) -> tuple[int, int] | None:
         """The hardest kinds that may lie before the sink and at it, or None if it cannot join."""
@@ -119,13 +119,13 @@ class _Groups:
         def allows(expr: Any) -> bool:
             return expr is first or self._kinds[self.root(expr)] <= limit
 
+        def onwards(expr: Any) -> Sequence[Any]:
+            return self._readers[expr] if expr is not sink and allows(expr) else ()
+
         target = self.root(sink)
         if self._kinds[target] > sink_limit:
             return
-        onwards = post_order(
-            first, lambda e: self._readers[e] if e is not sink and allows(e) else ()
-        )
-        between = [expr for expr in onwards if expr is not sink]
+        between = [expr for expr in post_order(first, onwards) if expr is not sink]
         size = sum(self._sizes[expr] for expr in (*between, target))
         if size > _MAX_FUSED or not all(map(allows, between)):
             return
