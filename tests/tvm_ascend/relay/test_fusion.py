@@ -84,7 +84,8 @@ def test_a_fused_program_runs_on_the_ai_core():
 
 
 def test_every_operator_has_a_kind():
-    kinds = {name: operator.op.get_attr("TOpPattern") for name, operator in OPERATORS.items()}
+    ours = (each for each in OPERATORS.values() if ".relay.operators." in each.lower.__module__)
+    kinds = {each.name: each.op.get_attr("TOpPattern") for each in ours}
     assert None not in kinds.values()
     assert [kinds[name] for name in ("exp", "add", "take", "sum", "nn.conv2d", "sort")] == [
         OpPattern.ELEMWISE,

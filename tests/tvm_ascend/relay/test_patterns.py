@@ -27,6 +27,7 @@ from tvm.relay.transform import MergeComposite
 import tvm_ascend
 from op_strategies.base.errors import AscendError
 from tests import small_models
+from tests.manual import listings
 from tests.tvm_ascend.relay.programs import function_of, normal, run
 from tvm_ascend.runtime.regions import launch_count
 
@@ -280,3 +281,10 @@ def test_an_imported_models_relax_calls_keep_their_shapes_and_axes_inside():
     inputs, before = {"x": normal(4, 32)}, launch_count()
     small_models.assert_matches(tvm_ascend.compile(mod).run(inputs), model, inputs)
     assert launch_count() > before
+
+
+def test_the_manuals_example_runs(capsys):
+    page = (listings.ROOT / "docs" / "relay-patterns.md").read_text(encoding="utf-8")
+    exec(page.partition("```python\n")[2].partition("```")[0], {})
+    text = capsys.readouterr().out
+    assert "nn.dense(%FunctionVar_0_0" in text and "negative" not in text
