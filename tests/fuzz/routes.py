@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
+from tvm import relay
 
 import tvm_ascend
 import tvm_ascend.cli
@@ -163,6 +164,14 @@ def cann(case, folder):
         return plain(case, folder)
 
 
+def byoc(case, folder):
+    """Through Relay's composites, annotations and regions. A build inlines them again."""
+    mod, _ = relay.frontend.from_onnx(case.model)
+    options = {name: case.graph.options[name] for name in ("soc", "precision")}
+    mod = relay.op.contrib.ascend.partition_for_ascend(mod, **options)
+    return _run(case, mod, case.feeds)
+
+
 # "double" differs from "plain" in its cases, which are of float64.
 ROUTES = {route.__name__: route for route in (plain, tune, chip, dynamic, branch, loop, emit)}
-ROUTES |= {"double": plain, "ranged": ranged, "cann": cann}
+ROUTES |= {"double": plain, "ranged": ranged, "cann": cann, "byoc": byoc}

@@ -1,4 +1,4 @@
-"""Lets TVM's operators and global variables work with Relay's expressions, once Relay is imported."""
+"""Lets TVM's operators and global variables work with Relay's expressions."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

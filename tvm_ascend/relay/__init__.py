@@ -27,7 +27,6 @@ from tvm_ascend.relay import (
     parser,
     printer,
     regions,
-    table,
     testing,
     to_relax,
     transform,
@@ -53,7 +52,6 @@ expr.SERVICES.astext = printer.astext
 expr.SERVICES.pretty_print = printer.pretty_print
 relay_calls.LOWERINGS += [modules.lowered, inlining.inlined]
 analysis.AnnotatedRegionSet = regions.AnnotatedRegionSet
-relay_ops.keep_python_attributes(table.OPERATORS.__contains__)
 relay_ops.call_global_variables(expr.RelayExpr, expr.Call)
 relay_ops.restore_names()
 extend_for_relay(

@@ -13,7 +13,7 @@ from op_strategies.base.errors import AscendError, InternalError, internal_error
 from relay_passes.ir.conversion import emitted, read, typed, write
 from relay_passes.ir.flow import Flow
 from relay_passes.ir.terms import infer, same_type
-from tvm_ascend.prepare.relay_calls import DIALECT, WRITTEN
+from tvm_ascend.prepare.relay_calls import ANNOTATION, DIALECT, PREFIX, WRITTEN
 from tvm_ascend.relay.depth import check_nesting
 from tvm_ascend.relay.expr import (
     Call,
@@ -66,6 +66,8 @@ class _Program:
     free: list[Var] = field(default_factory=list)
     inferred: dict[Any, relax.Var] = field(default_factory=dict)
     bound: list[relax.Var] = field(default_factory=list)
+    # Variables that only pass a constant on: annotations, and the parameters of local functions.
+    constants: dict[Any, relax.Expr] = field(default_factory=dict)
     has_calls: bool = False
 
 
@@ -142,7 +144,7 @@ class _Lowering:
     def _typed(self, value: Any) -> relax.Expr:
         if isinstance(value, tuple):
             return infer(relax.Tuple([self._typed(field) for field in value]))
-        if isinstance(value, Function):
+        if isinstance(value, Function) or (isinstance(value, GlobalVar) and value.ty.is_missing()):
             raise AscendError("A function can be called, but cannot be a value.")
         return self.typed_var(value)
 
@@ -238,7 +240,7 @@ class _Lowering:
             operands += map(self._typed, values[:1])
             self._infer_weights(operator, values, attrs)
             operands += map(self._typed, values[1:])
-            return self._bind(_as_relax(operator, call, operands, attrs))
+            result = self._bind(self._operator_call(operator, call, operands, attrs))
         except (MemoryError, InternalError):
             raise
         except Exception as error:
@@ -246,6 +248,31 @@ class _Lowering:
             if (cause := cause_of(error, operator.name, operands, attrs)) is None:
                 raise internal_error(f"{operator.name} of ({types})", error) from error
             raise AscendError(f"{operator.name} cannot take ({types}): {cause}") from error
+        if (PREFIX + operator.name).startswith(ANNOTATION):
+            self._pass_on(operands[0], result)
+        return result
+
+    def _operator_call(
+        self, operator: Operator, call: Call, operands: list[relax.Expr], attrs: dict[str, Any]
+    ) -> relax.Call:
+        """An operand that has to be a constant may get its value by way of a variable."""
+        try:
+            return _as_relax(operator, call, operands, attrs)
+        except (AscendError, ValueError):
+            known = [self._known(operand) for operand in operands]
+            ty = _as_relax(operator, call, known, attrs).ty
+        return relax.Call(operator.relax_op, operands, tvm.ir.DictAttrs(attrs), None, call.span, ty)
+
+    def _known(self, value: relax.Expr) -> relax.Expr:
+        if isinstance(value, relax.Tuple):
+            return infer(relax.Tuple([self._known(each) for each in value.fields]))
+        return self._program.constants.get(value, value)
+
+    def _pass_on(self, value: relax.Expr, var: relax.Var) -> None:
+        known = self._known(value)
+        parts = known.fields if isinstance(known, relax.Tuple) else [known]
+        if all(isinstance(part, tvm.ir.GenericConst) for part in parts):
+            self._program.constants[var] = known
 
     def _infer_weights(self, operator: Operator, values: list[Any], attrs: dict[str, Any]) -> None:
         untyped = [index for index, value in enumerate(values) if self._is_untyped(value)]
@@ -276,6 +303,9 @@ class _Lowering:
             relax.Var(param.name, param.ty if self._is_untyped(value) else self._typed(value).ty)
             for param, value in zip(function.params, values, strict=True)
         ]
+        for param, value in zip(given, values, strict=True):
+            if not self._is_untyped(value):
+                self._pass_on(self._typed(value), param)
         inner = self._inside(function, function, given, self._program)
         if _holds_function(result := inner._value(function.result)):
             return None

@@ -108,8 +108,10 @@ def test_a_function_that_waits_for_another_one_may_be_as_deep_as_the_limit():
     mod[later] = relay.Function([p := relay.var("p", shape=(2,))], relay.exp(p))
     assert "negative" in mod.script()
     assert relay.transform.InferType()(mod)["main"].ret_type == X.checked_type
+    mod["main"] = relay.Function([X], later(deeper := repeated(negated, MAX_SCRIPT_DEPTH)))
+    assert mod["main"].ret_type == X.checked_type
     with pytest.raises(AscendError, match="without the module's other functions"):
-        mod["main"] = relay.Function([X], later(repeated(negated, MAX_SCRIPT_DEPTH)))
+        mod["main"] = relay.Function([X], relay.GlobalVar("absent")(deeper))
 
 
 @pytest.mark.parametrize(("flag", "factor"), [(True, 1), (False, 4)])

@@ -5,13 +5,16 @@ from typing import Any
 
 import tvm
 
-from tvm_ascend.relay.table import get
+from tvm_ascend.hooks.relay_ops import keep_python_attributes
+from tvm_ascend.relay.table import OPERATORS, get
 
 __all__ = ["register_external_compiler", "register_legalize"]
 
 Check = Callable[[Any], Any]
 # For a compiler: the check of each operator that has none of its own, such as one added later.
 FALLBACKS: dict[str, Check] = {}
+
+keep_python_attributes(OPERATORS.__contains__)
 
 
 def attribute(op: tvm.ir.Op, name: str) -> Any:

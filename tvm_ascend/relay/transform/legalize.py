@@ -17,7 +17,7 @@ __all__ = ["AlterOpLayout", "CanonicalizeOps", "Legalize"]
 
 
 def _call_pass(name: str, opt_level: int, change: Any) -> Pass:
-    """`change(typed call, its new arguments)` gives what replaces a call of an operator, or None."""
+    """`change(typed call, its new arguments)` gives what replaces an operator's call, or None."""
 
     def replace(old: Any, new: Any) -> Any:
         is_operator = isinstance(old, Call) and isinstance(old.op, tvm.ir.Op)

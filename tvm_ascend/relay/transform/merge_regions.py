@@ -59,10 +59,10 @@ def _merged(function: Function) -> Any:
         graph.merge(source, vertex)
 
     def join(old: Any, new: Any) -> Any:
-        if is_begin(old) and is_end(end := old.args[0]):
-            if graph.group(regions[old]) is graph.group(regions[end]):
-                return new.args[0].args[0]
-        return new
+        if not is_begin(old) or not is_end(end := old.args[0]):
+            return new
+        is_inside = graph.group(regions[old]) is graph.group(regions[end])
+        return new.args[0].args[0] if is_inside else new
 
     return rewritten(function, join)
 

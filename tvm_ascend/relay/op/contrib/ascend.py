@@ -37,6 +37,7 @@ from tvm_ascend.relay.op.contrib.register import register_pattern_table
 from tvm_ascend.relay.op.kinds import OpPattern, kind_of
 from tvm_ascend.relay.regions import is_static
 from tvm_ascend.relay.table import OPERATORS
+from tvm_ascend.relay.ty import TupleType
 
 __all__ = ["is_supported", "partition_for_ascend", "pattern_table"]
 
@@ -174,7 +175,10 @@ def _standalone(calls: Sequence[Call]) -> Function:
 
     for call in calls:
         new[call] = call.with_parts([operand(part) for part in call.parts])
-    return Function(free_vars(new[calls[-1]]), new[calls[-1]])
+    result = new[calls[-1]]
+    if isinstance(calls[-1].checked_type, TupleType):  # as a model reads a batch norm
+        result = result[0]
+    return Function(free_vars(result), result)
 
 
 FALLBACKS[CODEGEN] = is_supported
