@@ -34,8 +34,8 @@ def inlined(mod: tvm.IRModule) -> tvm.IRModule:
             every += callees
     for compiler in sorted({each.attrs.get("Compiler", CODEGEN) for each in every} - {CODEGEN}):
         warnings.warn(
-            f"There is no code generator for the compiler {compiler!r}. Its functions are "
-            "compiled like the rest of the program.",
+            "Only the code generator for Ascend is called. The functions of the compiler "
+            f"{compiler!r} are compiled like the rest of the program.",
             stacklevel=1,
         )
     if all(DIALECT in node.attrs for node in functions.values()):  # no Relax still calls them

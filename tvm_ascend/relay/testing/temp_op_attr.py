@@ -9,16 +9,18 @@ from tvm_ascend.relay.table import get
 
 __all__ = ["TempOpAttr"]
 
+_LOWEST = 1  # a level cannot be read back, and any later registration is to win
+
 
 @contextlib.contextmanager
 def TempOpAttr(op_name: str, attr_key: str, attr_value: Any) -> Iterator[None]:
     op = get(op_name)
     earlier = attribute(op, attr_key)
     op.reset_attr(attr_key)
-    op.set_attr(attr_key, attr_value)
+    op.set_attr(attr_key, attr_value, _LOWEST)
     try:
         yield
     finally:
         op.reset_attr(attr_key)
         if earlier is not None:
-            op.set_attr(attr_key, earlier, 1)  # its level is not known; any later one wins
+            op.set_attr(attr_key, earlier, _LOWEST)

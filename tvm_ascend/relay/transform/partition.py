@@ -12,7 +12,7 @@ from tvm.ir.transform import Pass
 from op_strategies.base.errors import AscendError
 from tvm_ascend.relay.analysis import check_constant
 from tvm_ascend.relay.expr import Call, GlobalVar, Tuple, Var, as_expr, post_order, rebuilt
-from tvm_ascend.relay.function import Function, is_closed
+from tvm_ascend.relay.function import Function
 from tvm_ascend.relay.op.annotation import compiler_end, is_begin, is_end
 from tvm_ascend.relay.regions import (
     AnnotatedRegionSet,
@@ -41,7 +41,7 @@ def PartitionGraph(mod_name: str = "default", bind_constants: bool = True) -> Pa
     def partition(mod: tvm.IRModule) -> tvm.IRModule:
         mod = mod.clone()
         for name, function in relay_functions(mod):
-            if is_closed(function) or not any(map(is_begin, post_order(function, open_parts))):
+            if not any(is_begin(e) or is_end(e) for e in post_order(function, open_parts)):
                 continue
             flat = rewritten(without_defaults(function), _flattened)
             typed = as_expr(lower_function(flat, mod))
@@ -99,11 +99,11 @@ class _Partitioner:
         """For each result of the region, its value in the caller."""
         new: dict[Any, Any] = {}
         params: dict[Any, tuple[Var, Any]] = {}
-        for index, (entry, value) in enumerate(inputs.items()):
+        for entry, value in inputs.items():
             if is_static(entry) or (self.binds_constants and check_constant(value)):
                 new[entry] = value
                 continue
-            param = Var(f"{region.target}_{region.id}_i{index}", entry.checked_type)
+            param = Var(f"{region.target}_{region.id}_i{len(params)}", entry.checked_type)
             new[entry] = params.setdefault(_unannotated(entry), (param, value))[0]
         results = list(dict.fromkeys(end.args[0] for end in region.rets))
         whole = Tuple(results) if results[1:] else results[0]

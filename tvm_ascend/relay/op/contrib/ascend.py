@@ -21,6 +21,8 @@ from relay_passes.ir.conversion import read
 from relay_passes.ir.module import ModuleGraph
 from relay_passes.ir.passes import run_passes
 from relay_passes.ir.terms import FUNCTION
+from relay_passes.passes import RULES
+from relay_passes.rewrite.rules import rule_pass
 from tvm_ascend.options import REGION_OPTIONS, Options, options_of, target
 from tvm_ascend.partition.regions import CODEGEN, refusal
 from tvm_ascend.pipeline import partition_passes
@@ -37,6 +39,7 @@ from tvm_ascend.relay.op.contrib.register import register_pattern_table
 from tvm_ascend.relay.op.kinds import OpPattern, kind_of
 from tvm_ascend.relay.regions import is_static
 from tvm_ascend.relay.table import OPERATORS
+from tvm_ascend.relay.transform.passes import relay_pass
 from tvm_ascend.relay.ty import TupleType
 
 __all__ = ["is_supported", "partition_for_ascend", "pattern_table"]
@@ -77,8 +80,14 @@ def partition_for_ascend(
     mod = lowered(tvm.IRModule({"main": mod}) if isinstance(mod, relax.Function) else mod)
     if params:
         mod["main"] = bind_params_by_name(mod["main"], params)
-    passes = [
+    folding = [  # so that a batch norm behind a convolution is its bias
+        relay_passes.SimplifyInference(precision=precision),
         transform.FoldConstant(),
+        rule_pass("BackwardFoldScaleAxis", 0, RULES["BackwardFoldScaleAxis"], precision),
+        transform.FoldConstant(),
+    ]
+    passes = [
+        relay_pass("FoldBatchNorm", 0, transform.FoldConstant(), *folding),
         transform.MergeComposite(pattern_table()),
         transform.AnnotateTarget(CODEGEN),
         transform.MergeCompilerRegions(),
@@ -109,8 +118,8 @@ def pattern_table() -> list[tuple[str, DFPattern, Callable[[Any], bool]]]:
 
     activation = functools.reduce(operator.or_, map(is_op, named(OpPattern.ELEMWISE, 1)))
     steps = {
-        "bias": lambda x: (is_op("nn.bias_add") | is_op("add"))(x, wildcard()),
-        "sum": lambda x: is_op("add")(x, wildcard()),
+        "bias": lambda x: is_op("nn.bias_add")(x, wildcard()) | (x + wildcard()),
+        "sum": lambda x: x + wildcard(),
         "activation": activation,
     }
     table = []
