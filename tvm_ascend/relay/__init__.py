@@ -51,7 +51,7 @@ expr.SERVICES.lower_function = to_relax.lower_function
 expr.SERVICES.astext = printer.astext
 expr.SERVICES.pretty_print = printer.pretty_print
 relay_calls.LOWERINGS += [modules.lowered, inlining.inlined]
-analysis.AnnotatedRegionSet = regions.AnnotatedRegionSet
+vars(analysis)["AnnotatedRegionSet"] = regions.AnnotatedRegionSet
 relay_ops.call_global_variables(expr.RelayExpr, expr.Call)
 relay_ops.restore_names()
 extend_for_relay(

@@ -17,6 +17,7 @@ from tvm_ascend.relay.expr import (
     free_vars,
     post_order,
 )
+from tvm_ascend.relay.missing import explaining
 
 __all__ = [
     "all_vars",
@@ -26,6 +27,7 @@ __all__ = [
     "list_op_freqs",
     "post_order_visit",
 ]
+__getattr__ = explaining("relay.analysis", globals())
 
 
 def post_order_visit(expr: Any, fvisit: Callable[[Any], None]) -> None:

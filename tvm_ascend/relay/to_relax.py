@@ -289,6 +289,7 @@ class _Lowering:
         """Only a closure, or a function that takes or gives functions, has to be inlined."""
         if self._program.inlined is not None or _holds_function(tuple(values)):
             return self._inline(callee, values)
+        kept: tuple[Any, tvm.ir.Type] | None
         if isinstance(callee, GlobalVar):
             kept = self._global(callee, values)
         elif free_vars(self._function(callee, values)) or not (kept := self._local(callee, values)):

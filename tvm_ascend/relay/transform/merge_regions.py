@@ -34,7 +34,7 @@ def _merged(function: Function) -> Any:
         read = dict.fromkeys(regions[part] or part for node in nodes for part in open_parts(node))
         return [source for source in read if source is not vertex]
 
-    homes = {}
+    homes: dict[Any, Any] = {}
     for inner in post_order(function, open_parts):
         if isinstance(inner, Function) and open_parts(inner):
             homes |= homes_of(inner.result)

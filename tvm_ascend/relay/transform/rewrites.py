@@ -27,6 +27,7 @@ __all__ = [
     "FoldScaleAxis",
     "ForwardFoldScaleAxis",
     "InferType",
+    "InferTypeLocal",
     "SimplifyExpr",
     "SimplifyInference",
     "ToMixedPrecision",
@@ -59,6 +60,11 @@ def _decomposing(*names: str) -> Transform:
 def InferType() -> Pass:
     """Type every function, or raise the error that prevents it."""
     return relay_pass("InferType", 0)
+
+
+def InferTypeLocal(expr: Any) -> Any:
+    """The type of one expression."""
+    return as_expr(expr).checked_type
 
 
 def SimplifyInference() -> Pass:

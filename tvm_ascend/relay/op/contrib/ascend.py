@@ -117,12 +117,12 @@ def pattern_table() -> list[tuple[str, DFPattern, Callable[[Any], bool]]]:
         return [each.name for each in fitting if kind_of(each.op) == kind and not each.results]
 
     activation = functools.reduce(operator.or_, map(is_op, named(OpPattern.ELEMWISE, 1)))
-    steps = {
+    steps: dict[str, Callable[[DFPattern], DFPattern]] = {
         "bias": lambda x: is_op("nn.bias_add")(x, wildcard()) | (x + wildcard()),
         "sum": lambda x: x + wildcard(),
         "activation": activation,
     }
-    table = []
+    table: list[tuple[str, DFPattern, Callable[[Any], bool]]] = []
     for epilogue in _EPILOGUES:
         for name in named(OpPattern.OUT_ELEMWISE_FUSABLE, 2):
             pattern = is_op(name)(wildcard(), wildcard())
