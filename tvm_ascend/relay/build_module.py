@@ -13,7 +13,7 @@ from op_strategies.base import forks
 from op_strategies.base.errors import AscendError
 from relay_passes.ir.names import input_names
 from tvm_ascend.build import build_variant
-from tvm_ascend.options import as_target, options_of
+from tvm_ascend.options import as_target, hosting, options_of
 from tvm_ascend.prepare.entry import ENTRY, with_entry
 from tvm_ascend.prepare.params import bind_params
 from tvm_ascend.relay import graph_json, transform
@@ -129,6 +129,7 @@ def build(
     if target_host is not None:
         target = target.with_host(as_target(target_host))
     mod = bind_params(with_entry(ir_mod), params or {})
+    target = hosting(target, mod)
     if (options := options_of(target)) is None:
         passes = [relay_passes.SimplifyInference(), relay_passes.FoldConstant()]
         mod = tvm.transform.Sequential(passes)(mod)
@@ -205,7 +206,7 @@ def builder(target: Any, target_host: Any = None) -> Build:
 def optimize(
     mod: tvm.IRModule | relax.Function, target: Any = None, params: Mapping[str, Any] | None = None
 ) -> tuple[tvm.IRModule, dict[str, tvm.runtime.Tensor]]:
-    """The module after those graph passes that keep it Relay. Its constants stay inside it."""
+    """The module simplified, folded and fused, as Relay. Its constants stay inside it."""
     passes = [
         transform.SimplifyInference(),
         transform.EliminateCommonSubexpr(),
@@ -213,6 +214,7 @@ def optimize(
         transform.SimplifyExpr(),
         transform.FoldScaleAxis(),
         transform.FoldConstant(),
+        transform.FuseOps(),
     ]
     with chosen_target(target):
         return tvm.transform.Sequential(passes)(with_params(mod, params)), {}

@@ -66,7 +66,7 @@ class Specialisations:
         self._libraries: dict[Any, Any] = {}
 
     def library(self, shapes: Sequence[tuple[int, ...]] | None = None) -> Any:
-        """For these shapes, so that the AI Core can take the calls, or else for the declared ones."""
+        """For these shapes, so that the AI Core can take the calls; else for those declared."""
         types = self._types
         if shapes is not None:
             types = [TensorType(shape, ty.dtype) for shape, ty in zip(shapes, types, strict=True)]

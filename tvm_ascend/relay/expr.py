@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tvm
 from tvm import relax
-from tvm.ir import GlobalVar
+from tvm.ir import GlobalVar, SourceName, Span
 
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
@@ -25,6 +25,8 @@ __all__ = [
     "GlobalVar",
     "If",
     "Let",
+    "SourceName",
+    "Span",
     "Tuple",
     "TupleGetItem",
     "TupleWrapper",

@@ -75,9 +75,9 @@ def test_files_that_do_not_belong_together_are_refused(built, exe):
         graph_executor.create(graph.replace('"x"', '"y"'), lib, tvm.cpu())
     with pytest.raises(AscendError, match="the text of its JSON"):
         graph_executor.create("net.json", lib, tvm.cpu())
-    with pytest.raises(AscendError, match="not from relay.save_param_dict"):
+    with pytest.raises(AscendError, match=r"not from relay\.save_param_dict"):
         graph_executor.create(graph, lib, tvm.cpu()).load_params(b"weights")
-    with pytest.raises(AscendError, match="not from relay.vm.compile"):
+    with pytest.raises(AscendError, match=r"not from relay\.vm\.compile"):
         vm.VirtualMachine(lib, tvm.cpu())
     code, lib = exe.save()
     with pytest.raises(AscendError, match="is damaged"):

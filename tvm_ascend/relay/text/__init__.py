@@ -1,0 +1,1 @@
+"""Relay's text: its syntax and reader, and what the reader and the printer must agree on."""
