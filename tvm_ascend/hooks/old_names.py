@@ -19,6 +19,15 @@ from op_strategies.base.errors import AscendError
 
 # What TVM's one error class stood for.
 _TVM_ERROR = (AscendError, RuntimeError)
+# Files import these for a few of their tests, which alone should fail for want of them.
+_ABSENT = {
+    "tvm.autotvm": "",
+    "tvm.contrib.cudnn": "",
+    "tvm.topi.cuda.conv3d_winograd": "_infer_tile_size",
+    "tvm.relay.op": "register_alter_op_layout",
+    "tvm.relay.quantize._annotate": "attach_simulated_quantize QAnnotateKind",
+    "tvm.relay.transform.infer_layout_utils": "InferCorrectLayoutOutput",
+}
 
 
 def supply(patch: pytest.MonkeyPatch, any_size: Callable[[], Any]) -> None:
@@ -30,7 +39,8 @@ def supply(patch: pytest.MonkeyPatch, any_size: Callable[[], Any]) -> None:
     def alias(name: str, module: ModuleType) -> ModuleType:
         patch.setitem(sys.modules, name, module)
         package, _, member = name.rpartition(".")
-        add(sys.modules[package], **{member: module})
+        if package in sys.modules:
+            add(sys.modules[package], **{member: module})
         return module
 
     def new(name: str, **members: Any) -> None:
@@ -43,6 +53,14 @@ def supply(patch: pytest.MonkeyPatch, any_size: Callable[[], Any]) -> None:
     new("tvm._ffi.base", TVMError=_TVM_ERROR)
     new("tvm.tir", Any=any_size, **{n: v for n, v in vars(tvm.tirx).items() if n[0] != "_"})
     alias("tvm.contrib.nvcc", tvm.support.nvcc)
+    new("tvm.topi.nn.qnn", SQNN_DTYPE_TO_CODE={"disable": 0, "int8": 1, "uint8": 2, "int32": 3})
+    new("tvm.relay.qnn.op.legalizations", hardswish_func=lambda x: x * np.clip(x + 3, 0, 6) / 6)
+    for path, names in _ABSENT.items():
+        try:
+            importlib.import_module(path)
+        except ImportError:
+            new(path)
+        add(sys.modules[path], **{name: _absent(f"{path}.{name}") for name in names.split()})
     add(tvm, TVMError=_TVM_ERROR)
     add(tvm.error, TVMError=_TVM_ERROR)
     add(tvm.ir, structural_equal=tvm_ffi.structural_equal, structural_hash=tvm_ffi.structural_hash)
@@ -63,6 +81,13 @@ def supply(patch: pytest.MonkeyPatch, any_size: Callable[[], Any]) -> None:
         return device("cpu" if str(name).startswith("llvm") else name, *args, **options)
 
     patch.setattr(tvm, "device", device_or_target)
+
+
+def _absent(name: str) -> Callable[..., Any]:
+    def refuse(*args: Any, **options: Any) -> Any:
+        raise AscendError(f"{name} is not in today's TVM, and tvm-ascend does not offer it.")
+
+    return refuse
 
 
 def _unmarked(test: Any = None) -> Any:

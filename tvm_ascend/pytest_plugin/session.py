@@ -12,7 +12,8 @@ from op_strategies.platform.soc import DEFAULT_SOC
 from tvm_ascend.hooks import old_names
 from tvm_ascend.hooks.retarget import Retarget
 from tvm_ascend.options import target as ascend_target
-from tvm_ascend.relay import build_module, ty
+from tvm_ascend.pytest_plugin.gradients import check_grad
+from tvm_ascend.relay import build_module, testing, ty
 from tvm_ascend.runtime.regions import launch_count
 
 _COUNTS = "ascend"  # a report's property: the builds sent and the kernels launched
@@ -26,6 +27,7 @@ def start(config: pytest.Config, soc: str | None) -> None:
     patch = pytest.MonkeyPatch()
     config.add_cleanup(patch.undo)
     old_names.supply(patch, ty.Any)
+    patch.setitem(vars(testing), "check_grad", check_grad)
     retarget.install(patch)
     stock = build_module.chosen_target
     patch.setattr(build_module, "chosen_target", lambda given: retarget.instead(stock(given)))

@@ -12,16 +12,35 @@ from tvm import relax
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
 
-_TAKE_A_TUPLE = ("concatenate", "einsum", "meshgrid", "stack")
-_TEXTS = ("dtype", "equation", "indexing", "layout", "method", "mode", "reduction", "ret_type")
+# With how many of their first inputs are tuples.
+_TAKE_A_TUPLE = dict.fromkeys(("adv_index", "concatenate", "einsum", "meshgrid", "stack"), 1)
+_TAKE_A_TUPLE["qnn.concatenate"] = 3
+_TEXTS = (
+    "dtype",
+    "equation",
+    "indexing",
+    "layout",
+    "method",
+    "mode",
+    "reduction",
+    "ret_type",
+    "format",
+)
 _COUNTS = (
     *("block_size", "channels", "depth", "dilation", "groups", "kernel_size", "num_groups"),
     *("output_size", "pool_size", "repeats", "size", "units"),
+    *("block_shape", "crop_size", "deformable_groups", "dilations", "n_fft", "pooled_size"),
+    *("stride", "stride1", "stride2"),
 )
-_LISTS = ("axes", "begin", "end", "pad_width", "strides", "target_shape")
+_LISTS = (
+    *("axes", "begin", "block_shape", "crop_size", "crops", "end", "offsets", "pad_width"),
+    *("paddings", "ratios", "sizes", "steps", "strides", "target_shape", "variances"),
+    "window_shape",
+)
 _MAY_BE_LISTS = (
     *("axis", "dilation", "indices_or_sections", "kernel_size", "newshape", "output_padding"),
     *("output_size", "padding", "pool_size", "reps", "roi", "shape", "size"),
+    *("dilations", "output_shape", "pooled_size"),
 )
 _DIVISORS = ("indices_or_sections", "step", "strides")
 
@@ -45,8 +64,8 @@ def _is_from_inference(error: Exception) -> bool:
 
 
 def _mistakes(name: str, operands: Sequence[relax.Expr], attrs: Mapping[str, Any]) -> Iterator[str]:
-    if name in _TAKE_A_TUPLE:
-        types = [ty for operand in operands for ty in getattr(operand.ty, "fields", [None])]
+    if tuples := _TAKE_A_TUPLE.get(name):
+        types = [ty for each in operands[:tuples] for ty in getattr(each.ty, "fields", [None])]
     else:
         types = [operand.ty for operand in operands]
     if not all(isinstance(ty, relax.TensorType) for ty in types):
@@ -69,7 +88,7 @@ def _demands(name: str, attr: str, rank: int) -> Iterator[tuple[str, Callable[[A
     yield "numeric", _each(lambda item: not isinstance(item, str))
     if attr in _LISTS:
         yield "a list", lambda value: isinstance(value, list)
-        if attr == "pad_width":
+        if attr in ("pad_width", "paddings", "crops"):
             yield "pairs", lambda value: all(isinstance(p, list) and len(p) == 2 for p in value)
     elif attr not in _MAY_BE_LISTS or (name, attr) == ("nn.lrn", "size"):
         yield "one number", lambda value: not isinstance(value, list)

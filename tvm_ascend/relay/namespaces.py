@@ -6,9 +6,8 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from tvm_ascend.relay import table
+from tvm_ascend.relay import operators, qnn_passes, table  # noqa: F401
 from tvm_ascend.relay.missing import explaining
-from tvm_ascend.relay.operators.norms import dropout
 
 
 def _module(path: str, members: dict[str, Any], *aliases: str) -> ModuleType:
@@ -21,12 +20,17 @@ def _module(path: str, members: dict[str, Any], *aliases: str) -> ModuleType:
 
 
 def _operators(prefix: str) -> dict[str, Any]:
-    parts = ((name.rpartition("."), operator) for name, operator in table.OPERATORS.items())
-    return {name: operator.public for (owner, _, name), operator in parts if owner == prefix}
+    public = {name: operator.public for name, operator in table.OPERATORS.items()}
+    parts = ((name.rpartition("."), make) for name, make in (public | table.FUNCTIONS).items())
+    return {name: make for (owner, _, name), make in parts if owner == prefix}
 
 
 PLAIN = _operators("")
-nn = _module("nn", {**_operators("nn"), "dropout": dropout}, "op.nn")
+nn = _module("nn", _operators("nn"), "op.nn")
 image = _module("image", _operators("image"), "op.image")
-qnn = _module("qnn", {**_operators("qnn"), "op": _module("qnn.op", _operators("qnn"))})
+_QNN_PARTS = {
+    "op": _module("qnn.op", _operators("qnn")),
+    "transform": _module("qnn.transform", {n: getattr(qnn_passes, n) for n in qnn_passes.__all__}),
+}
+qnn = _module("qnn", _operators("qnn") | _QNN_PARTS)
 vision = _module("vision", _operators("vision"), "op.vision")

@@ -1,6 +1,7 @@
 """Convolutions in one to three dimensions, in any layout."""
 
 import inspect
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -9,8 +10,18 @@ from tvm.relax import Expr
 from tvm.relax import op as rx
 
 from op_strategies.base.errors import AscendError
+from op_strategies.prototype import get_op
 from tvm_ascend.relay.layouts import laid_out, logical_sizes, relayout
-from tvm_ascend.relay.table import cast, dtype_of, make, operator, reader, shape
+from tvm_ascend.relay.table import (
+    OPERATORS,
+    cast,
+    dtype_of,
+    function,
+    make,
+    operator,
+    reader,
+    shape,
+)
 
 SIDES = {1: "W", 2: "HW", 3: "DHW"}
 
@@ -54,11 +65,25 @@ def _kernel_sizes(data: Expr, attrs: Any, transposed: bool) -> dict[str, Any] | 
     return {"I": sizes["C"] // groups, "O": attrs["channels"], **kernel}
 
 
-def convolve(data: Expr, weight: Expr, rank: int, transposed: bool = False, **attrs: Any) -> Expr:
+def kernel_shapes(data: Expr, attrs: Any, transposed: bool = False) -> list[Any]:
+    sizes = _kernel_sizes(data, attrs, transposed)
+    return [sizes and laid_out(sizes, attrs["kernel_layout"])]
+
+
+def convolve(
+    data: Expr,
+    weight: Expr,
+    rank: int,
+    transposed: bool = False,
+    zero_points: Sequence[Expr] = (),
+    **attrs: Any,
+) -> Expr:
+    """With `zero_points`, one for each operand, it is the cube's convolution of bytes."""
     sides, groups, dtype = SIDES[rank], attrs["groups"], attrs["out_dtype"] or dtype_of(data)
     layouts = [attrs["data_layout"], attrs["kernel_layout"]]
     layouts.append(attrs["out_layout"] or layouts[0])
-    data, weight = cast(data, dtype), cast(weight, dtype)
+    if not zero_points:
+        data, weight = cast(data, dtype), cast(weight, dtype)
     usual = ["NC" + sides, ("IO" if transposed else "OI") + sides, "NC" + sides]
     kernel = logical_sizes(shape(weight), layouts[1])
     # Relay also takes depthwise weights as (channels, multiplier) where Relax has (filters, 1).
@@ -67,10 +92,18 @@ def convolve(data: Expr, weight: Expr, rank: int, transposed: bool = False, **at
     expected = _kernel_sizes(data, attrs, transposed) or kernel
     if not multiplied and any(isinstance(s, int) and s != kernel[n] for n, s in expected.items()):
         raise ValueError(f"channels and kernel_size ask for {laid_out(expected, layouts[1])}")
-    inner = usual if transposed or multiplied or not "".join(layouts).isupper() else layouts
+    is_stock = not (transposed or multiplied or zero_points) and "".join(layouts).isupper()
+    inner = layouts if is_stock else usual
     weight = relayout(weight, layouts[1], inner[1])
     if multiplied:
         weight = rx.reshape(weight, [groups * kernel["I"], 1, *(kernel[side] for side in sides)])
+    if zero_points:
+        window = {"strides": attrs["strides"], "pads": attrs["padding"], "group": groups}
+        data = relayout(data, layouts[0], inner[0])
+        sums = get_op("ConvInteger")(
+            data, weight, *zero_points, dilations=attrs["dilation"], **window
+        )
+        return relayout(cast(sums, dtype), inner[2], layouts[2])
     more = {"output_padding": per_side(attrs["output_padding"], rank)} if transposed else {}
     result = getattr(rx.nn, f"conv{rank}d{'_transpose' * transposed}")(
         relayout(data, layouts[0], inner[0]),
@@ -90,11 +123,7 @@ def convolve(data: Expr, weight: Expr, rank: int, transposed: bool = False, **at
 def _declare(rank: int, transposed: bool) -> None:
     name, sides = f"nn.conv{rank}d{'_transpose' * transposed}", SIDES[rank]
     more = {"output_padding": (0,) * rank} if transposed else {}
-
-    def weights(data: Expr, attrs: Any) -> list[Any]:
-        sizes = _kernel_sizes(data, attrs, transposed)
-        return [sizes and laid_out(sizes, attrs["kernel_layout"])]
-
+    weights = partial(kernel_shapes, transposed=transposed)
     lower = with_signature(
         lambda data, weight, **attrs: convolve(data, weight, rank, transposed, **attrs),
         "data weight",
@@ -132,3 +161,25 @@ def _declare(rank: int, transposed: bool) -> None:
 for _rank in SIDES:
     _declare(_rank, transposed=False)
     _declare(_rank, transposed=True)
+
+
+@operator("nn.contrib_conv2d_NCHWc", 2, weights=kernel_shapes, forms=window_forms(2))
+@partial(
+    with_signature,
+    inputs="data kernel",
+    strides=(1, 1),
+    padding=(0, 0),
+    dilation=(1, 1),
+    groups=1,
+    channels=None,
+    kernel_size=None,
+    data_layout="NCHW8c",
+    kernel_layout="OIHW",
+    out_layout="",
+    out_dtype="",
+)
+def _blocked_conv2d(data: Expr, kernel: Expr, **attrs: Any) -> Expr:
+    return convolve(data, kernel, 2, **attrs)
+
+
+function("nn.contrib_conv2d_nchwc")(OPERATORS["nn.contrib_conv2d_NCHWc"].public)

@@ -11,7 +11,8 @@ from tvm.relax import op as rx
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import constant
 from tvm_ascend.relay import table
-from tvm_ascend.relay.operators.shapes import listed, reshaped
+from tvm_ascend.relay.expr import TupleWrapper
+from tvm_ascend.relay.operators.shapes import integer, listed, reshaped
 from tvm_ascend.relay.table import cast, dtype_of, fields, is_static, make, operator, reader
 
 operator("zeros", 0)(lambda shape, dtype: rx.zeros(listed(shape), dtype))
@@ -38,32 +39,30 @@ def _read_filled(call: relax.Call, _shape: Any, *value: Any) -> Any:
 
 @operator("arange", 0)
 def _arange(start: Any, stop: Any = None, step: Any = None, dtype: str = "float32") -> Expr:
-    start, stop = (0, start) if stop is None else (start, stop)
-    return constant(np.arange(start, stop, 1 if step is None else step).astype(numpy_dtype(dtype)))
-
-
-def _sizes(sizes: Any, dtype: str) -> Expr:
-    if all(isinstance(size, int) for size in sizes):
-        return constant(np.array(sizes, numpy_dtype(dtype)))
-    return cast(rx.shape_to_tensor(relax.ShapeExpr(list(sizes))), dtype)
+    start, stop = (0, start) if stop in (None, []) else (start, stop)
+    return constant(
+        np.arange(start, stop, 1 if step in (None, []) else step).astype(numpy_dtype(dtype))
+    )
 
 
 @operator("shape_of")
 def _shape_of(data: Expr, dtype: str = "int32") -> Expr:
-    return _sizes(table.shape(data), dtype)
+    return table.size_tensor(table.shape(data), dtype)
 
 
 @operator("ndarray_size")
 def _ndarray_size(data: Expr, dtype: str = "int32") -> Expr:
-    return reshaped(_sizes([math.prod(table.shape(data))], dtype), [])
+    return reshaped(table.size_tensor([math.prod(table.shape(data))], dtype), [])
 
 
-@operator("one_hot", 3)
+@operator("one_hot", 3, forms={"depth": integer})
 def _one_hot(
     indices: Expr, on_value: Expr, off_value: Expr, depth: int, axis: int, dtype: str
 ) -> Expr:
     rank = indices.ty.ndim + 1
-    classes = table.along(constant(np.arange(depth, dtype=dtype_of(indices))), axis, rank)
+    if "int" not in dtype_of(indices) or np.iinfo(dtype_of(indices)).bits < 32:
+        indices = cast(indices, "int32")  # which can count the classes
+    classes = table.along(table.counting(depth, dtype_of(indices)), axis, rank)
     chosen = rx.equal(rx.expand_dims(indices, axis), classes)
     return rx.where(chosen, cast(on_value, dtype), cast(off_value, dtype))
 
@@ -77,3 +76,10 @@ def _meshgrid(data: Expr, indexing: str = "ij") -> Expr:
     sizes = [table.shape(vectors[axis])[0] for axis in axes]
     spread = (table.along(v, axis, len(axes)) for v, axis in zip(vectors, axes, strict=True))
     return relax.Tuple([rx.broadcast_to(vector, sizes) for vector in spread])
+
+
+@table.function("meshgrid")
+def meshgrid(data: Any, indexing: str = "ij") -> TupleWrapper:
+    """A grid for each of the vectors in `data`."""
+    vectors = list(data)
+    return TupleWrapper(make("meshgrid", vectors, indexing), len(vectors))

@@ -9,7 +9,17 @@ from tvm.relax import Expr
 from tvm.relax import op as rx
 
 from op_strategies.prototype import get_op
-from tvm_ascend.relay.table import along, dtype_of, emit, make, operator, reader, scalar, shape
+from tvm_ascend.relay.table import (
+    along,
+    cast,
+    dtype_of,
+    emit,
+    make,
+    operator,
+    reader,
+    scalar,
+    shape,
+)
 
 _UNARY = """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf exp floor isfinite
     isinf isnan log logical_not negative rsqrt sigmoid sign sin sinh sqrt tan tanh trunc nn.relu"""
@@ -64,6 +74,17 @@ def _where(condition: Expr, x: Expr, y: Expr) -> Expr:
     if (dtype := dtype_of(condition)) != "bool":
         condition = rx.not_equal(condition, scalar(0, dtype))
     return rx.where(condition, x, y)
+
+
+@operator("fixed_point_multiply")
+def _fixed_point_multiply(data: Expr, multiplier: int, shift: int) -> Expr:
+    """data * multiplier * 2 ** (shift - 31), with halves rounded upwards."""
+    if "int" not in dtype_of(data) or not -32 < shift < 32:
+        raise ValueError("it takes integers, and a shift of less than 32 places")
+    places = 31 + max(-shift, 0)
+    product = cast(data, "int64") * scalar(multiplier << max(shift, 0), "int64")
+    rounded = rx.right_shift(product + scalar(1 << places - 1, "int64"), scalar(places, "int64"))
+    return cast(rounded, dtype_of(data))
 
 
 @operator("clip")

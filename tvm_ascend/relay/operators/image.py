@@ -1,5 +1,6 @@
 """Resizing and sampling."""
 
+from fractions import Fraction
 from typing import Any
 
 from tvm.relax import Expr
@@ -8,16 +9,30 @@ from tvm.relax import op as rx
 from op_strategies.prototype import get_op
 from tvm_ascend.relay.layouts import relayout
 from tvm_ascend.relay.operators.convolutions import SIDES, per_side
-from tvm_ascend.relay.table import cast, choice, dtype_of, emit, is_static, operator, shape
+from tvm_ascend.relay.operators.shapes import integers, number
+from tvm_ascend.relay.table import (
+    cast,
+    choice,
+    dtype_of,
+    emit,
+    is_static,
+    measured,
+    operator,
+    scalar,
+    shape,
+    size_tensor,
+)
+from tvm_ascend.relay.ty import dimension
 
 _METHODS = {"linear": "linear", "nearest_neighbor": "nearest", "cubic": "cubic"}
+_SCALES = dict.fromkeys(("scale_d", "scale_h", "scale_w"), number)
 _ROUNDINGS = {"round": "round_prefer_ceil"}
 
 
 def _declare_resize(rank: int) -> Any:
     usual = "NC" + SIDES[rank]
 
-    @operator(f"image.resize{rank}d")
+    @operator(f"image.resize{rank}d", forms={"size": integers})
     def resize(
         data: Expr,
         size: Any,
@@ -36,7 +51,9 @@ def _declare_resize(rank: int) -> Any:
         if method != "nearest_neighbor" and "float" not in dtype_of(data):
             data = cast(data, "float32")
         rounding = rounding_method or ("round" if mode == "align_corners" else "floor")
-        if method != "cubic" and mode != "tf_crop_and_resize" and is_static(data):
+        is_fixed = is_static(data) and all(isinstance(side, int) for side in size)
+        roi = roi or None
+        if method != "cubic" and mode != "tf_crop_and_resize" and is_fixed:
             result = get_op("Resize")(
                 data,
                 sizes=[*shape(data)[:2], *size],
@@ -60,18 +77,25 @@ def _declare_resize(rank: int) -> Any:
 _RESIZE = {rank: _declare_resize(rank) for rank in SIDES}
 
 
-def _upsample(data: Expr, scales: list[float], layout: str, method: str, mode: str) -> Expr:
+def _scaled(size: Any, scale: Any) -> Any:
+    if isinstance(scale, int | float):
+        if isinstance(size, int):
+            return int(size * scale + 0.5)
+        numerator, denominator = Fraction(scale).limit_denominator(1 << 20).as_integer_ratio()
+        return dimension((2 * size * numerator + denominator) // (2 * denominator))
+    exact = size_tensor([size], "float64") * cast(scale, "float64")
+    return measured(exact + scalar(0.5, "float64"))[0]
+
+
+def _upsample(data: Expr, scales: list[Any], layout: str, method: str, mode: str) -> Expr:
     usual = "NC" + SIDES[len(scales)]
     data = emit(relayout(data, layout, usual))
-    sizes = [
-        int(size * scale + 0.5) if isinstance(size, int) else size * int(scale)
-        for size, scale in zip(shape(data)[2:], scales, strict=True)
-    ]
+    sizes = [_scaled(*side) for side in zip(shape(data)[2:], scales, strict=True)]
     method = method.removeprefix("bi").removeprefix("tri")
     return relayout(_RESIZE[len(scales)](data, sizes, None, usual, method, mode), usual, layout)
 
 
-@operator("nn.upsampling")
+@operator("nn.upsampling", forms=_SCALES)
 def _upsampling(
     data: Expr,
     scale_h: float = 1,
@@ -84,7 +108,7 @@ def _upsampling(
     return _upsample(data, [scale_h, scale_w], layout, method, mode)
 
 
-@operator("nn.upsampling3d")
+@operator("nn.upsampling3d", forms=_SCALES)
 def _upsampling3d(
     data: Expr,
     scale_d: float = 1,

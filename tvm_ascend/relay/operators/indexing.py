@@ -1,15 +1,33 @@
 """Operators that pick or replace elements by position."""
 
+import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from tvm.relax import Expr
 from tvm.relax import op as rx
 
+from op_strategies.base.errors import AscendError
 from op_strategies.prototype import constant, get_op
-from tvm_ascend.relay.operators.shapes import reshaped
-from tvm_ascend.relay.table import cast, choice, emit, operator, position, scalar, shape
+from tvm_ascend.relay.operators.shapes import integer, listed, reshaped
+from tvm_ascend.relay.table import (
+    along,
+    cast,
+    choice,
+    counting,
+    dtype_of,
+    emit,
+    fields,
+    function,
+    make,
+    operator,
+    position,
+    scalar,
+    shape,
+)
+from tvm_ascend.relay.ty import dimension
 
 _FAR = 2**31 - 1
 
@@ -74,7 +92,7 @@ def _take(
     data: Expr, indices: Expr, axis: int | None = None, batch_dims: int = 0, mode: str = "clip"
 ) -> Expr:
     if batch_dims:
-        raise ValueError("batch_dims is not supported; use gather_nd")
+        return _take_in_batches(data, indices, axis, batch_dims, mode)
     data = emit(rx.flatten(data)) if axis is None else data
     axis = position(axis or 0, data.ty.ndim)
     size, dtype = shape(data)[axis], "int32" if str(indices.ty.dtype) == "int32" else "int64"
@@ -89,9 +107,31 @@ def _take(
     return get_op("Gather")(data, choice("mode", mode, bounds)(), axis=axis)
 
 
+def _take_in_batches(
+    data: Expr, indices: Expr, axis: int | None, batch_dims: int, mode: str
+) -> Expr:
+    sizes, places = shape(data), shape(indices)
+    count = batch_dims + len(places) * (batch_dims < 0)
+    if axis is None or not 0 <= count <= min(axis := position(axis, len(sizes)), len(places)):
+        raise ValueError("batch_dims counts axes of both inputs that come before `axis`")
+    batch = math.prod(sizes[:count])
+    # Taking from the positions themselves applies the mode.
+    found = _take(counting(sizes[axis]), indices, 0, 0, mode)
+    rows = reshaped(data, [batch, math.prod(sizes[count:axis]), sizes[axis], *sizes[axis + 1 :]])
+    rows = rx.permute_dims(rows, [0, 2, 1, *range(3, 2 + len(sizes) - axis)])
+    found = reshaped(found, [batch, math.prod(places[count:]), 1])
+    taken = emit(get_op("GatherND")(rows, found, batch_dims=1))
+    taken = rx.permute_dims(taken, [0, 2, 1, *range(3, taken.ty.ndim)])
+    return reshaped(taken, [*sizes[:axis], *places[count:], *sizes[axis + 1 :]])
+
+
+def _signed(indices: Expr) -> Expr:
+    return indices if dtype_of(indices) in ("int32", "int64") else cast(indices, "int64")
+
+
 @operator("gather", "data indices")
 def _gather(data: Expr, axis: int, indices: Expr) -> Expr:
-    return get_op("GatherElements")(data, indices, axis=position(axis, data.ty.ndim))
+    return get_op("GatherElements")(data, _signed(indices), axis=position(axis, data.ty.ndim))
 
 
 def _coordinates_last(indices: Expr) -> Expr:
@@ -115,7 +155,7 @@ def _scatter_elements(
 ) -> Expr:
     axis = position(axis, data.ty.ndim)
     scatter = get_op("ScatterElements")
-    return scatter(data, indices, updates, axis=axis, reduction=_reduction(reduction))
+    return scatter(data, _signed(indices), updates, axis=axis, reduction=_reduction(reduction))
 
 
 @operator("scatter_nd", 3)
@@ -124,13 +164,99 @@ def _scatter_nd(data: Expr, indices: Expr, updates: Expr, mode: str = "update") 
     return scatter(data, _coordinates_last(indices), updates, reduction=_reduction(mode))
 
 
-@operator("trilu")
-def _trilu(data: Expr, k: int, upper: bool = True) -> Expr:
-    return (rx.triu if upper else rx.tril)(data, k)
+@operator("trilu", forms={"k": integer})
+def _trilu(data: Expr, k: Any, upper: bool = True) -> Expr:
+    if isinstance(k, int):
+        return (rx.triu if upper else rx.tril)(data, k)
+    *_, rows, columns = shape(data)
+    diagonals, k = counting(columns) - along(counting(rows), 0, 2), cast(k, "int64")
+    return rx.where(diagonals >= k if upper else diagonals <= k, data, scalar(0, dtype_of(data)))
+
+
+@operator("adv_index")
+def _adv_index(inputs: Expr) -> Expr:
+    """NumPy's `data[i, j, ...]`, for the tuple `(data, i, j, ...)`."""
+    data, *indices = fields(inputs)
+    sizes = shape(emit(functools.reduce(rx.add, (cast(each, "int64") for each in indices))))
+    columns = [rx.broadcast_to(cast(each, "int64"), sizes) for each in indices]
+    return get_op("GatherND")(data, stacked(columns, -1))
+
+
+def stacked(tensors: Sequence[Expr], axis: int) -> Expr:
+    return emit(rx.concat([rx.expand_dims(tensor, axis) for tensor in tensors], axis))
+
+
+def windows(data: Expr, axis: int, size: int, stride: int) -> Expr:
+    """The axis becomes two: the window's number, and the place in it."""
+    length = shape(data := emit(data))[axis]
+    if min(size, stride) < 1 or (isinstance(length, int) and size > length):
+        raise ValueError(f"windows of {size}, {stride} apart, do not fit {length} elements")
+    starts = counting(dimension((length - size) // stride + 1)) * scalar(stride, "int64")
+    return emit(get_op("Gather")(data, along(emit(starts), 0, 2) + counting(size), axis=axis))
+
+
+@operator("sliding_window")
+def _sliding_window(data: Expr, axis: int, window_shape: Any, strides: Any) -> Expr:
+    rank = data.ty.ndim
+    axis = position(axis, rank)
+    if not len(window_shape) == len(strides) == rank - axis:
+        raise ValueError(f"window_shape and strides need {rank - axis} numbers each")
+    for at in reversed(range(axis, rank)):
+        data = windows(data, at, window_shape[at - axis], strides[at - axis])
+    end = data.ty.ndim
+    return rx.permute_dims(data, [*range(axis), *range(axis, end, 2), *range(axis + 1, end, 2)])
+
+
+@operator("sequence_mask", 2)
+def _sequence_mask(data: Expr, valid_length: Expr, mask_value: float = 0, axis: int = 0) -> Expr:
+    if axis not in (0, 1) or (rank := data.ty.ndim) < 2 or valid_length.ty.ndim != 1:
+        raise ValueError("it takes a length for each sequence, which lies along axis 0 or 1")
+    steps = along(counting(shape(data)[axis], dtype_of(valid_length)), axis, rank)
+    is_valid = steps < along(valid_length, 1 - axis, rank)
+    return rx.where(is_valid, data, scalar(mask_value, dtype_of(data)))
+
+
+@operator("matrix_set_diag", 2)
+def _matrix_set_diag(
+    data: Expr,
+    diagonal: Expr,
+    k1: int = 0,
+    k2: int = 0,
+    super_diag_right_align: bool = True,
+    sub_diag_right_align: bool = False,
+) -> Expr:
+    *batch, rows, columns = shape(data)
+    longest = min(rows + min(k2, 0), columns - max(k1, 0))
+    expected = (*batch, *[k2 - k1 + 1] * (k1 != k2), longest)
+    if k1 > k2 or shape(diagonal) != expected:
+        raise ValueError(f"the diagonals from {k1} to {k2} have the shape {expected}")
+    row, column = np.indices((rows, columns))
+    k = column - row
+    length = np.minimum(rows + np.minimum(k, 0), columns - np.maximum(k, 0))
+    is_right = np.where(k >= 0, super_diag_right_align, sub_diag_right_align)
+    places = (k2 - k) * longest + np.minimum(row, column) + is_right * (longest - length)
+    is_set = (k1 <= k) & (k <= k2)
+    flat = reshaped(diagonal, [*batch, (k2 - k1 + 1) * longest])
+    values = get_op("Gather")(flat, constant(places * is_set), axis=len(batch))
+    return rx.where(constant(is_set), values, data)
+
+
+@function("matrix_set_diag")
+def matrix_set_diag(data: Any, diagonal: Any, k: Any = 0, align: str = "RIGHT_LEFT") -> Any:
+    """`k` is one diagonal, or the lowest and the highest. `align` is for those above and below."""
+    above, _, below = align.partition("_")
+    if not {above, below} <= {"LEFT", "RIGHT"}:
+        raise AscendError(f"matrix_set_diag: align is such as 'RIGHT_LEFT', not {align!r}.")
+    bounds = listed(k)[0], listed(k)[-1]
+    return make("matrix_set_diag", data, diagonal, *bounds, above == "RIGHT", below == "RIGHT")
 
 
 @operator("reverse_sequence", 2)
 def _reverse_sequence(
     data: Expr, seq_lengths: Expr, seq_axis: int = 1, batch_axis: int = 0
 ) -> Expr:
+    sizes, lengths = shape(data), shape(seq_lengths)
+    batch = sizes[position(batch_axis, len(sizes))]
+    if len(lengths) != 1 or (isinstance(batch - lengths[0], int) and batch != lengths[0]):
+        raise ValueError(f"seq_lengths needs one length for each of the {batch} sequences")
     return rx.reverse_sequence(data, seq_lengths, seq_axis, batch_axis)

@@ -9,7 +9,17 @@ from tvm.relax import op as rx
 from tvm_ascend.relay.expr import TupleGetItem
 from tvm_ascend.relay.operators.elementwise import per_channel
 from tvm_ascend.relay.operators.shapes import listed
-from tvm_ascend.relay.table import dtype_of, emit, make, operator, position, reader, scalar, shape
+from tvm_ascend.relay.table import (
+    dtype_of,
+    emit,
+    function,
+    make,
+    operator,
+    position,
+    reader,
+    scalar,
+    shape,
+)
 
 operator("nn.softmax")(lambda data, axis=-1: rx.nn.softmax(data, axis))
 operator("nn.fast_softmax")(lambda data, axis=-1: rx.nn.softmax(data, axis))
@@ -20,9 +30,16 @@ reader("nn.log_softmax")(lambda call, data: make("nn.log_softmax", data, call.at
 reader("nn.dropout")(lambda call, data: make("nn.dropout", data, call.attrs.rate))
 
 
+@function("nn.dropout")
 def dropout(data: Any, rate: float = 0.5) -> TupleGetItem:
     """The operator also gives its mask, which this function leaves out."""
     return TupleGetItem(make("nn.dropout", data, rate), 0)
+
+
+@function("nn.dropout_raw")
+def dropout_raw(data: Any, rate: float = 0.5) -> Any:
+    """The result and the mask."""
+    return make("nn.dropout", data, rate)
 
 
 @operator("nn.batch_norm", 5, results=lambda attrs: 3, weights=per_channel)

@@ -10,6 +10,7 @@ from tvm.relax import Expr
 from tvm.relax import op as rx
 
 from op_strategies.prototype import get_op
+from tvm_ascend.relay.operators.shapes import integer
 from tvm_ascend.relay.table import (
     cast,
     choice,
@@ -133,24 +134,32 @@ _position_of("argmax", rx.argmax)
 _position_of("argmin", rx.argmin)
 
 
-def _sorted(data: Expr, axis: int, is_ascend: Any, k: int = 0) -> Expr:
-    sizes = shape(data)
+def in_order(data: Expr, axis: int, is_ascend: Any, k: int = 0) -> Expr:
+    """The first `k` values and their places, or all. Equal values keep their order."""
+    sizes = shape(data := emit(data))
     axis = position(axis, len(sizes))
-    count = min(k, sizes[axis]) if k > 0 else sizes[axis]
+    size = sizes[axis]
+    if not isinstance(size, int):
+        whole = emit(get_op("TopK")(data, k=None, axis=axis, largest=int(not is_ascend)))
+        first = (rx.strided_slice(whole[i], [axis], [0], [k]) for i in range(2))
+        return emit(relax.Tuple(list(first))) if k > 0 else whole
+    count = min(k, size) if k > 0 else size
     return emit(get_op("TopK")(data, k=count, axis=axis, largest=int(not is_ascend)))
 
 
 @operator("sort")
 def _sort(data: Expr, axis: int = -1, is_ascend: Any = 1) -> Expr:
-    return _sorted(data, axis, is_ascend)[0]
+    return in_order(data, axis, is_ascend)[0]
 
 
 @operator("argsort")
 def _argsort(data: Expr, axis: int = -1, is_ascend: Any = 1, dtype: str = "int32") -> Expr:
-    return cast(_sorted(data, axis, is_ascend)[1], dtype)
+    return cast(in_order(data, axis, is_ascend)[1], dtype)
 
 
-@operator("topk", results=lambda attrs: 2 if attrs["ret_type"] == "both" else None)
+@operator(
+    "topk", results=lambda attrs: 2 if attrs["ret_type"] == "both" else None, forms={"k": integer}
+)
 def _topk(
     data: Expr,
     k: int = 1,
@@ -159,7 +168,7 @@ def _topk(
     is_ascend: bool = False,
     dtype: str = "int32",
 ) -> Expr:
-    both = _sorted(data, axis, is_ascend, k)
+    both = in_order(data, axis, is_ascend, k)
     values, indices = both[0], cast(both[1], dtype)
     results = {"both": relax.Tuple([values, indices]), "values": values, "indices": indices}
     return choice("ret_type", ret_type, results)

@@ -1,9 +1,11 @@
 """Operators that rearrange a tensor."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from tvm import relax
 from tvm.relax import Expr
 from tvm.relax import op as rx
@@ -12,6 +14,7 @@ from op_strategies.prototype import array_of
 from tvm_ascend.relay.expr import const
 from tvm_ascend.relay.layouts import relayout
 from tvm_ascend.relay.table import (
+    cast,
     choice,
     dtype_of,
     emit,
@@ -21,6 +24,7 @@ from tvm_ascend.relay.table import (
     operator,
     position,
     reader,
+    scalar,
     shape,
 )
 from tvm_ascend.relay.ty import dimension
@@ -28,6 +32,22 @@ from tvm_ascend.relay.ty import dimension
 
 def listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, Sequence) else [value]
+
+
+def number(value: Any) -> Any:
+    """An attribute that a constant gives may come as a vector of one."""
+    return value[0] if isinstance(value, list) and len(value) == 1 else value
+
+
+def integers(value: Any) -> Any:
+    """Sizes that a constant gives may be floats."""
+    if isinstance(value, list):
+        return list(map(integers, value))
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def integer(value: Any) -> Any:
+    return integers(number(value))
 
 
 def _new_shape(old: Sequence[Any], codes: Sequence[Any], allowzero: bool = False) -> list[Any]:
@@ -102,7 +122,7 @@ def _reshape_like(
     return reshaped(data, sizes)
 
 
-@operator("expand_dims")
+@operator("expand_dims", forms={"axis": integer})
 def _expand_dims(data: Expr, axis: int, num_newaxis: int = 1) -> Expr:
     first = position(axis, len(shape(data)) + 1)
     return rx.expand_dims(data, list(range(first, first + num_newaxis))) if num_newaxis else data
@@ -149,7 +169,18 @@ def _split(data: Expr, indices_or_sections: Any, axis: int = 0) -> Expr:
     size, count = shape(data)[axis], indices_or_sections
     if isinstance(count, int) and isinstance(size, int) and size % count:
         raise ValueError(f"{size} does not divide into {count} sections")
-    return rx.split(data, indices_or_sections, position(axis, data.ty.ndim))
+    axis = position(axis, data.ty.ndim)
+    if isinstance(size, int):
+        return rx.split(data, indices_or_sections, axis)
+    # Relax's split has types for any size, where Relay's take the size to be large enough.
+    cuts = [size // count * i for i in range(count + 1)] if isinstance(count, int) else None
+    parts = itertools.pairwise(cuts or [0, *count, size])
+    return relax.Tuple([sliced(data, axis, start, stop) for start, stop in parts])
+
+
+def sliced(data: Expr, axis: int, start: Any, stop: Any) -> Expr:
+    """Both places lie within the axis."""
+    return emit(rx.strided_slice(data, [axis], [start], [stop], assume_inbound=True))
 
 
 @operator("repeat")
@@ -165,7 +196,7 @@ def _repeat(data: Expr, repeats: int, axis: int) -> Expr:
 
 operator("layout_transform")(relayout)
 operator("concatenate")(lambda data, axis: rx.concat(fields(data), axis))
-operator("tile")(lambda data, reps: rx.tile(data, reps))
+operator("tile")(lambda data, reps: rx.tile(data, listed(reps)))
 operator("reverse")(lambda data, axis: rx.flip(data, axis))
 operator("nn.batch_flatten")(lambda data: rx.nn.batch_flatten(data))
 operator("broadcast_to")(lambda data, shape: rx.broadcast_to(data, listed(shape)))
@@ -198,7 +229,12 @@ _PAD_MODES = {"constant": "constant", "edge": "replicate", "reflect": "reflect"}
 @operator("nn.pad", "data pad_value")
 def _pad(data: Expr, pad_width: Any, pad_value: Any = 0, pad_mode: str = "constant") -> Expr:
     if (value := array_of(pad_value)) is None:
-        raise ValueError("pad_value must be a constant")
+        if pad_mode == "constant":
+            inside = _pad(rx.ones(shape(data), "int8"), pad_width, scalar(0, "int8"))
+            padded = _pad(data, pad_width, scalar(0, "int8"))
+            return rx.where(cast(inside, "bool"), padded, cast(pad_value, dtype_of(data)))
+        value = np.zeros(())
+    data = emit(data)
     if len(pad_width) != len(sizes := shape(data)):
         raise ValueError("pad_width needs a pair for each axis")
     if cut := [axis for axis, pair in enumerate(pad_width) if min(pair) < 0]:
@@ -260,3 +296,60 @@ def _space_to_depth(data: Expr, block_size: int, layout: str = "NCHW") -> Expr:
     _require_multiples(b, h, w)
     moved = rx.permute_dims(reshaped(data, [n, c, h // b, b, w // b, b]), [0, 3, 5, 1, 2, 4])
     return relayout(reshaped(moved, [n, c * b * b, h // b, w // b]), "NCHW", layout)
+
+
+@operator("nn.space_to_batch_nd")
+def _space_to_batch_nd(data: Expr, block_shape: Any, paddings: Any, pad_value: float = 0) -> Expr:
+    rank, count = len(shape(data)), len(block_shape)
+    widths = [[0, 0], *paddings, *[[0, 0]] * (rank - 1 - len(paddings))]
+    data = emit(_pad(data, widths, scalar(pad_value, "float64")))
+    batch, *sizes = shape(data)
+    sides, rest = list(zip(sizes[:count], block_shape, strict=True)), sizes[count:]
+    for size, block in sides:
+        _require_multiples(block, size)
+    split = [batch, *(part for size, block in sides for part in (size // block, block)), *rest]
+    end = 2 * count + 1
+    order = [*range(2, end, 2), 0, *range(1, end, 2), *range(end, len(split))]
+    moved = rx.permute_dims(reshaped(data, split), order)
+    return reshaped(moved, [batch * math.prod(block_shape), *split[1:end:2], *rest])
+
+
+@operator("nn.batch_to_space_nd")
+def _batch_to_space_nd(data: Expr, block_shape: Any, crops: Any) -> Expr:
+    (batch, *sizes), count, blocks = shape(data), len(block_shape), math.prod(block_shape)
+    _require_multiples(blocks, batch)
+    split = [*block_shape, batch // blocks, *sizes]
+    pairs = (axis for side in range(count) for axis in (count + 1 + side, side))
+    order = [count, *pairs, *range(2 * count + 1, len(split))]
+    sides = [size * block for size, block in zip(sizes[:count], block_shape, strict=True)]
+    moved = rx.permute_dims(reshaped(data, split), order)
+    data = reshaped(moved, [batch // blocks, *sides, *sizes[count:]])
+    for axis, (size, (before, after)) in enumerate(zip(sides, crops, strict=True), 1):
+        if min(before, after) < 0 or (isinstance(size, int) and before + after > size):
+            raise ValueError(f"the crops {[before, after]} do not fit {size}")
+        data = sliced(data, axis, before, size - after)
+    return data
+
+
+@operator("nn.dilate")
+def _dilate(data: Expr, strides: Any, dilation_value: float = 0.0) -> Expr:
+    if len(strides) != data.ty.ndim or min(strides, default=1) < 1:
+        raise ValueError("strides needs a positive number for each axis")
+    for axis, stride in enumerate(strides):
+        sizes = list(shape(data))
+        widths = [[0, (stride - 1) * (at == axis + 1)] for at in range(len(sizes) + 1)]
+        spread = _pad(rx.expand_dims(data, axis + 1), widths, scalar(dilation_value, "float64"))
+        sizes[axis] *= stride
+        data = sliced(reshaped(spread, sizes), axis, 0, sizes[axis] - stride + 1)
+    return data
+
+
+@operator("vision.yolo_reorg")
+def _yolo_reorg(data: Expr, stride: int) -> Expr:
+    """Darknet reads the tensor as if it had fewer channels and larger images."""
+    (n, c, h, w), s = shape(data), stride
+    _require_multiples(s, h, w)
+    if isinstance(c, int) and c % s**2:
+        raise ValueError(f"{c} channels do not divide into blocks of {s**2}")
+    moved = rx.permute_dims(reshaped(data, [n, c // s**2, h, s, w, s]), [0, 3, 5, 1, 2, 4])
+    return reshaped(moved, [n, c * s * s, h // s, w // s])
