@@ -10,6 +10,7 @@ from typing import Any
 from op_strategies.base.errors import AscendError, reworded
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PLUGIN = os.path.join(os.path.dirname(_PACKAGE[:-1]), "tvm_ascend", "")
 _IN_USERS_CODE = ContextVar("in_users_code", default=False)
 
 
@@ -25,9 +26,13 @@ def is_ours(file: str) -> bool:
     return file.startswith(_PACKAGE) or file == contextlib.__file__
 
 
+def _is_users(file: str) -> bool:
+    return not (is_ours(file) or file.startswith(_PLUGIN))
+
+
 def describe_exception(error: BaseException) -> str:
     """With the last line that it passed in the first file that is not ours."""
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if not is_ours(f.filename)]
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if _is_users(f.filename)]
     text = str(error) if isinstance(error, AscendError) else f"{type(error).__name__}: {error}"
     if not frames:
         return text

@@ -82,6 +82,8 @@ class Binding(abc.ABC):
     """How a prototype appears in Relax."""
 
     is_custom = False
+    has_cpu_code = False  # for a user's operator, without a kernel or a formula
+    takes_any_attrs = False
 
     @abc.abstractmethod
     def install(self, op: "Prototype") -> Sequence[str]:
@@ -206,6 +208,8 @@ class Prototype(Facts):
 
     def complete(self, given: Mapping[str, Any]) -> Attrs:
         """`given` with the defaults filled in."""
+        if self.binding.takes_any_attrs:
+            return Attrs(given)
         if unknown := sorted(set(given) - {attr.name for attr in self.attrs}):
             raise AscendError(f"{self.type} has no attribute {unknown[0]!r}.")
         for attr in self.attrs:

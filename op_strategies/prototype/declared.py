@@ -38,12 +38,18 @@ class Declared(Binding):
         define_op(
             name := relax_name(op),
             op.name,
-            lambda call: _type_of(_node(op, call)),
-            lambda builder, call: _legalized(builder, op, call),
+            lambda call: self.infer(op, call),
+            lambda builder, call: self.legalize(builder, op, call),
             needs_shapes=False,
         )
         _TYPES[name] = op.type
         return [name]
+
+    def infer(self, op: Prototype, call: relax.Call) -> tvm.ir.Type:
+        return _type_of(_node(op, call))
+
+    def legalize(self, builder: relax.BlockBuilder, op: Prototype, call: relax.Call) -> relax.Expr:
+        return _legalized(builder, op, call)
 
     def typed(self, op: Prototype, values: Mapping[str, Any]) -> Mapping[str, Any]:
         converted = {}
@@ -158,7 +164,8 @@ def _is_empty(node: Node) -> bool:
 
 
 def runs_on_ai_cpu(node: Node) -> bool:
-    return bool(node.op.kernels.ai_cpu or node.op.formula or _is_empty(node))
+    op = node.op
+    return bool(op.kernels.ai_cpu or op.formula or op.binding.has_cpu_code or _is_empty(node))
 
 
 def _legalized(builder: relax.BlockBuilder, op: Prototype, call: relax.Call) -> relax.Expr:

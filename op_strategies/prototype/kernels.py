@@ -4,6 +4,7 @@ import functools
 import itertools
 import os
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from op_strategies.base.errors import AscendError
@@ -17,7 +18,12 @@ MAX_LOG_BYTES = 2**30
 _revisions = itertools.count(1)
 
 
-def add_ai_core(
+def add_ai_core(op: Prototype, functions: Mapping[str, Callable[..., Any]], **options: Any) -> None:
+    implementation = users_implementation(op, functions, **options)
+    op.kernels.ai_core[implementation.name] = implementation
+
+
+def users_implementation(
     op: Prototype,
     functions: Mapping[str, Callable[..., Any]],
     *,
@@ -25,7 +31,7 @@ def add_ai_core(
     plevel: int = PLEVEL,
     tiling: Callable[[Workload], Any] = lambda workload: None,
     condition: Callable[[Workload], str | bool | None] = lambda workload: None,
-) -> None:
+) -> Implementation:
     for role, function in {**functions, "tiling": tiling, "condition": condition}.items():
         if not callable(function):
             raise AscendError(f"{op.name}: {role} must be a function, not {function!r}.")
@@ -35,7 +41,6 @@ def add_ai_core(
         raise AscendError(f"{op.name}: plevel must be an integer, not {plevel!r}.")
     main = [*functions.values()][-1]
     label = str(name or getattr(main, "__name__", "default"))
-    code = getattr(main, "__code__", None)
     guarded: dict[str, Any] = {
         role: _guarded(f"The {role} {label!r} of {op.name}", function)
         for role, function in functions.items()
@@ -45,16 +50,27 @@ def add_ai_core(
     def why_not(workload: Workload) -> str | None:
         return why_not_stored(workload) or reason_in(applies(workload), f"{label} declines it")
 
-    op.kernels.ai_core[label] = Implementation(
+    return Implementation(
         name=label,
         plevel=plevel,
         revision=next(_revisions),
-        source=f"{os.path.basename(code.co_filename)}:{code.co_firstlineno}" if code else "",
+        source=_source(main),
         tiling=functools.partial(_tilings, f"The tiling function of {op.name}", tiling),
         condition=why_not,
         formats=stored,
         **guarded,
     )
+
+
+def as_users(implementation: Implementation, name: str, plevel: int, author: Any) -> Implementation:
+    """One that was made from the user's function `author`."""
+    revision, source = next(_revisions), _source(author)
+    return replace(implementation, name=name, plevel=plevel, revision=revision, source=source)
+
+
+def _source(function: Any) -> str:
+    code = getattr(function, "__code__", None)
+    return f"{os.path.basename(code.co_filename)}:{code.co_firstlineno}" if code else ""
 
 
 def add_program(

@@ -1,5 +1,7 @@
 """Rewrites operators that have no kernel of their own as operators that do."""
 
+from collections.abc import Callable
+
 from op_strategies.kernels.cube.conv_forms import exact_expansion
 from op_strategies.platform.soc import Soc
 from op_strategies.prototype import Workload, select_implementation
@@ -9,6 +11,19 @@ from relay_passes.ir.module import ModuleGraph
 from relay_passes.ir.names import blaming
 from relay_passes.ir.passes import GraphPass
 from relay_passes.ir.terms import Scope, Term
+
+# Importing Relay adds the step that asks the strategies which users have registered there.
+SELECTIONS: list[Callable[[ModuleGraph, Soc, str], None]] = []
+
+
+def SelectStrategies(soc: Soc, precision: str) -> GraphPass:
+    """Before the graph passes, which must leave alone a call that a user's compute takes."""
+
+    def run(graph: ModuleGraph) -> None:
+        for select in SELECTIONS:
+            select(graph, soc, precision)
+
+    return GraphPass("SelectStrategies", 0, run)
 
 
 def ExpandForAiCore(soc: Soc) -> GraphPass:

@@ -1,0 +1,1 @@
+"""Relay's op strategies, as implementations of our operator records."""
