@@ -1,3 +1,0 @@
-"""`relay.op.strategy`."""
-
-__all__: list[str] = []
