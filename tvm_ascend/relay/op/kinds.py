@@ -4,7 +4,7 @@ import tvm
 
 from op_strategies.base.errors import AscendError
 from op_strategies.prototype import Trait, facts_of
-from tvm_ascend.relay import operators
+from tvm_ascend.relay import operators  # noqa: F401 (it fills the table)
 from tvm_ascend.relay.table import OPERATORS, Operator
 
 __all__ = ["OpPattern", "register_pattern"]
@@ -25,23 +25,25 @@ class OpPattern:
     OPAQUE = 8
 
 
-# An operator has the kind of its family, which is the file of `operators` that declares it.
+# An operator has the kind of its family, which is the file that declares it.
 _FAMILIES = {
-    OpPattern.ELEMWISE: "creation",
-    OpPattern.BROADCAST: "elementwise quantized",
+    OpPattern.ELEMWISE: "creation quantized",
+    OpPattern.BROADCAST: "elementwise",
     OpPattern.INJECTIVE: "shapes indexing image layouts",
     OpPattern.COMM_REDUCE: "reductions",
     OpPattern.OUT_ELEMWISE_FUSABLE: "convolutions pooling products",
 }
 _EXCEPTIONS = {
-    OpPattern.ELEMWISE: "cast_like trilu qnn.quantize qnn.dequantize qnn.requantize",
-    OpPattern.BROADCAST: "broadcast_to broadcast_to_like expand_dims repeat tile",
-    OpPattern.INJECTIVE: "einsum meshgrid ndarray_size",
+    OpPattern.ELEMWISE: "cast_like trilu",
+    OpPattern.BROADCAST: "broadcast_to broadcast_to_like expand_dims repeat tile qnn.mul",
+    OpPattern.INJECTIVE: """einsum meshgrid ndarray_size unravel_index sparse_reshape
+        invert_permutation image.crop_and_resize dyn.expand_dims dyn.tile""",
     OpPattern.COMM_REDUCE: "collapse_sum_like collapse_sum_to",
     OpPattern.OUT_ELEMWISE_FUSABLE: """one_hot nn.batch_norm nn.softmax nn.fast_softmax
-        nn.log_softmax qnn.conv2d qnn.dense""",
+        nn.log_softmax nn.nll_loss nn.correlation nn.deformable_conv2d image.dilation2d
+        vision.roi_align vision.roi_pool""",
     OpPattern.OPAQUE: """arange argsort cumprod cumsum scatter_elements scatter_nd shape_of sort
-        topk""",
+        sliding_window topk""",
 }
 # For a call that stays in Relax. The first that applies counts.
 _TRAITS = {
@@ -69,13 +71,19 @@ def kind_of(op: tvm.ir.Op) -> int:
 
 
 def _declared_kind(operator: Operator) -> int:
-    family = operator.lower.__module__.removeprefix(f"{operators.__name__}.")
-    for key, kinds in ((operator.name, _EXCEPTIONS), (family, _FAMILIES)):
-        for kind, names in kinds.items():
-            if key in names.split():
-                is_unary = kinds is _FAMILIES and len(operator.inputs) == 1
-                return OpPattern.ELEMWISE if kind == OpPattern.BROADCAST and is_unary else kind
-    return OpPattern.OPAQUE
+    """A dynamic or quantized form has the kind of the plain operator."""
+    prefix, _, plain = operator.name.partition(".")
+    if prefix in ("dyn", "qnn") and (twin := OPERATORS.get(plain) or OPERATORS.get(f"nn.{plain}")):
+        usual = _declared_kind(twin)
+    else:
+        usual = _listed(operator.lower.__module__.rpartition(".")[2], _FAMILIES, OpPattern.OPAQUE)
+        if usual == OpPattern.BROADCAST and len(operator.inputs) == 1:
+            usual = OpPattern.ELEMWISE
+    return _listed(operator.name, _EXCEPTIONS, usual)
+
+
+def _listed(name: str, kinds: dict[int, str], default: int) -> int:
+    return next((kind for kind, names in kinds.items() if name in names.split()), default)
 
 
 for _operator in OPERATORS.values():

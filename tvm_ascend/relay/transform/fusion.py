@@ -169,8 +169,8 @@ def _is_tensor(ty: Any) -> bool:
 
 
 def _kind(expr: Any) -> int:
-    if _is_operator_call(expr):
-        return kind_of(expr.op)
+    if _is_operator_call(expr):  # the sizes of a dynamic one are known only once its operands are
+        return OpPattern.OPAQUE if expr.op.name.startswith("dyn.") else kind_of(expr.op)
     if isinstance(expr, Tuple):
         return OpPattern.TUPLE
     if isinstance(expr, TupleGetItem):
