@@ -37,7 +37,7 @@ _HOMES = {
     "run_op": "tools.operators.run",
     "target": "options",
 }
-_SUBMODULES = ("es", "onnx_backend")
+_SUBMODULES = ("es", "onnx_backend", "torch_backend")
 
 
 def _recorder_library() -> Any:

@@ -13,6 +13,8 @@ from op_strategies.base.errors import AscendError
 from op_strategies.platform.soc import DEFAULT_SOC, Soc, get_soc
 from op_strategies.prototype.placeholders import is_without_weights
 from tvm_ascend.compiler import Compiler
+from tvm_ascend.frontend import pytorch
+from tvm_ascend.frontend.pytorch.tensors import without_torch
 from tvm_ascend.options import target
 from tvm_ascend.prepare.dims import with_sizes
 from tvm_ascend.runtime import saved
@@ -76,7 +78,7 @@ class Model:
         """The outputs by name, in the model's order. The arrays are the caller's to keep.
 
         Args:
-            inputs: An array for each of the model's inputs, by name.
+            inputs: An array or a PyTorch tensor for each of the model's inputs, by name.
             seed: For the model's random operators. Without one, each run draws afresh.
 
         Example:
@@ -144,6 +146,8 @@ class Model:
     def _arrays(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
         if self._write is None:
             raise _no_weights("run")
+        if isinstance(inputs, Mapping):
+            inputs = {name: without_torch(value) for name, value in inputs.items()}
         arrays = arrays_for(self.inputs, inputs)
         return {spec.name: array for spec, array in zip(self.inputs, arrays, strict=True)}
 
@@ -214,28 +218,40 @@ def compile(
     opt_level: int | None = None,
     max_trips: int | None = None,
     dims: Mapping[str, Any] | None = None,
+    example_inputs: Any = None,
+    example_kwargs: Mapping[str, Any] | None = None,
+    dynamic_shapes: Any = None,
 ) -> Model:
     """Compile for a simulated chip. The current `PassContext` applies, to later variants too.
 
     Args:
-        model: The path of an ONNX or graph file, an `onnx.ModelProto`, an `IRModule` or an
-            `es.Graph`.
+        model: The path of an ONNX, .pt2 or graph file, an `onnx.ModelProto`, an `IRModule`, an
+            `es.Graph`, a `torch.export.ExportedProgram` or a `torch.nn.Module`.
         shapes: Sizes for inputs with free dimensions, by name; a list gives a variant for each.
             A size may be a range, as in `dims`. What is left out is compiled for on first use.
         soc, precision, keep_fp32, records: As for `target`.
         opt_level: Overrides the context's level. 0 turns the rewrites and fusion off.
         max_trips: The most trips of an ONNX Loop.
         dims: By the name of a free dimension, its size, or its range as (low, high) or "low~high".
+        example_inputs, example_kwargs, dynamic_shapes: For a `torch.nn.Module`, as `args`, `kwargs`
+            and `dynamic_shapes` of `torch.export.export`. The first may stand in `shapes`' place.
 
     Example:
         >>> model = tvm_ascend.compile("net.onnx", {"x": (4, 32)}, soc="310p3", precision="fp16")
     """
     soc = get_soc(soc)
+    if example_inputs is None and pytorch.is_model(model) and pytorch.holds_tensors(shapes):
+        example_inputs, shapes = shapes, None
     listed, shapes = (shapes, None) if isinstance(shapes, list) else ([], shapes)
     if len(listed) > MAX_LISTED_SHAPES:
         raise AscendError(f"At most {MAX_LISTED_SHAPES} sets of shapes can be listed.")
     tvm_target = target(soc, precision, keep_fp32=keep_fp32, records=records)
     context = _pass_context(opt_level)
+    examples = example_inputs, example_kwargs, dynamic_shapes
+    if pytorch.is_model(model):
+        model = pytorch.export(model, *examples)
+    elif any(given is not None for given in examples):
+        raise AscendError("Only a torch.nn.Module takes examples and `dynamic_shapes`.")
     source = open_source(model, soc, max_trips)
     sized = with_sizes(source.inputs, shapes, dims)
     manifest = Manifest(sized.inputs, source.outputs, soc, precision)

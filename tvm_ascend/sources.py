@@ -17,8 +17,10 @@ from relay_passes.ir.names import input_names
 from tvm_ascend import es
 from tvm_ascend.es import cann_file, cann_import
 from tvm_ascend.es.graph_file import is_graph_file
+from tvm_ascend.frontend import pytorch
 from tvm_ascend.frontend.caches import Cache, caches_of
 from tvm_ascend.frontend.deciding import switches
+from tvm_ascend.frontend.exported import Exported
 from tvm_ascend.frontend.model import MAX_TRIPS, OnnxModel
 from tvm_ascend.prepare.entry import ENTRY, inputs_of, outputs_of, with_entry
 from tvm_ascend.prepare.widening import Ranged
@@ -90,6 +92,8 @@ class _OnnxSource(Source):
 def open_source(model: Any, soc: Soc, max_trips: int | None = None) -> Source:
     if isinstance(model, Source):
         return model
+    if isinstance(model, str | os.PathLike) and pytorch.is_file(model):
+        model = pytorch.read_file(model)
     if isinstance(model, str | os.PathLike) and is_graph_file(model):
         if cann_file.is_one(model):
             return _cann_source(cann_file.load(model))
@@ -98,7 +102,7 @@ def open_source(model: Any, soc: Soc, max_trips: int | None = None) -> Source:
         model = model.editable()
     if isinstance(model, Graph):
         model = model.to_module()
-    if isinstance(model, str | os.PathLike | onnx.ModelProto):
+    if isinstance(model, str | os.PathLike | onnx.ModelProto | Exported):
         model = OnnxModel(model)
     if isinstance(model, OnnxModel):
         trips = MAX_TRIPS if max_trips is None else max_trips
@@ -108,8 +112,8 @@ def open_source(model: Any, soc: Soc, max_trips: int | None = None) -> Source:
         main = mod[ENTRY]
         return Source(inputs_of(main), outputs_of(main), lambda shapes, _: _sized(mod, shapes))
     raise AscendError(
-        f"Cannot compile a {type(model).__name__}. Give the path of an ONNX file, "
-        "an onnx.ModelProto, an IRModule or an Eager Style graph."
+        f"Cannot compile a {type(model).__name__}. Give the path of an ONNX or .pt2 file, an "
+        "onnx.ModelProto, a PyTorch module or ExportedProgram, an IRModule or an Eager Style graph."
     )
 
 

@@ -12,6 +12,7 @@ from tvm.ir.transform import PassContext
 
 import tvm_ascend
 from op_strategies.base.errors import AscendError
+from op_strategies.base.file_use import note_input
 from op_strategies.platform.soc import DEFAULT_SOC, get_soc
 from op_strategies.prototype.placeholders import is_without_weights
 from relay_passes.custom import load_plugin
@@ -24,6 +25,8 @@ from tvm_ascend.cli.options import ModelOptions, flag_of
 from tvm_ascend.cli.terminal import progress_bar, remark
 from tvm_ascend.codegen.records import read_records
 from tvm_ascend.es.graph_file import is_graph_file
+from tvm_ascend.frontend import pytorch
+from tvm_ascend.frontend.exported import Exported
 from tvm_ascend.frontend.onnx_file import OnnxFile
 from tvm_ascend.model import Model, RunNeededError, profile_at, variants_of
 from tvm_ascend.options import Options
@@ -59,6 +62,18 @@ class Compilation:
     given: Arrays | None  # by --inputs
     show: Callable[..., None]  # on the progress bar
 
+    @property
+    def exported(self) -> Exported | None:
+        """Of a PyTorch file."""
+        if not pytorch.is_file(path := self.options.path):
+            return None
+        note_input(path)
+        return _exported(path, ((status := path.stat()).st_ino, status.st_ctime_ns))
+
+    @property
+    def unedited(self) -> Path | Exported:
+        return self.exported or self.options.path
+
     @functools.cached_property
     def file(self) -> OnnxFile:
         """With the changes that the options ask for."""
@@ -67,7 +82,7 @@ class Compilation:
             raise AscendError(f"{name} is already compiled. Give the ONNX file.")
         if is_graph_file(options.path):
             raise AscendError(f"{name} is a graph file, and this needs an ONNX file.")
-        file = OnnxFile(options.path)
+        file = OnnxFile(options.path, self.exported)
         if options.input_shape is not None:
             file.set_shapes(options.declared_shapes)
         if options.out_nodes is not None:
@@ -102,7 +117,7 @@ class Compilation:
         if is_saved_model(options.path):
             return _load(options)
         _, listed = self.chosen, options.listed_shapes  # while the file is at hand
-        model = self.file.model if options.edits_the_file else options.path
+        model = self.file.model if options.edits_the_file else self.unedited
         vars(self).pop("file", None)  # lets go of the file's own copy of the weights
         shapes: Any = [options.shapes | each for each in listed if every_shape] or options.shapes
         return self.compiled(model, shapes, options.dims)
@@ -124,8 +139,8 @@ class Compilation:
     def source(self) -> Source:
         options = self.options
         soc = get_soc(DEFAULT_SOC if options.soc is None else options.soc)
-        is_whole = is_graph_file(options.path) and not options.edits_the_file
-        return open_source(options.path if is_whole else self.file.model, soc, options.max_trips)
+        is_whole = (self.exported or is_graph_file(options.path)) and not options.edits_the_file
+        return open_source(self.unedited if is_whole else self.file.model, soc, options.max_trips)
 
     def module(self, *, by_shapes: bool = False) -> tvm.IRModule:
         """An ONNX file as it is imported, uncut, with every size fixed.
@@ -225,6 +240,12 @@ def compiling(options: ModelOptions, inputs: Path | None = None) -> Iterator[Com
             PROGRESS.reset(token)
     if options.pass_summary:
         remark(summary(reports))
+
+
+@functools.lru_cache(maxsize=1)
+def _exported(path: Path, _version: object) -> Exported:
+    """The exporter is slow, and a command may compile many times."""
+    return pytorch.read_file(path)
 
 
 def pass_context(options: ModelOptions) -> PassContext:

@@ -82,7 +82,7 @@ class AtcOptions:
 class ModelOptions(AtcOptions):
     """Which model, and how to compile it. None stands for the default, or a saved model's own."""
 
-    path: Path = Argument(metavar="MODEL", help="An ONNX file, or a saved model.")
+    path: Path = Argument(metavar="MODEL", help="An ONNX file, PyTorch's .pt2, or a saved model.")
     shape: list[str] | None = option(
         "NAME:SIZES", "The shape of an input, as x:1,3,224,224 or x:1~8,3,224,224. Repeatable."
     )

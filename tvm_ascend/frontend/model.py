@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import onnx
 import tvm
-from tvm import relax
+from tvm import relax, tirx
 
 from op_strategies.base.errors import AscendError
 from op_strategies.platform.dtypes import numpy_dtype
@@ -21,11 +21,13 @@ from tvm_ascend.frontend.absent import refuse_deciding_tensors
 from tvm_ascend.frontend.builder import Builder
 from tvm_ascend.frontend.cutting import Cutting
 from tvm_ascend.frontend.deciding import shape_inputs
+from tvm_ascend.frontend.exported import Exported, Limits, check_limits, within_limits
 from tvm_ascend.frontend.graph import GraphReader, ValueSpec, read_opsets
 from tvm_ascend.frontend.padded.program import pad_steps
 from tvm_ascend.frontend.padded.tensors import Padding
 from tvm_ascend.frontend.ranges import Ranges
 from tvm_ascend.frontend.reading import check_extent, check_header, parse_model
+from tvm_ascend.frontend.symbolic import Shape, is_static
 from tvm_ascend.frontend.tensor import Tensor, Untyped, tensor
 from tvm_ascend.frontend.walk import Frame, Value, Walk, new_walk
 from tvm_ascend.frontend.weights import DTYPES, Unreadable, check_size
@@ -42,11 +44,14 @@ Shapes = Mapping[str, Sequence[int]]
 class OnnxModel:
     """A checked model. All of its imports share its weights."""
 
-    def __init__(self, source: Source, model_file: Path | None = None) -> None:
+    def __init__(self, source: Source | Exported, model_file: Path | None = None) -> None:
         """`model_file` is where a `ModelProto` was read from, beside its external data."""
-        weights: dict[int, memoryview] = {}
+        weights: Mapping[int, memoryview] = {}
+        self._limits: Limits = {}
         if isinstance(source, onnx.ModelProto):
             proto = source
+        elif isinstance(source, Exported):
+            proto, weights, self._limits = source.proto, source.weights, source.limits
         else:
             proto, weights = parse_model(model_file := Path(source))
         self._opsets = read_opsets(proto.opset_import)
@@ -121,6 +126,7 @@ class OnnxModel:
 
         Raises `Unsupported`, with the node in the way, if there is none.
         """
+        shapes = within_limits(self._limits, shapes)
         dims = list({d: None for shape in shapes.values() for d in shape if isinstance(d, Dim)})
         with Ranges(dims).active() as ranges:
             named = {
@@ -170,7 +176,10 @@ class OnnxModel:
         shapes.update({name: array.shape for name, array in arrays.items()})
         bound = [_bound_shape(spec, shapes.get(spec.name)) for spec in self.inputs]
         for spec, shape in zip(self.inputs, bound, strict=True):
-            check_size(f"Input {spec.name!r}", shape, spec.dtype, memory_bytes)
+            shapes[spec.name] = shape
+            if is_static(shape):
+                check_size(f"Input {spec.name!r}", shape, spec.dtype, memory_bytes)
+        check_limits(self._limits, shapes)
         return self._walking(bound, arrays, max_trips, memory_bytes)
 
     @contextlib.contextmanager
@@ -238,7 +247,8 @@ def from_onnx(
     return OnnxModel(model).to_relax(shapes, values)
 
 
-def _bound_shape(spec: ValueSpec, given: Sequence[int] | None) -> tuple[int, ...]:
+def _bound_shape(spec: ValueSpec, given: Sequence[int] | None) -> Shape:
+    """A size may be a variable, unless the file fixes it."""
     if given is None and spec.is_static:
         return tuple(size for size in spec.shape or () if isinstance(size, int))
     if given is None:
@@ -246,10 +256,11 @@ def _bound_shape(spec: ValueSpec, given: Sequence[int] | None) -> tuple[int, ...
             f"{free_dimension(spec.name, spec.shape)}, or in Python shape={{{spec.name!r}: [...]}}"
         )
     if not isinstance(given, Iterable) or not all(
-        isinstance(size, int | np.integer) and size >= 0 for size in given
+        isinstance(size, tirx.Var) or (isinstance(size, int | np.integer) and size >= 0)
+        for size in given
     ):
         raise AscendError(f"The shape of input {spec.name!r} must be a list of sizes, not {given}.")
-    shape = tuple(map(int, given))
+    shape = tuple(size if isinstance(size, tirx.Var) else int(size) for size in given)
     if spec.shape is not None and not Input(spec.name, spec.dtype, spec.shape).fits(shape):
         raise AscendError(
             f"Input {spec.name!r} has the shape {show_shape(spec.shape)}, not {shape}."

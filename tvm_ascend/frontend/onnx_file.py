@@ -1,8 +1,12 @@
 """A user's ONNX file, and the changes that may be asked for at its inputs and outputs."""
 
+import copy
 import functools
 import itertools
 import os
+import shutil
+import tempfile
+import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -12,22 +16,42 @@ from op_strategies.base.errors import AscendError, suggestion
 from relay_passes.onnx.originals import graphs_in
 from relay_passes.onnx.schemas import element_type
 from tvm_ascend.frontend import OnnxModel
-from tvm_ascend.frontend.reading import parse_model
+from tvm_ascend.frontend.exported import Exported
+from tvm_ascend.frontend.reading import MAX_PROTOBUF_BYTES, parse_model
 from tvm_ascend.runtime.signature import refuse_unknown_names
 
 
 class OnnxFile:
     """The changes are made in memory, so that ONNX Runtime can be given the same model."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.proto, weights = parse_model(Path(path))
+    def __init__(self, path: str | os.PathLike[str], exported: Exported | None = None) -> None:
+        """`exported` is what has been made of a file that is not ONNX."""
+        self.path = Path(path)  # any external data lies beside it
+        self._limits = exported.limits if exported else {}
+        weights: Mapping[int, memoryview]
+        if exported is None:
+            self.proto, weights = parse_model(self.path)
+        else:
+            self.proto, weights = copy.deepcopy(exported.proto), exported.weights
+            if self.proto.ByteSize() + sum(map(len, weights.values())) >= MAX_PROTOBUF_BYTES:
+                self._store_apart(weights)
+                return
         for index, data in weights.items():
             self.proto.graph.initializer[index].raw_data = bytes(data)
-        self.path = Path(path)
+
+    def _store_apart(self, weights: Mapping[int, memoryview]) -> None:
+        folder = tempfile.mkdtemp(prefix="tvm-ascend-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self.path = Path(folder, self.path.name)
+        for index, data in weights.items():
+            Path(folder, location := f"{index}.data").write_bytes(data)
+            tensor = self.proto.graph.initializer[index]
+            tensor.data_location = onnx.TensorProto.EXTERNAL
+            tensor.external_data.add(key="location", value=location)
 
     @functools.cached_property
     def model(self) -> OnnxModel:
-        return OnnxModel(self.proto, self.path)
+        return OnnxModel(Exported(self.proto, {}, self._limits), self.path)
 
     def set_shapes(self, shapes: Mapping[str, Sequence[int | None]]) -> None:
         """Give inputs other sizes than the file declares. None makes a dimension free."""

@@ -38,7 +38,7 @@ class Subject:
     @functools.cached_property
     def unedited(self) -> Source:
         """As the file declares it."""
-        return open_source(self.options.path, self.profile.chip, self.options.max_trips)
+        return open_source(self.work.unedited, self.profile.chip, self.options.max_trips)
 
     @functools.cached_property
     def source(self) -> Source:
