@@ -8,7 +8,6 @@ from op_strategies.base.errors import AscendError
 # What does the job of a name of TVM v0.19.0.
 REPLACEMENTS = {
     "relay.quantize": "tvm.relay.qnn",
-    "relay.transform.AlterOpLayout": "tvm.relax.transform.ConvertLayout",
     "relay.transform.CombineParallelDense": "tvm.relax.transform.CombineParallelMatmul",
     "relay.transform.LambdaLift": "tvm.relax.transform.LambdaLift",
     "relay.transform.ToANormalForm": "tvm.relax.transform.Normalize",

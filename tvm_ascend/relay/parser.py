@@ -58,8 +58,10 @@ def parse_expr(source: str) -> Any:
 def _reader(text: str, name: str, meta_table: Mapping[str, Sequence[Any]]) -> "Reader":
     if not isinstance(text, str):
         raise AscendError(f"Relay's text is given as a str, not as {type(text).__name__}.")
+    if not (text := text.removeprefix("\ufeff")).strip():
+        raise AscendError(f"{name}:1:1: The text is empty.")
     with forks.held_off():  # lark is imported here, so that only those who parse wait for it
         from tvm_ascend.relay.text.reader import Reader
         from tvm_ascend.relay.text.syntax import Source
 
-    return Reader(Source(text.removeprefix("\ufeff"), name), meta_table)
+    return Reader(Source(text, name), meta_table)

@@ -89,8 +89,7 @@ class _Printer:
     def __init__(self, annotate: Callable[[Any], str] | None, is_exact: bool) -> None:
         self.meta = MetaWriter()
         self._annotate, self._is_exact = annotate, is_exact
-        self._names: dict[Any, str] = {}
-        self._atoms: dict[Any, str] = {}  # these names outlive their scope
+        self._names: dict[Any, str] = {}  # as in TVM, they outlive their scopes
         self._taken: dict[str, int] = {}  # with the last number that was put behind each
         self._outside: dict[If, list[Any]] = {}
         self._uses: Counter[Any] = Counter()
@@ -116,8 +115,9 @@ class _Printer:
             if isinstance(expr, Var) and not isinstance(expr.ty, relax.TensorType):
                 self._tuples.add(expr.name_hint)
         self._inputs = set(inputs)
-        sizes = Counter(n.__chandle__() for var in inputs for n in _sizes(var.type_annotation))
-        self._shared = {size for size, count in sizes.items() if count > 1 and self._is_exact}
+        sizes = [size for var in inputs for size in _sizes(var.type_annotation) if is_any(size)]
+        counts = Counter(size.__chandle__() for size in sizes)
+        self._shared = {size for size, count in counts.items() if count > 1 and self._is_exact}
 
     def _declaration(self, var: Var) -> str:
         """An inner variable may keep the number that tells it from another of its name."""
@@ -174,21 +174,24 @@ class _Printer:
         self._outside = outer
         return lines
 
-    def _scope(self, root: Any) -> list[str]:
+    def _scope(self, root: Any, is_own: bool = False) -> list[str]:
+        """A let that is read elsewhere too gets a name, and a scope that `is_own`."""
         check_nesting(self._level - 1, "scopes")
-        known, self._level = len(self._names), self._level + 1
+        self._level += 1
         lines: list[str] = []
-        while isinstance(root, Let) and root not in self._names:
-            value = self._statement(root.value, lines)
-            if self._uses[root.value] > 1 and not self._has_name(root.value):
-                value = self._named(root.value, value, lines)
+        is_open = is_own
+        while isinstance(root, Let) and (is_open or self._uses[root] <= 1):
+            value = self._shared_statement(root.value, lines)
             lines.append(f"let {self._declaration(root.var)} = {value};")
-            root = root.body
-        lines.append(self._statement(root, lines))
+            root, is_open = root.body, False
+        lines.append(self._shared_statement(root, lines))
         self._level -= 1
-        while len(self._names) > known:
-            self._names.popitem()
         return lines
+
+    def _shared_statement(self, expr: Any, lines: list[str]) -> str:
+        text = self._statement(expr, lines)
+        is_final = self._uses[expr] <= 1 or self._has_name(expr)
+        return text if is_final else self._named(expr, text, lines)
 
     def _has_name(self, expr: Any) -> bool:
         return expr in self._names or _is_atom(expr)
@@ -239,7 +242,7 @@ class _Printer:
         elif isinstance(expr, Function):
             return self._function(expr)
         else:
-            text = f"(\n{_indented(self._scope(expr))}\n)"
+            text = f"(\n{_indented(self._scope(expr, is_own=True))}\n)"
         return text + self._comment(expr)
 
     def _comment(self, expr: Any) -> str:
@@ -255,11 +258,9 @@ class _Printer:
         return f" /* {text} */" if notes else ""
 
     def _atom(self, expr: Any) -> str:
-        if not _is_atom(expr):
-            return self._names[expr]
-        if expr not in self._atoms:
-            self._atoms[expr] = self._new_name(expr)
-        return self._atoms[expr]
+        if expr not in self._names:
+            self._names[expr] = self._new_name(expr)
+        return self._names[expr]
 
     def _new_name(self, expr: Any) -> str:
         if isinstance(expr, Var):

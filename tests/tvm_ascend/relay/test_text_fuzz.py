@@ -127,7 +127,7 @@ def outcomes_of_damage(text, seed, count):
     return outcomes
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", [*range(25), 959, 1063])
 def test_a_random_program_reads_back(seed):
     check_round_trip(seed)
 

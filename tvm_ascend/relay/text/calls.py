@@ -4,6 +4,7 @@ The text has the inputs, attributes and defaults of TVM's C++ operators.
 """
 
 import functools
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,7 +14,9 @@ from tvm import relax, tirx
 
 from op_strategies.base.errors import AscendError
 from tvm_ascend.relay.expr import Call, Leaf, RelayExpr
+from tvm_ascend.relay.strategies.new_operators import adopt
 from tvm_ascend.relay.table import OPERATORS, Operator, make
+from tvm_ascend.relay.text import literals
 from tvm_ascend.relay.views import node_of, view_of
 
 TYPE_KEY = "attrs_type_key"
@@ -30,11 +33,38 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "nn.lrn": {"alpha": 1e-4},
     "nn.depth_to_space": {"block_size": 1},
     "nn.space_to_depth": {"block_size": 1},
+    "nn.dilate": {"strides": [1, 1]},
+    "nn.space_to_batch_nd": {"block_shape": [1, 1]},
+    "nn.batch_to_space_nd": {"block_shape": [1, 1]},
+    "nn.contrib_conv2d_NCHWc": {"data_layout": "NCHW"},
+    "nn.correlation": {
+        **dict.fromkeys(("kernel_size", "max_displacement", "stride1", "stride2"), 1),
+        "padding": [0, 0],
+        "is_multiply": True,
+        "layout": "NCHW",
+    },
+    "image.crop_and_resize": {"layout": "NCHW"},
     **{f"image.resize{rank}d": {"rounding_method": "round"} for rank in (1, 2, 3)},
+    "dyn.image.resize2d": {"rounding_method": "round"},
+    "dyn.one_hot": {"axis": -1},
+    "vision.yolo_reorg": {"stride": 1},
+    "qnn.concatenate": {"axis": 0},
+    "qnn.leaky_relu": {"alpha": 0.25},
+    "qnn.avg_pool2d": {
+        "strides": [1, 1],
+        "dilation": [1, 1],
+        "padding": [0, 0],
+        "layout": "NCHW",
+        "count_include_pad": False,
+    },
 }
 _RENAMED = {"contrib_reverse_reshape": "reverse_reshape"}
-# Fields that an operator has only because it shares its attributes' class with another.
-_UNUSED = {"nn.space_to_depth": "mode", "sort": "dtype", "broadcast_to": "dtype"}
+# Attributes that have only one value, as the operator shares their class with another.
+_FIXED = {
+    "nn.space_to_depth": {"mode": "DCR"},
+    "qnn.batch_matmul": {"transpose_a": False, "transpose_b": True},
+    "qnn.simulated_dequantize": {"out_dtype": "float32"},
+}
 # Operators of Relax that do not declare the class of their attributes.
 _RELAX_ATTRS = {
     "matmul": "relax.attrs.MatmulAttrs",
@@ -56,8 +86,13 @@ def defaults(operator: Operator) -> dict[str, Any]:
     return own | _DEFAULTS.get(operator.name, {})
 
 
+def _operator(name: str) -> Operator | None:
+    adopt(name)
+    return OPERATORS.get(_RENAMED.get(name, name))
+
+
 def operator_named(name: str) -> tvm.ir.Op:
-    if operator := OPERATORS.get(_RENAMED.get(name, name)):
+    if operator := _operator(name):
         return operator.op
     try:
         return tvm.ir.Op.get(name)
@@ -71,7 +106,7 @@ def operator_call(name: str, args: Sequence[Any], attrs: Mapping[str, Callable[[
     """An attribute is read only if it is needed: the metadata that it names may be left out."""
     if name in _PLACEMENTS and len(args) == 1:
         return args[0]
-    if operator := OPERATORS.get(_RENAMED.get(name, name)):
+    if operator := _operator(name):
         return _relay_call(operator, args, attrs)
     if _TYPES in attrs:
         raise AscendError(
@@ -100,6 +135,8 @@ def _relay_call(
     operator: Operator, args: Sequence[Any], attrs: Mapping[str, Callable[[], Any]]
 ) -> Any:
     name, parameters = operator.name, operator.signature.parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return operator.call(*args, **{key: read() for key, read in attrs.items()})  # a user's own
     # What is an input in C++ and an attribute here follows the other inputs in both.
     places = [*operator.inputs, *(each for each in parameters if each not in operator.inputs)]
     mean = None
@@ -109,13 +146,15 @@ def _relay_call(
         raise AscendError(f"{name} takes {len(operator.inputs)} inputs, not {len(args)}.")
     given = dict(zip(places, args, strict=False))
     for key, read in attrs.items():
-        if key in given or key == TYPE_KEY or key == _UNUSED.get(name):
+        if key in given or key == TYPE_KEY:
             continue
         if (value := read()) == "void":  # how some releases printed a dtype that is not set
             value = ""
+        if key.endswith("dtype") and value and not re.fullmatch(literals.DTYPE, str(value)):
+            raise AscendError(f"{name}: {key} is a dtype, such as float32, not {value!r}.")
         if key in parameters:
             given[key] = value
-        elif value not in (None, "", []):
+        elif value not in (None, "", [], _FIXED.get(name, {}).get(key)):
             known = ", ".join(places[len(operator.inputs) :]) or "none"
             raise AscendError(f"{name} has no attribute {key!r}. It has {known}.")
     given = defaults(operator) | given

@@ -11,6 +11,7 @@ VERSION = "0.0.5"
 MAX_NAME = 4096  # characters of a variable
 NUMBER = r"(?:\d+(?:\.\d*)?(?:[eE][+-]?\d+)?|inf|nan)(?:f\d*|i\d*|u\d+)?(?!\w)"
 NAME = r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*"
+DTYPE = r"bool|(u?int(1|4|8|16|32|64)|float(16|32|64)|bfloat16)(x\d{1,2})?|float8_\w+"
 GLOBAL = r"[\w/.]+"
 # TVM printed a model's own names, such as `input.1`, `x:0` and `onnx::Conv_7`, as they are.
 VARIABLE = r"\w[\w/]*(?:(?:\.|::|:(?=\d)|-(?=[A-Za-z_][\w.]*+(?!\()))[\w/]+)*"

@@ -1,10 +1,10 @@
 """From the syntax tree of Relay's text to expressions and modules."""
 
-import bisect
 import contextlib
 import functools
 import json
 import re
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -22,6 +22,7 @@ from tvm_ascend.relay.expr import (
     GlobalVar,
     If,
     Let,
+    RelayExpr,
     Tuple,
     TupleGetItem,
     Var,
@@ -56,7 +57,6 @@ _PLACING = {
     "executor",
     "runtime",
 }
-_DTYPE = re.compile(r"bool|(u?int(1|4|8|16|32|64)|float(16|32|64)|bfloat16)(x\d{1,2})?|float8_\w+")
 _Node = Any  # a Tree or a Token
 
 
@@ -69,7 +69,7 @@ class Reader:
         self._names: dict[str, Any] = {}
         self._shadowed: list[tuple[str, Any]] = []
         self._globals: dict[str, GlobalVar] = {}
-        self._places: dict[Any, Token] = {}  # of each call and If
+        self._places: dict[Any, _Node] = {}  # of each call, item and If
 
     def expression(self) -> Any:
         if not self._top or self._top[0].data != "body":
@@ -107,40 +107,23 @@ class Reader:
 
     def _typed(self, function: Function, mod: tvm.IRModule, tree: _Node) -> Any:
         """In Relay a `?` agrees with any size, so the result's type is checked here."""
-        try:
-            with self._reading(tree):
-                bare = Function(function.params, function.result, attrs=function.attrs)
+        with self._reading(tree):
+            bare = Function(function.params, function.result, attrs=function.attrs)
+            try:
                 typed = as_expr(lower_function(bare, mod))
-        except ParseError:
-            with self._reading(tree):
-                self._blame_a_call(function, mod)
-            raise
+            except AscendError as error:
+                with self._reading(self._culprit(error) or tree):
+                    raise
         if function.ret_type is not None and not _agree(function.ret_type, typed.ret_type):
             self._fail(tree, f"The function gives {typed.ret_type}, not {function.ret_type}.")
         return typed
 
-    def _blame_a_call(self, function: Function, mod: tvm.IRModule) -> None:
-        """Bisects for the first call that cannot be typed, for the same reason as its function."""
-        parts = list(post_order(function.result))
-        lets = {let.var: let.value for let in parts if isinstance(let, Let)}
-
-        def error(whole: Any) -> str:
-            try:
-                lower_function(whole, mod)
-            except AscendError as refusal:
-                return str(refusal)
-            return ""
-
-        def is_reached(last: int) -> bool:
-            body: Any = Tuple(part for part in parts[: last + 1] if part in self._places)
-            for var in (part for part in reversed(parts[: last + 1]) if part in lets):
-                body = Let(var, lets[var], body)
-            return error(Function(free_vars(body), body)).split(": ")[0] == cause.split(": ")[0]
-
-        if cause := error(Function(function.params, function.result)):
-            first = bisect.bisect_left(range(len(parts)), True, key=is_reached)
-            if first < len(parts) and parts[first] in self._places:
-                self._fail(self._places[parts[first]], cause)
+    def _culprit(self, error: Exception) -> _Node:
+        """Where the expression is that was being typed. The error itself does not say."""
+        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+        held = (value for frame in reversed(frames) for value in reversed(frame.f_locals.values()))
+        placed = (v for v in held if isinstance(v, RelayExpr) and v in self._places)
+        return self._places.get(next(placed, None))
 
     def _fail(self, node: _Node, cause: str) -> Any:
         self._source.fail(_position(node), cause)
@@ -275,7 +258,7 @@ class Reader:
                 result = self._call(result, head, *suffix.children)
             else:
                 with self._reading(suffix):
-                    result = TupleGetItem(result, int(suffix[1:]))
+                    self._places[result := TupleGetItem(result, int(suffix[1:]))] = suffix
         return result
 
     def _call(self, callee: Any, head: _Node, *children: _Node) -> Any:
@@ -372,7 +355,7 @@ class Reader:
         return self._tensor([self._value(size) for size in inside[2:-2]], inside[-1])
 
     def _tensor(self, sizes: Sequence[Any], dtype: Token) -> ty.TensorType:
-        if not _DTYPE.fullmatch(dtype):
+        if not re.fullmatch(literals.DTYPE, dtype):
             self._fail(
                 dtype,
                 f"{dtype[:80]} is not a dtype. Algebraic data types and type parameters are not "
