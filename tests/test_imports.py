@@ -16,7 +16,7 @@ MAY_IMPORT_BY_NAME = {
     "op_strategies/catalogue.py": "a new file in ops/ needs no entry in a list",
     "tvm_ascend/frontend/converters/__init__.py": "nor does a new file of converters",
     "tvm_ascend/hooks/relay.py": "it is the importer of tvm.relay",
-    "tvm_ascend/relay/missing.py": "a hint lists the members of the namespace that the user named",
+    "tvm_ascend/hooks/old_names.py": "it stands in for a module of TVM only if that is absent",
 }
 
 

@@ -48,7 +48,7 @@ _WITH_ADTS = ("vm", "debug")
 class GraphExecutorFactoryModule:
     """`lib["default"](device)` makes the module that a `GraphModule` wraps."""
 
-    def __init__(self, module: tvm.runtime.Module, name: str, graph_json: str) -> None:
+    def __init__(self, module: tvm.runtime.Module, name: str, graph_json: str = "") -> None:
         self.module = self.lib = as_library(module)
         self.libmod_name, self.graph_json = name, graph_json
         self.params: dict[str, tvm.runtime.Tensor] = {}

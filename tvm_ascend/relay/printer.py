@@ -227,9 +227,8 @@ class _Printer:
             return self._atom(expr)
         if isinstance(expr, Call):
             operator = OPERATORS.get(expr.op.name) if isinstance(expr.op, tvm.ir.Op) else None
-            attrs = self._attributes(
-                calls.attributes_of(expr), operator and calls.defaults(operator)
-            )
+            defaults = calls.defaults(operator) if operator else None
+            attrs = self._attributes(calls.attributes_of(expr), defaults)
             text = f"{self._atom(expr.op)}({', '.join([*map(self._atom, expr.args), *attrs])})"
         elif isinstance(expr, Tuple):
             text = f"({', '.join(map(self._atom, expr.fields))}{',' * (len(expr.fields) == 1)})"

@@ -177,6 +177,8 @@ def make(name: str, *args: Any, **kwargs: Any) -> Call:
 
 
 def _operand(value: Any) -> Any:
+    if isinstance(value, TupleWrapper):
+        return Tuple(list(value))
     if isinstance(value, list | tuple):
         is_numbers = all(isinstance(item, int | float) for item in value)
         return const(value) if is_numbers and value else Tuple(value)

@@ -12,6 +12,7 @@ from torch import fx
 
 from tvm_ascend.frontend.pytorch.exporting import exporting
 from tvm_ascend.frontend.pytorch.names import label, with_labels
+from tvm_ascend.frontend.pytorch.traced_operators import DECOMPOSITIONS
 
 _SCALARS = {torch.SymInt: torch.int64, torch.SymFloat: torch.float64, torch.SymBool: torch.bool}
 _ROOT = re.compile(r"[LG]\['(\w+)'\]")
@@ -103,6 +104,9 @@ class _Interpreter(fx.Interpreter):
         if node.target == "item" and isinstance(number := self.env[node.args[0]], int | float):
             return number
         return super().run_node(node)
+
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        return DECOMPOSITIONS.get(target, target)(*args, **kwargs)
 
 
 def is_number(node: fx.Node) -> bool:

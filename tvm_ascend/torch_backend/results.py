@@ -107,7 +107,7 @@ def _layout(example: torch.Tensor) -> list[Any]:
 
 
 def _tensor(array: np.ndarray) -> torch.Tensor:
-    array = np.require(array, requirements="CW")
+    array = np.require(array, requirements=["C", "W"])
     if array.dtype.name == "bfloat16":
         return torch.from_numpy(array.view("int16")).view(torch.bfloat16)
     return torch.from_numpy(array)

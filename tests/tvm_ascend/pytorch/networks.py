@@ -1,5 +1,7 @@
 """Small networks in plain PyTorch, and the checks that their tests share."""
 
+import re
+
 import numpy as np
 import torch
 from torch import nn
@@ -104,7 +106,7 @@ def resnet():
 def encoder_layer():
     torch.manual_seed(0)
     model = nn.TransformerEncoderLayer(64, 4, 128, batch_first=True).eval()
-    attention = [f"self_attn/{name}" for name in ("MatMul", "MatMul_1", "MatMul_2", "Gemm")]
+    attention = [f"self_attn/{name}" for name in ("MatMul", "MatMul_1", "MatMul_2")]
     return model, torch.randn(2, 12, 64), ["linear1", "linear2", *attention]
 
 
@@ -131,5 +133,6 @@ def assert_close(found, expected, tolerance=1e-2):
 
 def assert_on_the_cube(profile, products):
     on_cube = {n for k in profile.kernels if k.unit in ("cube", "mix") for n in k.nodes}
-    assert products and not set(products) - on_cube
+    unnamed = {n for k in profile.kernels for n in k.nodes if re.search("MatMul|Gemm|Conv", n)}
+    assert products and not {*products, *unnamed} - on_cube
     assert [k.nodes for k in profile.kernels if k.unit == "aicpu"] == []

@@ -280,7 +280,7 @@ def test_the_partition_for_ascend_builds_for_it_and_for_its_host(target, tmp_pat
     model = tvm_ascend.load(tmp_path / "model.so")
     np.testing.assert_allclose(model.run({"x": X})["output0"], EXPECTED, atol=1e-4)
     on_ai_core, on_ai_cpu = placement(model)
-    assert on_ai_core == {"dense_0", "bias_add_0", "relu_0", "tanh_0"} and "sqrt_0" in on_ai_cpu
+    assert on_ai_core == {"gemm_0", "bias_add_0", "relu_0", "tanh_0"} and "sqrt_0" in on_ai_cpu
     assert model.profile().soc == ("910b4" if target == "llvm" else "910b2")
 
 

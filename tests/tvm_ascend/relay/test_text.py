@@ -142,7 +142,8 @@ DEVICE = (
         ("%x * 2f - -1.5f / (1f + 1f)", X * 2 + 0.75),
         ("nn.leaky_relu(%x)", np.where(X > 0, X, X / 4)),  # the C++ defaults
         (
-            "%0 = reshape(%x, newshape=[2, 1, 3]); nn.batch_matmul(%0, transpose(%0, axes=[0, 2, 1]))",
+            "%0 = reshape(%x, newshape=[2, 1, 3]);"
+            "nn.batch_matmul(%0, transpose(%0, axes=[0, 2, 1]))",
             (X * X).sum(1).reshape(2, 1, 1),
         ),
         ("%0 = (%x, %x); concatenate(%0)", np.concatenate([X, X])),

@@ -7,6 +7,8 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from op_strategies.base.errors import AscendError
 from op_strategies.base.reading import map_bytes
 from tvm_ascend.frontend.exported import Exported
@@ -34,7 +36,8 @@ def is_model(model: Any) -> bool:
 def holds_tensors(value: Any) -> bool:
     """Whether it is an example of a module's inputs, and not their sizes."""
     torch = sys.modules["torch"]
-    return any(map(torch.is_tensor, torch.utils._pytree.tree_leaves(value)))
+    leaves = torch.utils._pytree.tree_leaves(value)
+    return any(torch.is_tensor(leaf) or isinstance(leaf, np.ndarray) for leaf in leaves)
 
 
 def export(

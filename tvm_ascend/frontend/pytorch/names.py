@@ -4,10 +4,12 @@ import dataclasses
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import onnx_ir as ir
 from onnx_ir.passes.common import NameFixPass
+from torch.fx import traceback
 from torch.utils import _pytree as pytree
 
 _PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU", "RNN")
@@ -31,6 +33,12 @@ def output_name(path: Sequence[Any]) -> str:
 def label(node: Any, path: str) -> None:
     """Says which module a node of an FX graph is from. `with_labels` finds it after an export."""
     node.meta["custom"] = {"module": path}
+
+
+def within(child: str) -> AbstractContextManager[None]:
+    """While a labelled node is traced, what is called in here is from that child of its module."""
+    path = traceback.get_current_meta().get("custom", {}).get("module")
+    return traceback.annotate({"module": f"{path}.{child}" if path else child})
 
 
 def with_labels(program: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import functools
 import os
 import re
 import sys
@@ -10,6 +11,7 @@ from typing import Any
 
 import onnx_ir as ir
 import torch
+from torch._decomp import get_decompositions
 from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.export.pt2_archive._package import load_pt2
@@ -102,14 +104,7 @@ class Translation:
             raise AscendError("The model's weights are on the meta device. Load real ones.")
         # With gradients, its steps disagree on the strides of attention that has a learned mask.
         with exporting("PyTorch cannot export the model to ONNX", REWRITE), torch.no_grad():
-            # Our passes do the optimiser's work, and keep the names of what they fold.
-            result = torch.onnx.export(
-                _without_constant_results(program),
-                dynamo=True,
-                opset_version=OPSET,
-                optimize=False,
-                verbose=False,
-            )
+            result = _export(_without_constant_results(program))
         self._dims = _names_of_dims(program)
         self._model, self._program = result.model, result.exported_program
         signature = self._program.graph_signature
@@ -160,6 +155,19 @@ class Translation:
                 low = int(bounds.lower) if bounds.lower > 2 else 0
                 limits[place] = Dim(renamed(size), low, int(min(bounds.upper, sys.maxsize)))
         return limits
+
+
+def _export(program: ExportedProgram) -> Any:
+    """Without the optimiser: our passes do its work, and keep the names of what they fold."""
+    export = functools.partial(
+        torch.onnx.export, dynamo=True, opset_version=OPSET, optimize=False, verbose=False
+    )
+    result = export(program)
+    # The exporter computes a batch norm in training mode as if it were not.
+    training_norm = torch.ops.aten._native_batch_norm_legit_functional.default
+    if result.exported_program.graph.find_nodes(op="call_function", target=training_norm):
+        return export(program.run_decompositions(get_decompositions([training_norm])))
+    return result
 
 
 def _user_inputs(program: ExportedProgram) -> list[Any]:

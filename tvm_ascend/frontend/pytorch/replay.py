@@ -14,7 +14,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils import _pytree as pytree
 
 from tvm_ascend.frontend.pytorch.names import label, with_labels
-from tvm_ascend.frontend.pytorch.traced_operators import SPELLED_OUT
+from tvm_ascend.frontend.pytorch.traced_operators import DECOMPOSITIONS
 
 # TorchScript's interpreter does not say which module it is in, so the graph is made to.
 _LIBRARY = torch.library.Library("tvm_ascend", "FRAGMENT")
@@ -82,7 +82,7 @@ def _tidy(recorded: fx.GraphModule) -> None:
             recorded.graph.erase_node(node)
             continue
         label(node, path)
-        node.target = SPELLED_OUT.get(node.target, node.target)
+        node.target = DECOMPOSITIONS.get(node.target, node.target)
         # A trace computes sizes in tensors of rank 0. What it read from them is recorded already.
         is_size = node.op != "placeholder" and not getattr(value, "ndim", 0)
         if is_size and sizes.issuperset(node.all_input_nodes):

@@ -22,6 +22,7 @@ from tvm_ascend.relay.expr import (
     TupleGetItem,
     Var,
     as_expr,
+    parts_of,
     post_order,
 )
 from tvm_ascend.relay.function import Function
@@ -72,7 +73,23 @@ def _arithmetic(name: str) -> Callable[["DFPattern", "DFPattern"], "CallPattern"
 
 
 class DFPattern(Pattern):
-    """A pattern that appears twice must match the same expression both times."""
+    """A pattern that appears twice must match the same expression both times.
+
+    Made directly, it matches an expression that `where` accepts, whose arguments or fields match
+    `parts`, or which one of `choices` matches.
+    """
+
+    _where: Callable[[Any], Any] | None = None
+    _operands: Sequence["DFPattern"] | None = None
+    _choices: Sequence["DFPattern"] = ()
+
+    def __init__(
+        self,
+        where: Callable[[Any], Any] = lambda expr: True,
+        parts: Sequence["DFPattern"] | None = None,
+        choices: Sequence["DFPattern"] = (),
+    ) -> None:
+        self._where, self._operands, self._choices = where, _all_checked(parts), list(choices)
 
     def __call__(self, *args: Any) -> "CallPattern":
         """A call of what this matches. `None` in place of the arguments allows any."""
@@ -119,8 +136,21 @@ class DFPattern(Pattern):
     def __repr__(self) -> str:
         return _Printer().whole(self)
 
+    def _parts(self) -> Sequence[Pattern]:
+        return [*(self._operands or ()), *self._choices]
+
+    def _ways(self, expr: Any) -> Iterable[Iterable[Goal]]:
+        if self._choices:
+            return [[(choice, expr)] for choice in self._choices]
+        if self._operands is None:
+            return super()._ways(expr)
+        return _paired(self._operands, expr.args if isinstance(expr, Call) else parts_of(expr))
+
+    def _holds(self, expr: Any, matcher: Matcher) -> bool:
+        return self._where is None or bool(self._where(expr))
+
     def _text(self, show: Callable[[Any], str]) -> str:
-        raise NotImplementedError
+        return f"DFPattern({show(self._parts())})"
 
 
 class _Printer:

@@ -60,7 +60,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
 }
 _RENAMED = {"contrib_reverse_reshape": "reverse_reshape"}
 # Attributes that have only one value, as the operator shares their class with another.
-_FIXED = {
+_FIXED: dict[str, dict[str, Any]] = {
     "nn.space_to_depth": {"mode": "DCR"},
     "qnn.batch_matmul": {"transpose_a": False, "transpose_b": True},
     "qnn.simulated_dequantize": {"out_dtype": "float32"},

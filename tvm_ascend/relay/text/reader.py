@@ -64,7 +64,8 @@ class Reader:
     """Reads one text. It recurses only for brackets, which the syntax limits."""
 
     def __init__(self, source: Source, meta_table: Mapping[str, Sequence[Any]]) -> None:
-        self._source, self._top = source, syntax_tree(source).children
+        self._source = source
+        self._top: list[_Node] = syntax_tree(source).children
         self._meta = MetaReader(source.metadata, meta_table)
         self._names: dict[str, Any] = {}
         self._shadowed: list[tuple[str, Any]] = []

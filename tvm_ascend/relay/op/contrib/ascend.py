@@ -125,7 +125,7 @@ def pattern_table() -> list[tuple[str, DFPattern, Callable[[Any], bool]]]:
     table: list[tuple[str, DFPattern, Callable[[Any], bool]]] = []
     for epilogue in _EPILOGUES:
         for name in named(OpPattern.OUT_ELEMWISE_FUSABLE, 2):
-            pattern = is_op(name)(wildcard(), wildcard())
+            pattern: DFPattern = is_op(name)(wildcard(), wildcard())
             for step in epilogue:
                 pattern = steps[step](pattern)
             label = "_".join([name.removeprefix("nn."), *epilogue])
