@@ -39,7 +39,8 @@ def test_a_module_matches_pytorch_in_fp16_with_its_products_on_the_cube(network)
     assert_on_the_cube(found, products)
 
 
-def test_it_needs_no_import_of_ours():
+def test_it_needs_no_import_of_ours(monkeypatch):
+    monkeypatch.delenv("PYTHONPATH")  # which hides torch from new processes
     code = """import torch
 print(torch.compile(lambda x: x * 2, backend="ascend")(torch.arange(3.0)).tolist())
 from tvm_ascend.runtime.regions import launch_count
