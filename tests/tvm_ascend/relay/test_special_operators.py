@@ -14,15 +14,8 @@ from tvm_ascend import AscendError
 c = relay.const
 # A class, a score and two corners. The first two overlap by 0.81, and so do the first and third.
 BOXES = np.float32(
-    [
-        [
-            [0, 0.7, 1, 1, 10, 10],
-            [0, 0.9, 0, 0, 10, 10],
-            [1, 0.8, 0, 0, 10, 10],
-            [0, 0.1, 20, 20, 30, 30],
-        ]
-    ]
-)
+    [[0, 0.7, 1, 1, 10, 10], [0, 0.9, 0, 0, 10, 10], [1, 0.8, 0, 0, 10, 10], [0, 0.1, 20, 0, 30, 9]]
+)[None]
 RAMP = np.arange(64, dtype="float32").reshape(1, 1, 8, 8)
 SIGNAL = normal(2, 16)
 FRAMES = np.fft.rfft(sliding_window_view(SIGNAL, 8, 1)[:, ::4]).transpose(0, 2, 1)
