@@ -2,7 +2,8 @@
 
 `import tvm` ends by calling `install`, so it must be cheap, and may find `tvm_ascend` and its
 siblings half imported. Each hook therefore imports what it needs when it is first used.
-`relay` holds what importing Relay changes; `old_names` and `retarget`, what `pytest --ascend` does.
+`relay`, `relay_ops`, `relay_runtime` and `strategies` hold what importing Relay changes;
+`old_names` and `retarget`, what `pytest --ascend` does.
 """
 
 import functools

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pytest
 import tvm
+import tvm.script
 import tvm.support.nvcc
 import tvm.testing
-import tvm_ffi
 
 from op_strategies.base.errors import AscendError
 
@@ -24,6 +24,11 @@ _ABSENT = {
     "tvm.autotvm": "",
     "tvm.contrib.cudnn": "",
     "tvm.topi.cuda.conv3d_winograd": "_infer_tile_size",
+    "tvm.relay.backend.interpreter": "ConstructorValue RefValue",
+    "tvm.relay.loops": "while_loop",
+    "tvm.relay.prelude": "Prelude",
+    "tvm.relay.testing.inception_v3": "get_workload",
+    "tvm.relay.testing.lstm": "get_workload",
     "tvm.relay.op": "register_alter_op_layout",
     "tvm.relay.quantize._annotate": "attach_simulated_quantize QAnnotateKind",
     "tvm.relay.transform.infer_layout_utils": "InferCorrectLayoutOutput",
@@ -52,6 +57,7 @@ def supply(patch: pytest.MonkeyPatch, any_size: Callable[[], Any]) -> None:
     new("tvm._ffi")
     new("tvm._ffi.base", TVMError=_TVM_ERROR)
     new("tvm.tir", Any=any_size, **{n: v for n, v in vars(tvm.tirx).items() if n[0] != "_"})
+    alias("tvm.script.tir", tvm.script.tirx)
     alias("tvm.contrib.nvcc", tvm.support.nvcc)
     new("tvm.topi.nn.qnn", SQNN_DTYPE_TO_CODE={"disable": 0, "int8": 1, "uint8": 2, "int32": 3})
     new("tvm.relay.qnn.op.legalizations", hardswish_func=lambda x: x * np.clip(x + 3, 0, 6) / 6)
@@ -63,7 +69,6 @@ def supply(patch: pytest.MonkeyPatch, any_size: Callable[[], Any]) -> None:
         add(sys.modules[path], **{name: _absent(f"{path}.{name}") for name in names.split()})
     add(tvm, TVMError=_TVM_ERROR)
     add(tvm.error, TVMError=_TVM_ERROR)
-    add(tvm.ir, structural_equal=tvm_ffi.structural_equal, structural_hash=tvm_ffi.structural_hash)
     add(tvm.te, size_var=lambda name="size", dtype="int64": tvm.te.var(name, dtype))
     add(np, product=np.prod)
     add(

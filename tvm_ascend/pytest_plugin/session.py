@@ -28,6 +28,7 @@ def start(config: pytest.Config, soc: str | None) -> None:
     config.add_cleanup(patch.undo)
     old_names.supply(patch, ty.Any)
     patch.setitem(vars(testing), "check_grad", check_grad)
+    patch.setitem(vars(testing), "enabled_targets", tvm.testing.enabled_targets)
     retarget.install(patch)
     stock = build_module.chosen_target
     patch.setattr(build_module, "chosen_target", lambda given: retarget.instead(stock(given)))

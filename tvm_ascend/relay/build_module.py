@@ -78,14 +78,26 @@ class GraphExecutorFactoryModule:
 
 
 def chosen_target(given: Any) -> tvm.target.Target:
-    """Also reads the form "llvm -mcpu=x", which TVM has dropped."""
+    """Also reads the forms that TVM has dropped: "llvm -mcpu=x", and several targets."""
     if (given := given or tvm.target.Target.current(allow_none=True)) is None:
         raise AscendError('A target is needed, such as target="ascend".')
+    if isinstance(given, dict) and not given.keys() & {"kind", "tag"}:
+        given = list(given.values())  # a target for each kind of device
+    if isinstance(given, list | tuple):
+        return _accelerator(list(map(chosen_target, given)))
     if isinstance(given, str) and " -" in given and not given.startswith("{"):
         kind, *options = shlex.split(given)
         pairs = (option.lstrip("-").partition("=")[::2] for option in options)
         given = {"kind": kind} | {name: _option(name, value) for name, value in pairs}
     return as_target(given)
+
+
+def _accelerator(targets: list[tvm.target.Target]) -> tvm.target.Target:
+    """Of a device and its host. An Ascend build has the host's part in it."""
+    devices = [each for each in targets if options_of(each) or each.kind.name != "llvm"] or targets
+    if len(set(map(str, devices))) > 1:
+        raise AscendError(f"A build is for one device and its host, not for {devices}.")
+    return devices[0]
 
 
 def _option(name: str, value: str) -> Any:

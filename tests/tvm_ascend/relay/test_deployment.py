@@ -14,7 +14,7 @@ from tvm.runtime import vm
 from tvm.runtime.container import ADT
 
 import tvm_ascend
-from tests.tvm_ascend.relay.programs import normal
+from tests.tvm_ascend.relay.programs import function_of, normal, run
 from tvm_ascend import AscendError
 from tvm_ascend.runtime.regions import launch_count
 
@@ -155,3 +155,12 @@ def test_optimize_binds_and_folds():
 def test_a_device_is_named_as_it_was(name):
     assert tvm.nd.device(dev_type=name, dev_id=0) == tvm.nd.cpu(dev_id=0) == tvm.device(name, 0)
     assert tvm.device(str(tvm.target.Target("ascend")), 0) == tvm.cpu()
+
+
+@pytest.mark.parametrize("targets", [["llvm", "ascend"], {"cpu": "llvm", "ext_dev": "ascend"}])
+def test_of_several_targets_one_is_the_device(targets):
+    x = normal(4, 8)
+    y, launched = run(function_of(relay.exp, x), x, target=targets)
+    assert launched and np.allclose(y, np.exp(x), 1e-5)
+    with pytest.raises(AscendError, match="one device and its host"):
+        run(function_of(relay.exp, x), x, target=["ascend/310p3", "ascend/910b2"])
