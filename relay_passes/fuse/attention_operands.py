@@ -12,12 +12,15 @@ from tvm import relax
 
 from op_strategies.prototype import Trait, get_op
 from relay_passes.ir.terms import ITEM, Term, call, const
-from relay_passes.rewrite.patterns import anything, op
-from relay_passes.rewrite.rules import Match, rule
+from relay_passes.rewrite.patterns import anything, having, op
+from relay_passes.rewrite.rules import Match, check_private, rule
 from relay_passes.simplify.layout import permutation
 
 _FUSED = "ascend.flash_attention"
 _HEADS_SECOND = [0, 2, 1, 3]
+# PyTorch's MultiheadAttention works on (rows, batch, heads, size), whatever its `batch_first`.
+_FROM_ROWS_FIRST, _TO_ROWS_FIRST = [1, 2, 0, 3], [2, 0, 1, 3]
+_SWAP = [1, 0, 2]
 
 
 @dataclass(frozen=True)
@@ -52,18 +55,40 @@ def _untransposed(term: Term, transposed: bool) -> tuple[Term, list[int]]:
     """What an operand is a transpose of, and the order of its axes that has the rows whole."""
     rank = term.ndim
     axes = [*range(rank - 2), rank - 1, rank - 2] if transposed else list(range(rank))
-    while term.op == "permute_dims":
+    while (term := _split_first(term)).op == "permute_dims":
         inner = permutation(term)
         term, axes = term.args[0], [inner[axis] for axis in axes]
     return term, axes
 
 
+def _split_first(term: Term) -> Term:
+    """reshape(transpose(x), (batch, heads, m, n))  →  transpose(reshape(x))"""
+    if not term.has(Trait.RESHAPE) or term.ndim != 4:
+        return term
+    inner = term.args[0]
+    if inner.op != "permute_dims" or inner.ndim != 3 or inner.shape[1:] != term.shape[2:]:
+        return term
+    source, order = _untransposed(inner, False)
+    at = order[0]
+    split = reshaped(source, *source.shape[:at], *term.shape[:2], *source.shape[at + 1 :])
+    return call(relax.op.permute_dims, split, [at, at + 1, *(n + (n > at) for n in order[1:])])
+
+
+def _swapped(term: Term) -> Term:
+    return call(relax.op.permute_dims, term, _SWAP)
+
+
+def _is_swap(term: Term) -> bool:
+    return term.op == "permute_dims" and bool(term.size) and permutation(term) == _SWAP
+
+
 def heads_of(term: Term, transposed: bool = False) -> Term:
     """An operand with its rows whole, without the transposes that the kernel has no need of."""
     term, axes = _untransposed(term, transposed)
-    if axes == _HEADS_SECOND:
-        batch, rows, heads, size = in_four_axes(term.shape)
-        return reshaped(term, batch, rows, heads * size)
+    if axes in (_HEADS_SECOND, _SWAP, _FROM_ROWS_FIRST):
+        *outer, heads, size = in_four_axes(term.shape)
+        merged = reshaped(term, *outer, heads * size)
+        return _swapped(merged) if axes == _FROM_ROWS_FIRST else merged
     if axes != sorted(axes):
         term = call(relax.op.permute_dims, term, axes)
     return reshaped(term, *in_four_axes(term.shape))
@@ -121,6 +146,53 @@ def merge_kept_heads(match: Match) -> Term | None:
     return merged * reshaped(match[kept], batch, rows, 1, size)
 
 
+@rule(op("permute_dims", having(Trait.RESHAPE, by_head), where=_is_swap))
+def merge_heads_of_one_batch(match: Match) -> Term | None:
+    """transpose(FlashAttention(…)[0], (1, 0, 2))  →  FlashAttention(…, merge_heads=True)[0]"""
+    fused = match[by_head]
+    if fused.shape != in_four_axes(match.root.args[0].shape):
+        return None
+    return reshaped(_changed(fused, fused.args, merge_heads=True), *match.root.shape)
+
+
+def _puts_rows_first(term: Term) -> bool:
+    return permutation(term) == _TO_ROWS_FIRST
+
+
+@rule(op("permute_dims", by_head | op("multiply", by_head, kept), where=_puts_rows_first))
+def merge_heads_rows_first(match: Match) -> Term | None:
+    """transpose(y, (2, 0, 1, 3))  →  transpose(y with its heads merged, (1, 0, 2))"""
+    if kept in match and in_four_axes(match[kept].shape)[1] != 1:
+        return None
+    rows, batch, heads, size = in_four_axes(match.root.shape)
+    merged = call(relax.op.permute_dims, match.root.args[0], _HEADS_SECOND)
+    return reshaped(_swapped(reshaped(merged, batch, rows, heads * size)), *match.root.shape)
+
+
+def _reshapes(term: Term) -> list[Term]:
+    """The term, and all that it is a reshape of."""
+    chain = [term]
+    while chain[-1].has(Trait.RESHAPE):
+        chain.append(chain[-1].args[0])
+    return chain
+
+
+@rule(op("permute_dims", where=_is_swap))
+def swap_and_back(match: Match) -> Term | None:
+    """transpose(transpose(x, (1, 0, 2)) @ w + b, (1, 0, 2))  →  x @ w + b"""
+    root = match.root
+    after = _reshapes(root.args[0])
+    if (product := Product.of(after[-1])) is None or product.b.ndim != 2:
+        return None
+    swap, bias = _reshapes(product.a)[-1], product.addend
+    if not _is_swap(swap) or swap.shape != (*after[0].shape[:2], product.a.shape[-1]):
+        return None
+    if bias is not None and not (bias.ndim <= 3 and {*bias.shape[:-1]} <= {1}):
+        return None
+    check_private(after, [*after, root])
+    return after[-1].rebuilt(swap.args[0], *after[-1].args[1:])
+
+
 def _as_view(term: Term) -> tuple[Term, Callable[[np.ndarray], np.ndarray]] | None:
     """The tensor that `term` only rearranges or picks from, and the same step for NumPy."""
     taking = term.args[0] if term.op == ITEM else term
@@ -173,12 +245,22 @@ def _columns_of(term: Term) -> tuple[Term, int] | None:
 def read_in_place(match: Match) -> Term | None:
     """FlashAttention(*split(x))  →  FlashAttention(x, x, x, starts=…)"""
     fused = match.root
-    found = [_columns_of(term) for term in fused.args[:3]]
+    swapped = functools.cache(_swapped)
+
+    def columns(term: Term) -> tuple[Term, int] | None:
+        if (place := _columns_of(term)) or not _is_swap(term):
+            return place
+        place = _columns_of(term.args[0])
+        return place and (swapped(place[0]), place[1])
+
+    found = [columns(term) for term in fused.args[:3]]
     if not any(found):
         return None
     places = [place or (term, 0) for place, term in zip(found, fused.args, strict=False)]
     starts = [old + new for old, (_, new) in zip(fused.attrs["starts"], places, strict=True)]
-    return _changed(fused, [*(term for term, _ in places), *fused.args[3:]], starts=starts)
+    result = _changed(fused, [*(term for term, _ in places), *fused.args[3:]], starts=starts)
+    result.source = fused
+    return result
 
 
 def _projection(term: Term, reader: Term) -> Product | None:
@@ -218,4 +300,13 @@ def merge_projections(match: Match) -> Term | None:
     return result
 
 
-RULES = (share_heads, merge_heads, merge_kept_heads, read_in_place, merge_projections)
+RULES = (
+    share_heads,
+    merge_heads,
+    merge_kept_heads,
+    merge_heads_of_one_batch,
+    merge_heads_rows_first,
+    swap_and_back,
+    read_in_place,
+    merge_projections,
+)

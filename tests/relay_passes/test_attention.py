@@ -260,3 +260,14 @@ def test_a_sum_of_masks_of_which_one_repeats_itself_is_fused():
 def test_zeros_that_are_not_whole_rows_are_computed():
     body = AS_PYTORCH_WRITES_IT.replace("bad = IsNaN (p)", "bad = Not (keep)")
     assert "flash_attention" not in launched(*grouped(body))
+
+
+@pytest.mark.parametrize(("bias", "copies"), [((32,), 0), ((4, 32), 2), ((4, 1, 1), 2)])
+def test_transposes_cancel_across_a_product_unless_its_bias_follows_their_axes(bias, copies):
+    text = """swapped (float[4,4,32] x) => (float[4,4,32] y) {
+        t = Transpose <perm = [1, 0, 2]> (x) p = MatMul (t, w) s = Add (p, b)
+        y = Transpose <perm = [1, 0, 2]> (s) }"""
+    model, inputs = parse(text, w=CONSTANTS["wq"], b=normal(*bias)), {"x": normal(4, 4, 32)}
+    compiled = tvm_ascend.compile(model)
+    assert_matches(compiled.run(inputs), model, inputs, 1e-5)
+    assert sum("transpose" in kernel.name for kernel in compiled.profile().kernels) == copies

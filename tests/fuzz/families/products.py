@@ -81,8 +81,11 @@ def attention(g, x):
         return g.op("Transpose", v, perm=order)
 
     def heads(shape):
-        if len(shape) == 4 and g.chance(0.5):
-            return swap(g.input([shape[0], shape[2], shape[1], shape[3]]), 1, 2)
+        if len(shape) == 4 and 0 not in shape and g.chance(0.2):  # as nn.MultiheadAttention
+            folded = g.input([shape[2], shape[0] * shape[1], shape[3]])
+            return g.op("Reshape", swap(folded, 0, 1), g.const(shape, np.int64))
+        if len(shape) in (3, 4) and g.chance(0.5):
+            return swap(g.input([*shape[:-3], shape[-2], shape[-3], shape[-1]]), -3, -2)
         return g.either(shape, p=0.1)
 
     q, v = heads([*lead, s, d]), heads([*shared, t, e])
@@ -103,7 +106,9 @@ def attention(g, x):
     p = g.op("Softmax", y, axis=-1)
     g.extra += [p] * g.chance(0.05)
     y = g.op("MatMul", p, v)
-    return swap(y, 1, 2) if y.rank == 4 and g.chance(0.5) else y
+    if y.rank == 4 and g.chance(0.2):
+        return g.op("Transpose", y, perm=[2, 0, 1, 3])
+    return swap(y, -3, -2) if y.rank in (3, 4) and g.chance(0.5) else y
 
 
 def recurrent(g, x):

@@ -27,6 +27,23 @@ def test_a_program_matches_pytorch_in_fp16_with_its_products_on_the_cube(network
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.parametrize(
+    ("batch_first", "shape", "need_weights", "copies"),
+    [(True, (3, 20, 64), False, 0), (False, (20, 3, 64), False, 2), (True, (1, 20, 64), True, 0)],
+)
+def test_multihead_attention_reads_its_heads_in_place(batch_first, shape, need_weights, copies):
+    torch.manual_seed(0)
+    attention = nn.MultiheadAttention(64, 4, batch_first=batch_first).eval()
+    nn.init.normal_(attention.in_proj_bias), nn.init.normal_(attention.out_proj.bias)
+    module, x = (
+        Calls(lambda x: attention(x, x, x, need_weights=need_weights)[0]),
+        torch.randn(shape),
+    )
+    model = tvm_ascend.compile(module, example_inputs=(x,))
+    assert_close(model.run({"x": x})["output"], module(x), 1e-4)
+    assert len(model.profile().kernels) == 3 + copies
+
+
 def test_inputs_and_outputs_have_the_users_names():
     Pair = collections.namedtuple("Pair", "low high")
 

@@ -5,6 +5,7 @@ from tvm import relay
 from tvm.ir import assert_structural_equal
 from tvm.relay import nn
 from tvm.relay.dataflow_pattern import (
+    DFPattern,
     DFPatternCallback,
     FunctionPattern,
     dominates,
@@ -288,3 +289,10 @@ def test_the_manuals_example_runs(capsys):
     exec(page.partition("```python\n")[2].partition("```")[0], {})
     text = capsys.readouterr().out
     assert "nn.dense(%FunctionVar_0_0" in text and "negative" not in text
+
+
+def test_a_pattern_is_made_of_a_test_parts_and_choices():
+    pair = DFPattern(lambda expr: isinstance(expr, relay.Call), parts=[A, B])
+    either = DFPattern(choices=[pair, C])
+    candidates = [x + y, z, y - x, relay.Tuple([x, y]), x]
+    assert [either.match(each) for each in candidates] == [True, True, False, False, False]
