@@ -15,6 +15,10 @@ from relay_passes.ir.flow import Flow
 from relay_passes.ir.terms import BIND, CALL, Term
 
 _HALVES = ("float16", "bfloat16")
+_SHORT_INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32")
+_MEANS = {"relax.mean", "relax.variance"} | {
+    f"relax.nn.{kind}avg_pool{rank}d" for kind in ("", "adaptive_") for rank in (1, 2, 3)
+}
 _POSITIONS = {"relax.argmax": relax.op.max, "relax.argmin": relax.op.min}
 
 
@@ -34,6 +38,9 @@ def _reduction(call: relax.Call) -> relax.Expr | None:
     lacks_dtype = Trait.NO_BFLOAT16 in traits and str(call.args[0].ty.dtype) == "bfloat16"
     if lacks_dtype or (Trait.ACCUMULATES in traits and _is_half(call)):
         wide = relax.Call(call.op, list(map(widened, call.args)), call.attrs)
+        return relax.op.astype(wide, call.ty.dtype)
+    if call.op.name in _MEANS and str(call.ty.dtype) in _SHORT_INTEGERS:  # their sum may not fit
+        wide = relax.Call(call.op, [relax.op.astype(call.args[0], "int64")], call.attrs)
         return relax.op.astype(wide, call.ty.dtype)
     return None
 

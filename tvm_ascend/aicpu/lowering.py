@@ -1,6 +1,7 @@
 """What is left outside the regions: TVM lowers it for its virtual machine and for LLVM."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 
 import tvm
@@ -11,6 +12,7 @@ from tvm.ir.transform import Sequential
 from op_strategies.base.errors import AscendError, internal_error
 from op_strategies.prototype import Trait, facts_of
 from op_strategies.prototype.registry import legalizations
+from op_strategies.prototype.relax_ops import Legalize
 from op_strategies.prototype.spellings import RUNNABLE_DTYPES
 from relay_passes.ir.conversion import decompose, function_of, inputs_of
 from relay_passes.ir.flow import Flow
@@ -92,7 +94,7 @@ def _vm_passes(mod: tvm.IRModule) -> list[tvm.transform.Pass]:
     return [
         relax.backend.DispatchSampling(),
         relax.backend.DispatchSortScan(),
-        transform.LegalizeOps(legalizations()),
+        transform.LegalizeOps(_typed_legalizations()),
         transform.RewriteDataflowReshape(),
         transform.ToNonDataflow(),
         transform.RemovePurityChecking(),
@@ -105,6 +107,24 @@ def _vm_passes(mod: tvm.IRModule) -> list[tvm.transform.Pass]:
         transform.VMShapeLower(),
         transform.AttachGlobalSymbol(),
     ]
+
+
+def _typed_legalizations() -> dict[str, Legalize]:
+    ops = (tvm.ir.Op.get(name) for name in tvm.ir.Op.list_op_names() if name.startswith("relax."))
+    stock = {op.name: code for op in ops if (code := op.get_attr("FLegalize"))}
+    return {
+        name: functools.partial(_typed, code) for name, code in (stock | legalizations()).items()
+    }
+
+
+def _typed(legalize: Legalize, builder: relax.BlockBuilder, call: relax.Call) -> relax.Expr:
+    """TVM's code may give another dtype than its call has, as int64 for a mean of int32.
+
+    A kernel that reads the result would take its bytes for the call's dtype.
+    """
+    result = builder.normalize(legalize(builder, call))
+    found, wanted = (getattr(each.ty, "dtype", None) for each in (result, call))
+    return relax.op.astype(result, wanted) if found and wanted and found != wanted else result
 
 
 def _has_branches(mod: tvm.IRModule) -> bool:

@@ -72,6 +72,32 @@ def test_norms_take_the_floats_that_the_ai_core_lacks(dtype, tolerance):
     assert {kernel.unit for kernel in model.profile().kernels} == {"aicpu"}
 
 
+MEANS = {
+    "mean": lambda x: relax.op.mean(x, [2, 3], keepdims=True),
+    "pool": lambda x: nn.avg_pool2d(x, (2, 2)),
+    "adaptive pool": lambda x: nn.adaptive_avg_pool2d(x, 1),
+}
+
+
+@pytest.mark.parametrize(("dtype", "name"), [*zip(("int32", "int8", "uint8"), MEANS, strict=True)])
+def test_a_mean_of_integers_has_their_dtype_and_does_not_overflow(dtype, name):
+    top = np.iinfo(dtype).max
+    x = (top - np.arange(12).reshape(1, 3, 2, 2)).astype(dtype)
+    model = tvm_ascend.compile(module_of(lambda x: relax.op.concat([MEANS[name](x)] * 2, 3), x))
+    (result,) = model.run({"x0": x}).values()
+    assert result.dtype == dtype
+    assert result.ravel().tolist() == [top - n for n in (2, 2, 6, 6, 10, 10)]
+
+
+def test_a_kernel_reads_the_dtype_of_the_call_whatever_its_code_gives(monkeypatch):
+    wider = {"relax.sinh": lambda builder, call: relax.op.astype(call.args[0], "float64")}
+    monkeypatch.setattr(lowering, "legalizations", lambda: wider)
+    x = rand(0, 4)
+    model = tvm_ascend.compile(module_of(lambda x: relax.op.negative(relax.op.sinh(x)), x))
+    assert [kernel.unit for kernel in model.profile().kernels] == ["aicpu", "vector"]
+    np.testing.assert_array_equal(*model.run({"x0": x}).values(), -x)
+
+
 def test_a_fault_in_the_code_for_the_ai_cpu_is_ours(monkeypatch):
     faulty = {"relax.sinh": lambda builder, call: call.misspelt}
     monkeypatch.setattr(lowering, "legalizations", lambda: faulty)
