@@ -17,6 +17,7 @@ from op_strategies.platform.isa import FLOAT
 from op_strategies.prototype import Attrs, Node, OpStrategy, TensorDesc, Workload
 from op_strategies.prototype.axes import only
 from op_strategies.prototype.declaration import Effort
+from op_strategies.prototype.onnx_form import NoForm, OnnxWriter
 from op_strategies.prototype.schema import builtin, schema
 
 _TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
@@ -166,10 +167,16 @@ builtin(
 )
 
 
+# Relay's maximum is of the interpolated samples, and ONNX's of their weighted corners.
+MAX_SAMPLE = "max_sample"
+
+
 def _infer_roi_align(inputs: Sequence[TensorDesc], attrs: Attrs) -> TensorDesc:
     x, boxes, images = inputs
     origins = ["half_pixel", "output_half_pixel"]
-    _choose("RoiAlign", attrs, mode=["avg", "max"], coordinate_transformation_mode=origins)
+    _choose(
+        "RoiAlign", attrs, mode=["avg", "max", MAX_SAMPLE], coordinate_transformation_mode=origins
+    )
     if [len(desc.shape) for desc in inputs] != [4, 2, 1] or str(boxes.shape[1]) != "4":
         raise AscendError(f"RoiAlign cannot take {x}, boxes {boxes} and batch indices {images}.")
     shape = (boxes.shape[0], x.shape[1], attrs["output_height"], attrs["output_width"])
@@ -211,10 +218,11 @@ def _roi_align(attrs: Attrs, x: Any, boxes: Any, images: Any, y: Any, held: Any)
                 x[index(images[box]), channel, row, column].astype(real) * (a * b)
                 for (row, a), (column, b) in itertools.product(*map(taps, places, sizes))
             ]
+            value = sum(terms[1:], terms[0])
             if attrs["mode"] == "avg":
-                return store(held, [0], held[0] + sum(terms[1:], terms[0]))
-            # ONNX takes the largest of the weighted corners, not of the interpolated values.
-            best, is_first = functools.reduce(greatest, terms), tirx.EQ(step[0] + step[1], index(0))
+                return store(held, [0], held[0] + value)
+            best = value if attrs["mode"] == MAX_SAMPLE else functools.reduce(greatest, terms)
+            is_first = tirx.EQ(step[0] + step[1], index(0))
             return when(tirx.any(is_first, best > held[0]), store(held, [0], best))
 
         samples = tirx.max(counts[0] * counts[1], index(1)) if attrs["mode"] == "avg" else index(1)
@@ -242,6 +250,11 @@ def _roi_effort(node: Node, _tallies: Sequence[int]) -> Effort:
     return Effort(2 * taps, taps)
 
 
+def _roi_form(out: OnnxWriter, *_inputs: str) -> None:
+    if out.attrs["mode"] == MAX_SAMPLE:
+        raise NoForm("its maximum is of the interpolated samples")
+
+
 builtin(
     schema(
         "RoiAlign(X: T, rois, batch_indices) -> Y: T",
@@ -254,5 +267,6 @@ builtin(
     ),
     serial(_infer_roi_align, _roi_align, lambda xs, attrs: [TensorDesc((1,), _wide(xs[0].dtype))]),
     effort=_roi_effort,
+    onnx_form=_roi_form,
     coordinates=1,
 )

@@ -69,6 +69,16 @@ CASES = {
         lambda x: vision.roi_align(x, c(np.float32([[0, 2, 4, 10, 12]])), 2, 0.5, 2),
         np.float32([[[[26, 28], [42, 44]]]]),
     ),
+    "roi_align's maximum": (  # the last sample of a bin is half a pixel beyond its middle
+        RAMP,
+        lambda x: vision.roi_align(x, c(np.float32([[0, 2, 4, 10, 12]])), 2, 0.5, mode="max"),
+        np.float32([[[[26, 28], [42, 44]]]]) + 4.5,
+    ),
+    "adaptive mean of integers": (  # it rounds once, and its sums do not overflow
+        np.int8([[[[1, 1, 127], [0, 3, 127], [1, 4, 126]]]]),
+        lambda x: nn.adaptive_avg_pool2d(x, 2),
+        np.int8([[[[1, 64], [2, 65]]]]),
+    ),
     "roi_pool": (
         RAMP,
         lambda x: vision.roi_pool(x, c(np.float32([[0, 1, 2, 4, 5]])), 2, 1.0),

@@ -8,6 +8,7 @@ from tvm import relax
 from tvm.relax import Expr
 from tvm.relax import op as rx
 
+from op_strategies.ops.sampling import MAX_SAMPLE
 from op_strategies.prototype import array_of, constant, get_op
 from tvm_ascend.relay.layouts import relayout
 from tvm_ascend.relay.operators.convolutions import per_side
@@ -197,21 +198,17 @@ def _roi_align(
     mode: str = "avg",
 ) -> Expr:
     (data, rois), (height, width) = _regions(data, rois, layout), per_side(pooled_size, 2)
-    if choice("mode", mode, {"avg": False, "max": True}):  # which ONNX defines otherwise
-        pooled = rx.vision.roi_align(
-            data, rois, (height, width), spatial_scale, sample_ratio, mode=mode
-        )
-    else:
-        pooled = get_op("RoiAlign")(
-            data,
-            sliced(rois, 1, 1, 5),
-            cast(column(rois, 0), "int64"),
-            coordinate_transformation_mode="output_half_pixel",
-            output_height=height,
-            output_width=width,
-            sampling_ratio=max(sample_ratio, 0),
-            spatial_scale=float(spatial_scale),
-        )
+    pooled = get_op("RoiAlign")(
+        data,
+        sliced(rois, 1, 1, 5),
+        cast(column(rois, 0), "int64"),
+        mode=choice("mode", mode, {"avg": "avg", "max": MAX_SAMPLE}),
+        coordinate_transformation_mode="output_half_pixel",
+        output_height=height,
+        output_width=width,
+        sampling_ratio=max(sample_ratio, 0),
+        spatial_scale=float(spatial_scale),
+    )
     return relayout(pooled, "NCHW", layout)
 
 

@@ -41,7 +41,11 @@ def _declare_window(kind: str, rank: int) -> None:
 
 def _adaptive(kind: str, data: Expr, sizes: list[Any]) -> Expr:
     """One axis at a time, since both the mean and the maximum of a box separate."""
-    reduce = rx.mean if kind == "avg" else rx.max
+    if kind == "avg" and not is_float(dtype := dtype_of(data)):  # rounded once, not for each axis
+        wide = emit(rx.astype(data, "int64"))
+        total, terms = (emit(_adaptive("sum", x, sizes)) for x in (wide, rx.ones_like(wide)))
+        return rx.astype(rx.divide(total, terms), dtype)
+    reduce = {"avg": rx.mean, "max": rx.max, "sum": rx.sum}[kind]
     if all(isinstance(size, int) and size == 1 for size in sizes):
         return reduce(data, list(range(2, 2 + len(sizes))), True)
     for axis, count in enumerate(sizes, 2):
