@@ -79,6 +79,11 @@ CASES = {
         lambda x: nn.adaptive_avg_pool2d(x, 2),
         np.int8([[[[1, 64], [2, 65]]]]),
     ),
+    "cubic line with its corners aligned": (  # Keys's weights at a half are -1, 9, 9, -1 sixteenths
+        np.float32([[[0, 16, 0]]]),
+        lambda x: relay.image.resize1d(x, 5, None, "NCW", "cubic", "align_corners"),
+        np.float32([[[0, 9, 16, 9, 0]]]),
+    ),
     "roi_pool": (
         RAMP,
         lambda x: vision.roi_pool(x, c(np.float32([[0, 1, 2, 4, 5]])), 2, 1.0),

@@ -47,10 +47,12 @@ def _declare_resize(rank: int) -> Any:
         out_dtype: str | None = None,
     ) -> Expr:
         dtype, mode = out_dtype or dtype_of(data), coordinate_transformation_mode
-        data, size = emit(relayout(data, layout, usual)), per_side(size, rank)
+        data = emit(relayout(data, layout, usual))
+        size = [dimension(side) for side in per_side(size, rank)]
         if method != "nearest_neighbor" and "float" not in dtype_of(data):
             data = cast(data, "float32")
         rounding = rounding_method or ("round" if mode == "align_corners" else "floor")
+        rounding = _ROUNDINGS.get(rounding, rounding)
         is_fixed = is_static(data) and all(isinstance(side, int) for side in size)
         roi = roi or None
         if method != "cubic" and mode != "tf_crop_and_resize" and is_fixed:
@@ -59,14 +61,15 @@ def _declare_resize(rank: int) -> Any:
                 sizes=[*shape(data)[:2], *size],
                 mode=choice("method", method, _METHODS),
                 coordinate_transformation_mode=mode,
-                nearest_mode=_ROUNDINGS.get(rounding, rounding),
+                nearest_mode=rounding,
             )
         else:
             options = (method, mode, rounding, cubic_alpha, cubic_exclude, extrapolation_value)
             if rank == 1:
                 roi = roi and [0.0, roi[0], 1.0, roi[1]]
-                rows = rx.image.resize2d(rx.expand_dims(data, 2), [1, *size], roi, "NCHW", *options)
-                result = rx.squeeze(rows, 2)
+                twice = rx.concat([rx.expand_dims(data, 2)] * 2, 2)  # one row has no two corners
+                rows = rx.image.resize2d(twice, [2, *size], roi, "NCHW", *options)
+                result = rx.squeeze(rx.strided_slice(rows, [2], [0], [1]), 2)
             else:
                 result = getattr(rx.image, f"resize{rank}d")(data, size, roi, usual, *options)
         return relayout(cast(result, dtype), usual, layout)
