@@ -3,6 +3,7 @@
 An attribute's name means the same in every operator of Relay, so one table serves them all.
 """
 
+import re
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -50,6 +51,7 @@ def cause_of(
 ) -> str | None:
     """Why the operator `name` does not take these; None if `error` is a fault of ours."""
     gist = (str(error).strip().splitlines() or [type(error).__name__])[0]
+    gist = re.sub(r"^In ir\.Op\(.*support_level=\d+\), ", "", gist)  # TVM's whole record of it
     if isinstance(error, AscendError):
         return gist
     found = next(_mistakes(name, operands, attrs), None)

@@ -27,6 +27,7 @@ X, W = relay.var("x", shape=(1, 4, 6, 6)), relay.var("w", shape=(2, 4, 3, 3))
         (lambda: relay.reshape(X, [0] * 5), "copies an axis that the data lacks"),
         (lambda: relay.shape_of(X, "long int"), "dtype must be the name of a dtype"),
         (lambda: X + X.astype("int32"), "add cannot take"),
+        (lambda: relay.where(X > X, X, relay.zeros(7, "float32")), r"\): the first input shape"),
     ],
 )
 def test_a_mistake_is_named(call, cause):
