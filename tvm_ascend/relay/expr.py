@@ -292,6 +292,9 @@ class TupleWrapper:
             raise IndexError("Tuple index out of range")
         return TupleGetItem(self.tuple_value, index % self.size)
 
+    def __iter__(self) -> Iterator[TupleGetItem]:
+        return (self[index] for index in range(self.size))
+
     def __len__(self) -> int:
         return self.size
 
