@@ -26,4 +26,4 @@ def test_the_examples_of_the_page_run(tmp_path, monkeypatch, capsys):
     for example in re.findall(r"```python\n(.*?)```", page, re.S):
         exec(example, names)
     assert_close(names["y"], names["module"](names["x"]))
-    assert "('fc', 'relu')" in capsys.readouterr().out
+    assert "('fc', 'fc/Add', 'relu')" in capsys.readouterr().out

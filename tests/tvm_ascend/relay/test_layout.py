@@ -82,7 +82,7 @@ def chains(seed):
     return function_of(build, X)
 
 
-@pytest.mark.parametrize(("seed", "layouts"), enumerate([["NHWC", "HWIO"], ["NCHW4c", "OIHW4i4o"]]))
+@pytest.mark.parametrize(("seed", "layouts"), [(0, ["NHWC", "HWIO"]), (1, ["NCHW4c", "OIHW4i4o"])])
 def test_the_values_stay_whatever_follows_a_convolution(seed, layouts):
     function = chains(seed)
     changed = converted(function, {"nn.conv2d": layouts})
