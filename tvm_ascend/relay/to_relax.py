@@ -34,11 +34,16 @@ from tvm_ascend.relay.ty import TensorType, relay_type
 from tvm_ascend.relay.views import node_of
 
 
-def lower_function(function: Function, mod: tvm.IRModule | None = None) -> relax.Function:
-    """`mod` has the global functions that it calls."""
+def lower_function(
+    function: Function, mod: tvm.IRModule | None = None, trail: list[Any] | None = None
+) -> relax.Function:
+    """`mod` has the global functions that it calls.
+
+    An error leaves in `trail` the expressions that were being typed, the innermost last.
+    """
     if function.is_lowered:
         return function.node.with_attr(DIALECT, function.attrs.get(DIALECT, WRITTEN))
-    flow = _as_flow(function, _Program(mod))
+    flow = _as_flow(function, _Program(mod, trail=[] if trail is None else trail))
     result = write(flow)  # which makes dataflow variables of those that can be
     flow.close()
     return result
@@ -69,6 +74,7 @@ class _Program:
     # Variables that only pass a constant on: annotations, and the parameters of local functions.
     constants: dict[Any, relax.Expr] = field(default_factory=dict)
     has_calls: bool = False
+    trail: list[Any] = field(default_factory=list)
 
 
 def _as_flow(function: Function, program: _Program) -> Flow:
@@ -166,7 +172,9 @@ class _Lowering:
             elif waiting := self._waiting(expr):
                 pending += reversed(waiting)
             else:
+                self._program.trail.append(expr)
                 self._values[expr] = self._lowered(expr)
+                self._program.trail.pop()
         return self._values[root]
 
     def _is_given(self, expr: Any) -> bool:

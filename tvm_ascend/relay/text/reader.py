@@ -4,7 +4,6 @@ import contextlib
 import functools
 import json
 import re
-import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -22,7 +21,6 @@ from tvm_ascend.relay.expr import (
     GlobalVar,
     If,
     Let,
-    RelayExpr,
     Tuple,
     TupleGetItem,
     Var,
@@ -108,23 +106,18 @@ class Reader:
 
     def _typed(self, function: Function, mod: tvm.IRModule, tree: _Node) -> Any:
         """In Relay a `?` agrees with any size, so the result's type is checked here."""
+        trail: list[Any] = []
         with self._reading(tree):
             bare = Function(function.params, function.result, attrs=function.attrs)
             try:
-                typed = as_expr(lower_function(bare, mod))
-            except AscendError as error:
-                with self._reading(self._culprit(error) or tree):
+                typed = as_expr(lower_function(bare, mod, trail))
+            except AscendError:
+                places = (self._places[expr] for expr in reversed(trail) if expr in self._places)
+                with self._reading(next(places, tree)):
                     raise
         if function.ret_type is not None and not _agree(function.ret_type, typed.ret_type):
             self._fail(tree, f"The function gives {typed.ret_type}, not {function.ret_type}.")
         return typed
-
-    def _culprit(self, error: Exception) -> _Node:
-        """Where the expression is that was being typed. The error itself does not say."""
-        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-        held = (value for frame in reversed(frames) for value in reversed(frame.f_locals.values()))
-        placed = (v for v in held if isinstance(v, RelayExpr) and v in self._places)
-        return self._places.get(next(placed, None))
 
     def _fail(self, node: _Node, cause: str) -> Any:
         self._source.fail(_position(node), cause)
