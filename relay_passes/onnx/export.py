@@ -11,6 +11,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from op_strategies.base.errors import AscendError
+from op_strategies.base.names import Names
 from op_strategies.platform.dtypes import numpy_dtype
 from op_strategies.prototype import TensorDesc, find_op
 from op_strategies.prototype.onnx_form import NoForm, OnnxWriter
@@ -74,23 +75,10 @@ def picture_model(root: GraphView, *, weights: bool, details: bool) -> onnx.Mode
     return _Picture(weights, details).model(root)
 
 
-class _Names:
-    def __init__(self) -> None:
-        self._taken: dict[str, int] = {"": 0}
-
-    def fresh(self, stem: str) -> str:
-        name = stem
-        while name in self._taken:
-            self._taken[stem] += 1
-            name = f"{stem}_{self._taken[stem]}"
-        self._taken[name] = 0
-        return name
-
-
 class _Writer(abc.ABC):
     def __init__(self, opset: int = OPSET) -> None:
         self._names: dict[Tensor, str] = {}
-        self.fresh = _Names().fresh
+        self.fresh = Names([""]).fresh
         self._opsets = {"": opset}
         self._symbols: set[Any] = set()  # the free sizes of the model's inputs
         self._protos: list[onnx.GraphProto] = []  # the graph being written, and those around it
@@ -219,7 +207,7 @@ class _Standard(_Writer, OnnxWriter):
         self.makers: dict[str, Node] = {}
         self.lacking: dict[Node, str] = {}
         self._originals, self._weight_names = originals, weight_names
-        self._node_names = _Names()
+        self._node_names = Names([""])
         self._writing: Node
         self._absorbed: set[Node] = set()
         self.descs: dict[str, TensorDesc | None] = {}

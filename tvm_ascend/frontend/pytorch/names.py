@@ -1,7 +1,6 @@
 """Gives an exported graph the names that the user knows: of modules, arguments and results."""
 
 import dataclasses
-import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
@@ -11,6 +10,8 @@ import onnx_ir as ir
 from onnx_ir.passes.common import NameFixPass
 from torch.fx import traceback
 from torch.utils import _pytree as pytree
+
+from op_strategies.base.names import Names
 
 _PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU", "RNN")
 
@@ -49,14 +50,8 @@ def with_labels(program: Any) -> Any:
     return program
 
 
-def _claim(stem: str, taken: set[str]) -> str:
-    names = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(1)))
-    taken.add(name := next(name for name in names if name not in taken))
-    return name
-
-
 def name_values(model: ir.Model, inputs: Sequence[str], outputs: Sequence[str]) -> None:
-    graph, taken = model.graph, set[str]()
+    graph, taken = model.graph, Names()
     for at, value in enumerate(graph.outputs):
         if value.producer() is None or value in graph.outputs[:at]:  # it has another name too
             copy = ir.Value(type=value.type, shape=value.shape)
@@ -64,7 +59,7 @@ def name_values(model: ir.Model, inputs: Sequence[str], outputs: Sequence[str]) 
             graph.outputs[at] = copy
     wanted = [*inputs, *(f"output.{name}" if name in inputs else name for name in outputs)]
     for value, name in zip((*graph.inputs, *graph.outputs), wanted, strict=True):
-        value.name = _claim(name, taken)
+        value.name = taken.fresh(name)
     NameFixPass()(model)  # of two values with one name, it renames the inner one
 
 
@@ -74,7 +69,7 @@ def name_nodes(graph: ir.Graph, module_of: Callable[[ir.Node], str]) -> None:
     for node in graph.all_nodes():
         by_module[module_of(node)].append(node)
     parents = {path[:at] for path in by_module for at, char in enumerate(path) if char == "."}
-    taken = set(by_module)
+    taken = Names(by_module)
     for path, nodes in by_module.items():
         products = [node for node in nodes if node.op_type in _PRODUCTS]
         is_layer = path and path not in parents and len(products) < 2
@@ -83,4 +78,4 @@ def name_nodes(graph: ir.Graph, module_of: Callable[[ir.Node], str]) -> None:
             main = nodes[0] if path not in parents else None
         for node in nodes:
             stem = f"{path}/{node.op_type}" if path else node.op_type
-            node.name = path if node is main else _claim(stem, taken)
+            node.name = path if node is main else taken.fresh(stem)
