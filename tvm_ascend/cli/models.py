@@ -62,7 +62,7 @@ class Compilation:
     given: Arrays | None  # by --inputs
     show: Callable[..., None]  # on the progress bar
 
-    @property
+    @functools.cached_property
     def exported(self) -> Exported | None:
         """Of a PyTorch file."""
         if not pytorch.is_file(path := self.options.path):

@@ -19,14 +19,18 @@ MAX_PROTOBUF_BYTES = 2 * GIB
 _LFS_POINTER = b"version https://git-lfs"
 
 
+def refuse_lfs_pointer(data: memoryview, name: str) -> None:
+    if data[: len(_LFS_POINTER)] == _LFS_POINTER:
+        raise AscendError(f"{name} is a Git LFS pointer, not the model. Run `git lfs pull`.")
+
+
 def parse_model(path: Path) -> tuple[onnx.ModelProto, dict[int, memoryview]]:
     """The model, and apart from it the `raw_data` of its large initializers, by position."""
     name = repr(str(path))
     if not path.is_file():
         raise AscendError(f"{name} is not a file." if path.exists() else f"{name} does not exist.")
     data = map_bytes(path, "the model", MAX_PROTOBUF_BYTES)
-    if data[: len(_LFS_POINTER)] == _LFS_POINTER:
-        raise AscendError(f"{name} is a Git LFS pointer, not the model. Run `git lfs pull`.")
+    refuse_lfs_pointer(data, name)
     try:
         proto, weights = parse_without_weights(data)
     except DecodeError as error:

@@ -12,8 +12,9 @@ import numpy as np
 from op_strategies.base.errors import AscendError
 from op_strategies.base.reading import map_bytes
 from tvm_ascend.frontend.exported import Exported
+from tvm_ascend.frontend.reading import refuse_lfs_pointer
 
-_OTHER_SUFFIXES = (".pt", ".pth", ".ckpt")
+_SUFFIXES = (".pt2", ".pt", ".pth", ".ckpt")
 _ZIP = b"PK\x03\x04"
 _SAVE = 'torch.export.save(torch.export.export(model.eval(), (x,)), "model.pt2")'
 
@@ -54,12 +55,10 @@ def is_file(path: str | os.PathLike[str]) -> bool:
     """All that PyTorch saves is a zip archive, and no ONNX file begins as one does."""
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return False
+    if Path(path).suffix.lower() in _SUFFIXES:
+        return True
     with open(path, "rb") as file:
-        return (file.read(len(_ZIP)) == _ZIP and _members(path) != []) or _has_suffix(path)
-
-
-def _has_suffix(path: str | os.PathLike[str]) -> bool:
-    return Path(path).suffix.lower() in (".pt2", *_OTHER_SUFFIXES)
+        return file.read(len(_ZIP)) == _ZIP and _members(path) != []
 
 
 def _members(path: str | os.PathLike[str]) -> list[str]:
@@ -76,8 +75,7 @@ def _members(path: str | os.PathLike[str]) -> list[str]:
 def read_file(path: str | os.PathLike[str]) -> Exported:
     """Of what `torch.export.save` wrote. As `torch.export.load` does, it may run pickled code."""
     name, members = repr(os.fspath(path)), _members(path)
-    if map_bytes(path, "the model", sys.maxsize)[:23] == b"version https://git-lfs":
-        raise AscendError(f"{name} is a Git LFS pointer, not the model. Run `git lfs pull`.")
+    refuse_lfs_pointer(map_bytes(path, "the model", sys.maxsize), name)
     if members[:1] == ["constants.pkl"]:
         raise AscendError(
             f"{name} is a TorchScript module, which does not say what its inputs are. In Python, "
